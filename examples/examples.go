@@ -1,0 +1,9 @@
+// Package examples holds manifests to try winddown on.
+package examples
+
+import _ "embed"
+
+// Node is the node that "winddown demo" shuts down.
+//
+//go:embed node.yaml
+var Node string

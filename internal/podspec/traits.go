@@ -1,0 +1,120 @@
+package podspec
+
+import (
+	"path"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+)
+
+// Annotations that the kubelet puts on the pods it runs.
+const (
+	ConfigSource = "kubernetes.io/config.source"
+	ConfigMirror = corev1.MirrorPodAnnotationKey
+)
+
+// CriticalPriority is the lowest priority of the system's own pods.
+const CriticalPriority = 2_000_000_000
+
+// SystemPriorities are the priority classes that every cluster has.
+var SystemPriorities = map[string]int32{
+	"system-cluster-critical": CriticalPriority,
+	"system-node-critical":    CriticalPriority + 1000,
+}
+
+// Key is "namespace/name".
+func Key(pod *corev1.Pod) string { return pod.Namespace + "/" + pod.Name }
+
+// Priority is the number that the kubelet goes by. It never looks a class up.
+func Priority(pod *corev1.Pod) int32 {
+	if pod.Spec.Priority == nil {
+		return 0
+	}
+	return *pod.Spec.Priority
+}
+
+// Owner is the kind of pod's controller, or empty.
+func Owner(pod *corev1.Pod) string {
+	if ref := metav1.GetControllerOfNoCopy(pod); ref != nil {
+		return ref.Kind
+	}
+	return ""
+}
+
+// IsStatic reports whether pod is a static pod or the mirror of one.
+func IsStatic(pod *corev1.Pod) bool {
+	source := pod.Annotations[ConfigSource]
+	return (source != "" && source != "api") || pod.Annotations[ConfigMirror] != ""
+}
+
+// IsCritical reports whether pod is one of the system's own.
+func IsCritical(pod *corev1.Pod) bool {
+	_, system := SystemPriorities[pod.Spec.PriorityClassName]
+	return system || Priority(pod) >= CriticalPriority || IsStatic(pod)
+}
+
+// IsJob reports whether pod belongs to a Job. Labels count too, as they are all
+// that the runtime keeps of a pod whose spec is unknown.
+func IsJob(pod *corev1.Pod) bool {
+	if owner := Owner(pod); owner != "" {
+		return owner == "Job"
+	}
+	return pod.Labels["batch.kubernetes.io/job-name"] != "" ||
+		(pod.Labels["job-name"] != "" && pod.Labels["controller-uid"] != "")
+}
+
+// IsReady reports whether pod's status has Ready true.
+func IsReady(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
+		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
+	})
+}
+
+// HasHostPort reports whether traffic can reach pod at the node's own address.
+func HasHostPort(pod *corev1.Pod) bool {
+	for c := range Containers(pod) {
+		for _, p := range c.Ports {
+			if p.HostPort != 0 || pod.Spec.HostNetwork {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// HasPersistentVolume reports whether pod mounts storage that outlives it.
+func HasPersistentVolume(pod *corev1.Pod) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.PersistentVolumeClaim != nil || v.Ephemeral != nil || v.CSI != nil ||
+			v.NFS != nil || v.ISCSI != nil || v.RBD != nil || v.CephFS != nil || v.FC != nil
+	})
+}
+
+// ProvidesStorage reports whether other pods' volumes may depend on pod: it
+// makes mounts on the host, as a CSI driver does, or uses the host's devices,
+// as a Ceph OSD does.
+func ProvidesStorage(pod *corev1.Pod) bool {
+	for c := range Containers(pod) {
+		for _, m := range c.VolumeMounts {
+			if m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional {
+				return true
+			}
+		}
+	}
+	return hasHostPath(pod, func(p string) bool { return p == "/dev" || strings.Contains(p, "/kubelet/plugins") })
+}
+
+// ProvidesNetwork reports whether the node's traffic may depend on pod: it is
+// one of the node's agents, and on the host network or a CNI plugin.
+func ProvidesNetwork(pod *corev1.Pod) bool {
+	return (Owner(pod) == "DaemonSet" || IsCritical(pod)) &&
+		(pod.Spec.HostNetwork || hasHostPath(pod, func(p string) bool { return strings.Contains(p, "/cni") }))
+}
+
+func hasHostPath(pod *corev1.Pod, match func(string) bool) bool {
+	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
+		return v.HostPath != nil && match(path.Clean(v.HostPath.Path))
+	})
+}

@@ -1,0 +1,186 @@
+// Package report holds the JSON that plan, stop, demo and report print.
+// Scripts are written against it: add fields, and never rename or remove one.
+package report
+
+import (
+	"math"
+	"slices"
+	"strconv"
+	"time"
+)
+
+// APIVersion is the version of every Document.
+const APIVersion = "winddown.dev/v1"
+
+// The kinds of Document.
+const (
+	KindPlan   = "Plan"
+	KindReport = "Report"
+)
+
+// Trigger is what stops the pods.
+type Trigger string
+
+// The triggers.
+const (
+	Delete       Trigger = "delete"
+	NodeShutdown Trigger = "node-shutdown"
+	Winddown     Trigger = "winddown"
+)
+
+// Seconds is a time from the trigger, or a length of time.
+type Seconds float64
+
+// SecondsOf rounds d to the millisecond.
+func SecondsOf(d time.Duration) Seconds {
+	return Seconds(math.Round(d.Seconds()*1000) / 1000)
+}
+
+// String rounds to tenths, as in "2s" and "10.9s".
+func (s Seconds) String() string {
+	return strconv.FormatFloat(math.Round(float64(s)*10)/10, 'f', -1, 64) + "s"
+}
+
+// Document is a prediction, or the record of a stop so far.
+type Document struct {
+	APIVersion string    `json:"apiVersion"`
+	Kind       string    `json:"kind"`
+	Trigger    Trigger   `json:"trigger"`
+	Seconds    Seconds   `json:"seconds"`
+	Shutdown   *Shutdown `json:"shutdown,omitempty"`
+	Waves      []Wave    `json:"waves,omitempty"`
+	Pods       []Pod     `json:"pods"`
+	Findings   []Finding `json:"findings"`
+}
+
+// New returns an empty Document, whose lists print as [] and not as null.
+func New(kind string, trigger Trigger) Document {
+	return Document{APIVersion: APIVersion, Kind: kind, Trigger: trigger, Pods: []Pod{}, Findings: []Finding{}}
+}
+
+// Killed counts the containers that were killed.
+func (d Document) Killed() int {
+	return d.count(func(c Container) bool { return c.Killed })
+}
+
+// LeftRunning counts the containers that were not seen to end.
+func (d Document) LeftRunning() int {
+	return d.count(func(c Container) bool { return c.EndAt == nil })
+}
+
+func (d Document) count(match func(Container) bool) int {
+	n := 0
+	for _, p := range d.Pods {
+		for _, c := range p.Containers {
+			if match(c) {
+				n++
+			}
+		}
+	}
+	return n
+}
+
+// Wave is one of winddown's waves or of the kubelet's priority groups.
+type Wave struct {
+	Wave  int     `json:"wave"`
+	Name  string  `json:"name"`
+	Start Seconds `json:"start"`
+	End   Seconds `json:"end"`
+}
+
+// Pod is one pod's stop.
+type Pod struct {
+	Namespace string `json:"namespace"`
+	Name      string `json:"name"`
+	UID       string `json:"uid,omitempty"`
+	Wave      int    `json:"wave"`
+	// GracePeriodSeconds is the grace period that applies, not the one asked for.
+	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
+	// StartAt is when the stop begins, and Seconds when it is over.
+	StartAt          Seconds     `json:"startAt"`
+	Seconds          Seconds     `json:"seconds"`
+	WorstCaseSeconds Seconds     `json:"worstCaseSeconds"`
+	Containers       []Container `json:"containers"`
+	// State is empty in a plan.
+	State PodState `json:"state,omitempty"`
+	// Unordered means that no spec was known, so sidecars could not be told apart.
+	Unordered bool `json:"unordered,omitempty"`
+	// Steps is what was done to the pod besides stopping its containers.
+	Steps []Step `json:"steps,omitempty"`
+}
+
+// Key is "namespace/name".
+func (p Pod) Key() string { return p.Namespace + "/" + p.Name }
+
+// PodState says how far a pod's stop has come.
+type PodState string
+
+// The states of a pod.
+const (
+	Pending     PodState = "pending"
+	Withdrawn   PodState = "withdrawn"
+	Stopping    PodState = "stopping"
+	Stopped     PodState = "stopped"
+	LeftRunning PodState = "left-running"
+)
+
+// Before reports whether a pod passes through s before it reaches other.
+func (s PodState) Before(other PodState) bool {
+	order := []PodState{"", Pending, Withdrawn, Stopping, LeftRunning, Stopped}
+	return slices.Index(order, s) < slices.Index(order, other)
+}
+
+// Container is one running container's stop.
+type Container struct {
+	Name string `json:"name"`
+	Role string `json:"role"`
+	Times
+	// Assumed marks a container whose own durations were guessed.
+	Assumed  bool     `json:"assumed"`
+	WaitsFor []string `json:"waitsFor,omitempty"`
+	// Why says in words why it waited or was killed.
+	Why      string `json:"why,omitempty"`
+	Planned  *Times `json:"planned,omitempty"`
+	ExitCode *int32 `json:"exitCode,omitempty"`
+	Error    string `json:"error,omitempty"`
+}
+
+// Times are the moments of a container's stop. One that has not come is nil.
+type Times struct {
+	PreStop  *Hook    `json:"preStop,omitempty"`
+	SignalAt *Seconds `json:"signalAt,omitempty"`
+	EndAt    *Seconds `json:"endAt,omitempty"`
+	// KillAt is when SIGKILL is due, and Killed whether it comes to that.
+	KillAt *Seconds `json:"killAt,omitempty"`
+	Killed bool     `json:"killed"`
+}
+
+// Hook is the run of a preStop hook.
+type Hook struct {
+	Start     Seconds  `json:"start"`
+	End       *Seconds `json:"end,omitempty"`
+	Abandoned bool     `json:"abandoned,omitempty"`
+	Error     string   `json:"error,omitempty"`
+}
+
+// Severity ranks a finding.
+type Severity string
+
+// The severities.
+const (
+	Error   Severity = "error"
+	Warning Severity = "warning"
+)
+
+// Finding is a problem with how a pod will stop.
+type Finding struct {
+	ID        string   `json:"id"`
+	Severity  Severity `json:"severity"`
+	Namespace string   `json:"namespace"`
+	Pod       string   `json:"pod"`
+	Container string   `json:"container,omitempty"`
+	File      string   `json:"file,omitempty"`
+	Line      int      `json:"line,omitempty"`
+	Message   string   `json:"message"`
+	Remedy    string   `json:"remedy"`
+}

@@ -1,0 +1,72 @@
+package timeline
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+func explain(p report.Pod, c report.Container, ends map[string]*report.Seconds) string {
+	clauses := []string{explainHook(c), explainWait(p, c, ends), explainEnd(p, c)}
+	return strings.Join(slices.DeleteFunc(clauses, func(s string) bool { return s == "" }), "; ")
+}
+
+func explainHook(c report.Container) string {
+	switch h := c.PreStop; {
+	case h == nil || h.End == nil:
+		return ""
+	case h.Abandoned:
+		return fmt.Sprintf("preStop used up all of its %s", *h.End-h.Start)
+	case h.Error != "":
+		return "preStop failed: " + h.Error
+	default:
+		return fmt.Sprintf("preStop took %s", *h.End-h.Start)
+	}
+}
+
+func explainWait(p report.Pod, c report.Container, ends map[string]*report.Seconds) string {
+	if c.SignalAt == nil {
+		return ""
+	}
+	lastEnd := p.StartAt
+	if c.PreStop != nil && c.PreStop.End != nil {
+		lastEnd = *c.PreStop.End
+	}
+	var last string
+	var unfinished []string
+	for _, name := range c.WaitsFor {
+		if end := ends[name]; end == nil || *end > *c.SignalAt {
+			unfinished = append(unfinished, name)
+		} else if *end > lastEnd {
+			last, lastEnd = name, *end
+		}
+	}
+	switch {
+	case len(unfinished) > 0:
+		return "gave up waiting for " + strings.Join(unfinished, ", ") + " when the pod's time ran out"
+	case last != "":
+		return "waited for " + last + " to end"
+	default:
+		return ""
+	}
+}
+
+func explainEnd(p report.Pod, c report.Container) string {
+	switch {
+	case c.Killed && (*c.KillAt-*c.SignalAt).String() == report.SecondsOf(ordering.MinStopTimeout).String():
+		return fmt.Sprintf("killed, as the %ds grace period left it only the 2s minimum", p.GracePeriodSeconds)
+	case c.Killed:
+		return fmt.Sprintf("killed, as it outlived the %ds grace period", p.GracePeriodSeconds)
+	case c.Error != "":
+		return "not stopped: " + c.Error
+	case c.EndAt == nil && p.State == report.LeftRunning:
+		return "left running"
+	case c.EndAt != nil && c.SignalAt == nil:
+		return "ended before it was signalled"
+	default:
+		return ""
+	}
+}

@@ -1,0 +1,87 @@
+// Package timeline turns a pod's events, simulated or real, into its entry in a
+// plan or report.
+package timeline
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+// New returns the entry of a pod whose stop has not begun.
+func New(pod *corev1.Pod, graph ordering.Pod) report.Pod {
+	p := report.Pod{
+		Namespace: pod.Namespace, Name: pod.Name, UID: string(pod.UID),
+		GracePeriodSeconds: int64(graph.Grace / time.Second),
+		Containers:         []report.Container{},
+	}
+	for _, c := range graph.Containers {
+		if !c.Stopped {
+			p.Containers = append(p.Containers, report.Container{Name: c.Name, Role: string(c.Role)})
+		}
+	}
+	return p
+}
+
+// Awaiting turns a pod's entry in a plan into its entry in a report, with the
+// times moved to Planned.
+func Awaiting(planned report.Pod) report.Pod {
+	p := planned
+	p.State, p.StartAt, p.Seconds = report.Pending, 0, 0
+	p.Containers = make([]report.Container, len(planned.Containers))
+	for i, c := range planned.Containers {
+		p.Containers[i] = report.Container{Name: c.Name, Role: c.Role, Assumed: c.Assumed, Planned: &c.Times}
+	}
+	return p
+}
+
+// Record adds an event of a driver that started at start. A stop that is
+// resumed repeats steps, and then the first time stands.
+//
+// It writes through no pointer in p, so Snapshot need not copy what they point to.
+func Record(p *report.Pod, start time.Duration, e ordering.Event) {
+	i := slices.IndexFunc(p.Containers, func(c report.Container) bool { return c.Name == e.Container })
+	if i < 0 {
+		return
+	}
+	c, at := &p.Containers[i], report.SecondsOf(start+e.At)
+	p.Seconds = max(p.Seconds, at)
+	switch {
+	case e.Kind == ordering.HookStarted && c.PreStop == nil:
+		c.PreStop = &report.Hook{Start: at}
+	case e.Kind == ordering.HookEnded && c.PreStop != nil && c.PreStop.End == nil:
+		c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at, Abandoned: e.Abandoned, Error: e.Error}
+	case e.Kind == ordering.Waiting && c.WaitsFor == nil:
+		c.WaitsFor = e.For
+	case e.Kind == ordering.Signalled && c.SignalAt == nil:
+		c.SignalAt, c.KillAt = &at, new(report.SecondsOf(start+e.At+e.Timeout))
+	case e.Kind == ordering.StopFailed:
+		c.Error = e.Error
+	case e.Kind == ordering.Ended:
+		c.EndAt, c.Killed, c.Error = &at, e.Killed, ""
+		if c.PreStop != nil && c.PreStop.End == nil {
+			c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at}
+		}
+		if p.State != "" {
+			c.ExitCode = &e.ExitCode
+		}
+	}
+}
+
+// Snapshot returns a copy of p that later events leave alone, with each
+// container's Why filled in.
+func Snapshot(p report.Pod) report.Pod {
+	p.Containers, p.Steps = slices.Clone(p.Containers), slices.Clone(p.Steps)
+	ends := map[string]*report.Seconds{}
+	for _, c := range p.Containers {
+		ends[c.Name] = c.EndAt
+	}
+	for i, c := range p.Containers {
+		p.Containers[i].Why = explain(p, c, ends)
+	}
+	return p
+}

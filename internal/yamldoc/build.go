@@ -1,0 +1,226 @@
+package yamldoc
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+
+	"go.yaml.in/yaml/v3"
+)
+
+// builder turns a parser's output into Values, within the limits.
+type builder struct {
+	File
+	file string
+	room int // values that may yet be made
+}
+
+func (b *builder) add(document *Value) {
+	if !document.IsNull() {
+		b.Documents = append(b.Documents, document)
+	}
+}
+
+func (b *builder) newValue(line, depth int) (*Value, error) {
+	v := &Value{File: b.file, Line: line}
+	if depth > MaxDepth {
+		return nil, v.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+	}
+	if b.room--; b.room < 0 {
+		return nil, v.Errorf("aliases expand to too many values")
+	}
+	return v, nil
+}
+
+// dedupe lets the last of two equal keys win, as kubectl does. Two kinds,
+// though, are two objects, and one of them would be lost.
+func (b *builder) dedupe(v *Value) error {
+	last := make(map[string]*Value, len(v.Children))
+	for _, child := range v.Children {
+		if last[child.Key] != nil {
+			if child.Key == "kind" {
+				return child.Errorf(`"kind" is given twice: is a "---" missing between two objects?`)
+			}
+			b.Warnings = append(b.Warnings, child.Errorf("%q is given twice, and the last one counts", child.Key))
+		}
+		last[child.Key] = child
+	}
+	v.Children = slices.DeleteFunc(v.Children, func(child *Value) bool { return last[child.Key] != child })
+	return nil
+}
+
+func (b *builder) fromYAML(n *yaml.Node, depth int) (*Value, error) {
+	v, err := b.newValue(n.Line, depth)
+	if err != nil {
+		return nil, err
+	}
+	switch n.Kind {
+	case yaml.AliasNode:
+		return b.fromYAML(n.Alias, depth+1)
+	case yaml.MappingNode:
+		v.Kind = Mapping
+		return v, b.fillMapping(v, n, depth)
+	case yaml.SequenceNode:
+		v.Kind = Sequence
+		for _, item := range n.Content {
+			child, err := b.fromYAML(item, depth+1)
+			if err != nil {
+				return nil, err
+			}
+			v.Children = append(v.Children, child)
+		}
+	default:
+		b.room -= len(n.Value) / 64 // a long text costs more each time it is aliased
+		v.Text, v.literal = n.Value, literal(n)
+	}
+	return v, nil
+}
+
+func (b *builder) fillMapping(v *Value, n *yaml.Node, depth int) error {
+	var merged []*Value
+	for pair := range slices.Chunk(n.Content, 2) {
+		if pair[0].Kind == yaml.MappingNode || pair[0].Kind == yaml.SequenceNode {
+			return v.Errorf("a key is not text (if this is a template, render it first)")
+		}
+		child, err := b.fromYAML(pair[1], depth+1)
+		switch {
+		case err != nil:
+			return err
+		case pair[0].Tag != "!!merge":
+			child.Key, child.Line = pair[0].Value, pair[0].Line
+			v.Children = append(v.Children, child)
+		case child.Kind == Sequence:
+			merged = append(merged, child.Children...)
+		default:
+			merged = append(merged, child)
+		}
+	}
+	if err := b.dedupe(v); err != nil || len(merged) == 0 {
+		return err
+	}
+	has := map[string]bool{}
+	for _, child := range v.Children {
+		has[child.Key] = true
+	}
+	for _, source := range merged {
+		for _, child := range source.Children {
+			if !has[child.Key] {
+				has[child.Key] = true
+				v.Children = append(v.Children, child)
+			}
+		}
+	}
+	return nil
+}
+
+// literal is the JSON of a scalar that is not text.
+func literal(n *yaml.Node) string {
+	var (
+		truth  bool
+		whole  int64
+		number float64
+	)
+	switch tag := n.ShortTag(); {
+	case tag == "!!null":
+		return "null"
+	case tag == "!!bool" && n.Decode(&truth) == nil:
+		return strconv.FormatBool(truth)
+	case tag == "!!int" && n.Decode(&whole) == nil:
+		return strconv.FormatInt(whole, 10)
+	case tag == "!!float" && n.Decode(&number) == nil:
+		text, _ := json.Marshal(number) // infinity fails, and stays text
+		return string(text)
+	case n.Style == 0 && len(n.Value) > 1 && len(n.Value) <= 3 && n.Decode(&truth) == nil:
+		return strconv.FormatBool(truth) // kubectl reads yes, no, on and off this way
+	default:
+		return ""
+	}
+}
+
+type jsonParser struct {
+	builder
+	data         []byte
+	decoder      *json.Decoder
+	line, offset int
+}
+
+func parseJSON(name string, data []byte) (File, error) {
+	p := jsonParser{builder: builder{file: name, room: len(data)}, data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
+	p.decoder.UseNumber()
+	for len(bytes.TrimSpace(data[p.offset:])) > 0 {
+		v, err := p.value(0)
+		if err != nil {
+			return File{}, err
+		}
+		p.add(v)
+	}
+	return p.File, nil
+}
+
+func (p *jsonParser) token() (json.Token, error) {
+	token, err := p.decoder.Token()
+	offset := int(p.decoder.InputOffset())
+	p.line += bytes.Count(p.data[p.offset:offset], []byte("\n"))
+	p.offset = offset
+	if errors.Is(err, io.EOF) {
+		err = io.ErrUnexpectedEOF
+	}
+	if err != nil {
+		return nil, &Error{p.file, p.line, err.Error()}
+	}
+	return token, nil
+}
+
+func (p *jsonParser) value(depth int) (*Value, error) {
+	token, err := p.token()
+	if err != nil {
+		return nil, err
+	}
+	v, err := p.newValue(p.line, depth)
+	if err != nil {
+		return nil, err
+	}
+	switch token := token.(type) {
+	case json.Delim:
+		v.Kind = Sequence
+		if token == '{' {
+			v.Kind = Mapping
+		}
+		return v, p.fill(v, depth)
+	case string:
+		v.Text = token
+	case nil:
+		v.literal = "null"
+	default:
+		v.Text = fmt.Sprint(token)
+		v.literal = v.Text
+	}
+	return v, nil
+}
+
+func (p *jsonParser) fill(v *Value, depth int) error {
+	for p.decoder.More() {
+		var key string
+		if v.Kind == Mapping {
+			token, err := p.token()
+			if err != nil {
+				return err
+			}
+			key, _ = token.(string)
+		}
+		child, err := p.value(depth + 1)
+		if err != nil {
+			return err
+		}
+		child.Key = key
+		v.Children = append(v.Children, child)
+	}
+	if _, err := p.token(); err != nil || v.Kind == Sequence {
+		return err
+	}
+	return p.dedupe(v)
+}
