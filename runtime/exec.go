@@ -1,0 +1,57 @@
+package runtime
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/containerd/containerd/api/services/tasks/v1"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/metadata"
+	"google.golang.org/grpc/status"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+// containerdNamespace is where containerd keeps what CRI creates.
+const containerdNamespace = "k8s.io"
+
+// Exec runs command in a container, without a shell. A non-zero exit is no
+// error. A timeout of 0 means none; when it passes, the process is killed and
+// the error is [context.DeadlineExceeded].
+func (c *Client) Exec(ctx context.Context, id string, command []string, timeout time.Duration) (exitCode int32, output []byte, err error) {
+	if timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, timeout+stopSlack)
+		defer cancel()
+	}
+	resp, err := c.cri.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: id, Cmd: command, Timeout: ceilSeconds(timeout)})
+	if status.Code(err) == codes.DeadlineExceeded {
+		return 0, nil, context.DeadlineExceeded
+	} else if err != nil {
+		return 0, nil, errors.New(status.Convert(err).Message())
+	}
+	return resp.GetExitCode(), append(resp.GetStdout(), resp.GetStderr()...), nil
+}
+
+// AwaitExecs returns once nothing that anyone started by exec runs in a
+// container. Only containerd can tell: with another runtime it fails at once.
+func (c *Client) AwaitExecs(ctx context.Context, id string) error {
+	ctx = metadata.AppendToOutgoingContext(ctx, "containerd-namespace", containerdNamespace)
+	for {
+		list, err := tasks.NewTasksClient(c.conn).ListPids(ctx, &tasks.ListPidsRequest{ContainerID: id})
+		if err != nil {
+			return fmt.Errorf("list processes: %w", err)
+		}
+		busy := false
+		for _, process := range list.GetProcesses() {
+			busy = busy || process.GetInfo() != nil // only an exec has details
+		}
+		if !busy {
+			return nil
+		}
+		if err := sleep(ctx, retryPause); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,135 @@
+package runtime
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	eventtypes "github.com/containerd/containerd/api/events"
+	"github.com/containerd/containerd/api/services/events/v1"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	"google.golang.org/protobuf/proto"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+)
+
+const (
+	pollInterval = 200 * time.Millisecond
+	// pollsPerSweep thins the polling out while events arrive. It then only
+	// catches exits from before a wait began.
+	pollsPerSweep = 5
+	pollTimeout   = 5 * time.Second
+)
+
+// Exits learns when containers end. containerd's own task events tell it
+// before CRI has finished its bookkeeping; with any other runtime it polls.
+//
+// It does not use CRI's GetContainerEvents, where a second reader steals the
+// kubelet's events (containerd 1.7) and a slow one blocks the runtime (2.x).
+type Exits struct {
+	client     *Client
+	subscribed atomic.Bool
+
+	mu      sync.Mutex
+	waiters map[string][]chan int32
+}
+
+// NewExits returns an Exits, which learns nothing unless [Exits.Run] runs.
+func NewExits(client *Client) *Exits {
+	return &Exits{client: client, waiters: map[string][]chan int32{}}
+}
+
+// Run watches the runtime until ctx ends.
+func (e *Exits) Run(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		for status.Code(e.subscribe(ctx)) != codes.Unimplemented && sleep(ctx, time.Second) == nil {
+			continue
+		}
+	})
+	for n := 0; sleep(ctx, pollInterval) == nil; n++ {
+		if !e.subscribed.Load() || n%pollsPerSweep == 0 {
+			e.poll(ctx)
+		}
+	}
+}
+
+// Wait returns a container's exit code once it has ended.
+func (e *Exits) Wait(ctx context.Context, id string) (exitCode int32, err error) {
+	exit := make(chan int32, 1)
+	e.mu.Lock()
+	e.waiters[id] = append(e.waiters[id], exit)
+	e.mu.Unlock()
+	select {
+	case code := <-exit:
+		return code, nil
+	case <-ctx.Done():
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.waiters[id] = slices.DeleteFunc(e.waiters[id], func(c chan int32) bool { return c == exit }); len(e.waiters[id]) == 0 {
+		delete(e.waiters, id)
+	}
+	return 0, ctx.Err()
+}
+
+func (e *Exits) announce(id string, code int32) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, exit := range e.waiters[id] {
+		exit <- code
+	}
+	delete(e.waiters, id)
+}
+
+func (e *Exits) subscribe(ctx context.Context) error {
+	filter := `topic=="/tasks/exit",namespace=="` + containerdNamespace + `"`
+	stream, err := events.NewEventsClient(e.client.conn).Subscribe(ctx, &events.SubscribeRequest{Filters: []string{filter}}, grpc.WaitForReady(true))
+	if err != nil {
+		return err
+	}
+	e.subscribed.Store(true)
+	defer e.subscribed.Store(false)
+	for {
+		envelope, err := stream.Recv()
+		if err != nil {
+			return err
+		}
+		// An exec's exit has the container's ID too, but another ID of its own.
+		var exit eventtypes.TaskExit
+		if proto.Unmarshal(envelope.GetEvent().GetValue(), &exit) == nil && exit.GetID() == exit.GetContainerID() {
+			e.announce(exit.GetID(), int32(exit.GetExitStatus()))
+		}
+	}
+}
+
+// poll leaves errors to the next poll: the runtime may be restarting.
+func (e *Exits) poll(ctx context.Context) {
+	e.mu.Lock()
+	awaited := maps.Clone(e.waiters)
+	e.mu.Unlock()
+	if len(awaited) == 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
+	defer cancel()
+	list, err := e.client.cri.ListContainers(ctx, &cri.ListContainersRequest{})
+	if err != nil {
+		return
+	}
+	for _, c := range list.GetContainers() {
+		if alive(c.GetState()) {
+			delete(awaited, c.GetId())
+		}
+	}
+	for id := range awaited {
+		if s, err := e.client.Status(ctx, id); err == nil && !s.Running {
+			e.announce(id, s.ExitCode)
+		}
+	}
+}
