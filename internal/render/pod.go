@@ -1,0 +1,155 @@
+package render
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+const (
+	nameWidth = 18
+	barWidth  = 42
+	legend    = "# preStop   . waiting   = stopping   | exit   X SIGKILL   ? duration assumed"
+)
+
+// axis maps a pod's time onto the columns of a bar.
+type axis struct{ from, to report.Seconds }
+
+func (a axis) column(t report.Seconds) int {
+	if a.to <= a.from {
+		return 0
+	}
+	return max(0, min(barWidth-1, int(math.Round(float64((t-a.from)/(a.to-a.from))*(barWidth-1)))))
+}
+
+// bar draws t. What has not ended is drawn up to now.
+func (a axis) bar(t report.Times, start, now report.Seconds) string {
+	cells := bytes.Repeat([]byte{' '}, barWidth)
+	end := cmp.Or(t.EndAt, &now)
+	fill := func(glyph byte, from, to report.Seconds) {
+		for i := a.column(from); i < a.column(to); i++ {
+			cells[i] = glyph
+		}
+	}
+	fill('.', start, *end)
+	if t.SignalAt != nil {
+		fill('=', *t.SignalAt, *end)
+	}
+	if t.PreStop != nil {
+		fill('#', t.PreStop.Start, *cmp.Or(t.PreStop.End, end))
+		cells[a.column(t.PreStop.Start)] = '#' // however short
+	}
+	switch {
+	case t.Killed:
+		cells[a.column(*end)] = 'X'
+	case t.EndAt != nil:
+		cells[a.column(*end)] = '|'
+	}
+	return string(cells)
+}
+
+// pod draws p's timeline. now matters only while p is stopping.
+func (out *page) pod(p report.Pod, now report.Seconds) {
+	out.say(0, heading(p))
+	if p.State != report.Stopping {
+		now = p.Seconds
+	}
+	if slices.ContainsFunc(p.Containers, begun) {
+		out.bars(p, now)
+	}
+	for _, c := range inTurn(p.Containers) {
+		if c.Why != "" {
+			out.say(2, c.Name+": "+c.Why)
+		}
+	}
+	if p.Unordered {
+		out.say(2, "unordered: no spec was known, so sidecars could not be told apart")
+	}
+	for _, step := range p.Steps {
+		out.say(2, stepText(step))
+	}
+}
+
+func begun(c report.Container) bool { return c.PreStop != nil || c.SignalAt != nil || c.EndAt != nil }
+
+func (out *page) bars(p report.Pod, now report.Seconds) {
+	a := axis{p.StartAt, now}
+	for _, c := range p.Containers {
+		if p.State == report.Stopping && c.Planned != nil {
+			a.to = max(a.to, *c.Planned.EndAt)
+		}
+	}
+	row := func(name, bar, signal, end string) {
+		out.say(2, fmt.Sprintf("%-*s %-*s %7s %8s", nameWidth, name, barWidth, bar, signal, end))
+	}
+	from := a.from.String()
+	row("", fmt.Sprintf("%s%*s", from, barWidth-len(from), a.to), "signal", "end ")
+	for _, c := range inTurn(p.Containers) {
+		row(clip(c.Name, nameWidth), a.bar(c.Times, p.StartAt, now), moment(c.SignalAt), moment(c.EndAt)+guess(c.Assumed && p.State == ""))
+		if c.Planned != nil && p.State != report.Stopping {
+			row("", fmt.Sprintf("%*s", barWidth, "planned"), moment(c.Planned.SignalAt), moment(c.Planned.EndAt)+guess(c.Assumed))
+		}
+	}
+}
+
+func heading(p report.Pod) string {
+	grace := fmt.Sprintf("grace %ds", p.GracePeriodSeconds)
+	switch {
+	case len(p.Containers) == 0:
+		return p.Key() + ": nothing is running"
+	case p.State == "":
+		return fmt.Sprintf("%s: stops by %s (%s, worst case %s)", p.Key(), p.Seconds, grace, p.WorstCaseSeconds)
+	case p.State == report.Stopped:
+		return fmt.Sprintf("%s: stopped at %s (%s)", p.Key(), p.Seconds, grace)
+	default:
+		return fmt.Sprintf("%s: %s (%s)", p.Key(), strings.ReplaceAll(string(p.State), "-", " "), grace)
+	}
+}
+
+// inTurn lists containers as they take their turns: sidecars last, and backwards.
+func inTurn(containers []report.Container) []report.Container {
+	var others, sidecars []report.Container
+	for _, c := range containers {
+		if c.Role == "sidecar" {
+			sidecars = append(sidecars, c)
+		} else {
+			others = append(others, c)
+		}
+	}
+	slices.Reverse(sidecars)
+	return append(others, sidecars...)
+}
+
+func moment(t *report.Seconds) string {
+	switch {
+	case t == nil:
+		return "-"
+	case *t >= 1e4: // seconds would not fit the column
+		return fmt.Sprintf("%.0fh", *t/3600)
+	default:
+		return t.String()
+	}
+}
+
+func guess(assumed bool) string {
+	if assumed {
+		return "?"
+	}
+	return " "
+}
+
+func stepText(s report.Step) string {
+	text := string(s.Phase)
+	if s.Result != report.Done || s.Detail == "" {
+		text += " " + string(s.Result)
+	}
+	if s.Detail != "" {
+		text += ": " + s.Detail
+	}
+	return text
+}
