@@ -1,0 +1,153 @@
+// Package cluster makes every call to the API server. Each needs no more than
+// the kubelet's own credentials, unless it says so.
+package cluster
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	"k8s.io/client-go/rest"
+	"k8s.io/client-go/tools/clientcmd"
+
+	"github.com/winddown-dev/winddown/internal/kubelet"
+)
+
+const (
+	// manager is winddown's name in managedFields and in Events.
+	manager = "winddown"
+	// callTimeout is the longest that one call may hold a shutdown up.
+	callTimeout = 3 * time.Second
+	// backOff is how long calls fail at once after the server kept silent.
+	backOff = 10 * time.Second
+)
+
+// ErrUnreachable matches every error that is not the API server's own answer.
+var ErrUnreachable = errors.New("no API server")
+
+// Client acts for one node. It connects on first use, since at boot the
+// kubelet's credentials may not exist yet.
+type Client struct {
+	identity func() kubelet.Identity
+
+	mu          sync.Mutex
+	api         *api
+	lastAnswer  time.Time
+	silentUntil time.Time
+}
+
+type api struct {
+	node         string
+	core         coreclient.CoreV1Interface
+	discovery    discoveryclient.DiscoveryV1Interface
+	coordination coordinationclient.CoordinationV1Interface
+	policy       policyclient.PolicyV1Interface
+}
+
+// New returns a client. Without a kubeconfig it uses a pod's service account.
+func New(identity func() kubelet.Identity) *Client { return &Client{identity: identity} }
+
+// CheckKubeconfig returns why the file at path cannot be read. It may be missing:
+// a kubelet writes its own only once it has joined.
+func CheckKubeconfig(path string) error {
+	if _, err := clientcmd.LoadFromFile(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func (c *Client) connect() (*api, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.api != nil {
+		return c.api, nil
+	}
+	identity := c.identity()
+	config, err := restConfig(identity.Kubeconfig)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	// A wave patches all its pods at once, and their number is bounded.
+	config.QPS, config.UserAgent = -1, manager
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	a := &api{node: identity.NodeName}
+	var errs [4]error
+	a.core, errs[0] = coreclient.NewForConfigAndClient(config, httpClient)
+	a.discovery, errs[1] = discoveryclient.NewForConfigAndClient(config, httpClient)
+	a.coordination, errs[2] = coordinationclient.NewForConfigAndClient(config, httpClient)
+	a.policy, errs[3] = policyclient.NewForConfigAndClient(config, httpClient)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	c.api = a
+	return a, nil
+}
+
+func restConfig(kubeconfig string) (*rest.Config, error) {
+	if kubeconfig != "" {
+		return clientcmd.BuildConfigFromFlags("", kubeconfig)
+	}
+	config, err := rest.InClusterConfig()
+	if errors.Is(err, rest.ErrNotInCluster) {
+		return nil, errors.New("no kubeconfig was given or found")
+	}
+	return config, err
+}
+
+// call is attempt, unless the server has just kept silent: a shutdown cannot
+// afford to wait for that again at every step.
+func (c *Client) call(ctx context.Context, f func(context.Context, *api) error) error {
+	c.mu.Lock()
+	silent := time.Now().Before(c.silentUntil)
+	c.mu.Unlock()
+	if silent {
+		return fmt.Errorf("%w: it does not answer", ErrUnreachable)
+	}
+	return c.attempt(ctx, f)
+}
+
+func (c *Client) attempt(ctx context.Context, f func(context.Context, *api) error) error {
+	a, err := c.connect()
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err = f(callCtx, a)
+
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || err == nil {
+		c.lastAnswer, c.silentUntil = time.Now(), time.Time{}
+		return err
+	}
+	if callCtx.Err() != nil && ctx.Err() == nil && c.lastAnswer.Before(began) {
+		c.silentUntil = time.Now().Add(backOff)
+	}
+	return fmt.Errorf("%w: %w", ErrUnreachable, rootCause(err))
+}
+
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+func encode[T any](patch T) []byte {
+	data, _ := json.Marshal(patch) // patches hold only plain data
+	return data
+}

@@ -1,0 +1,116 @@
+package cluster
+
+import (
+	"context"
+	"sync/atomic"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+)
+
+// Watch follows the pods of this node, and of no other.
+type Watch struct {
+	store      cache.Store
+	controller cache.Controller
+	changed    chan struct{}
+	log        *zap.Logger
+	// problem is why the API server was last not reached. It is empty if it was.
+	problem atomic.Pointer[string]
+}
+
+// NewWatch returns a Watch, which knows no pods until it is Run.
+func (c *Client) NewWatch(log *zap.Logger) *Watch {
+	w := &Watch{log: log, changed: make(chan struct{}, 1)}
+	notify := func() {
+		select {
+		case w.changed <- struct{}{}:
+		default:
+		}
+	}
+	w.store, w.controller = cache.NewInformerWithOptions(cache.InformerOptions{
+		ObjectType: &corev1.Pod{},
+		ListerWatcher: &cache.ListWatch{
+			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
+				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.core.Pods("").List(ctx, a.onNode(options)) })
+			},
+			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+				return request(c, w, func(a *api) (watch.Interface, error) { return a.core.Pods("").Watch(ctx, a.onNode(options)) })
+			},
+		},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(any) { notify() },
+			UpdateFunc: func(_, _ any) { notify() },
+			DeleteFunc: func(any) { notify() },
+		},
+	})
+	return w
+}
+
+// request makes one of the watch's calls, and logs only a change of fortune.
+func request[T any](c *Client, w *Watch, f func(*api) (T, error)) (result T, err error) {
+	a, err := c.connect()
+	if err == nil {
+		result, err = f(a)
+	}
+	var problem string
+	if err != nil {
+		problem = rootCause(err).Error()
+	}
+	switch before := w.problem.Swap(&problem); {
+	case before != nil && *before == problem:
+	case err != nil:
+		w.log.Warn("cannot watch this node's pods; going by the specs on disk", zap.Error(err))
+	default:
+		w.log.Info("watching this node's pods", zap.String("node", a.node))
+	}
+	return result, err
+}
+
+func (a *api) onNode(options metav1.ListOptions) metav1.ListOptions {
+	options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", a.node).String()
+	return options
+}
+
+// Run watches until ctx ends, through any outage.
+func (w *Watch) Run(ctx context.Context) { w.controller.RunWithContext(ctx) }
+
+// Changed receives after a pod has changed.
+func (w *Watch) Changed() <-chan struct{} { return w.changed }
+
+// Connected reports whether the watch's last call succeeded.
+func (w *Watch) Connected() bool {
+	problem := w.problem.Load()
+	return problem != nil && *problem == ""
+}
+
+// Pods returns the pods as last seen, and whether they have been seen at all.
+func (w *Watch) Pods() ([]*corev1.Pod, bool) {
+	synced := w.controller.HasSynced()
+	var pods []*corev1.Pod
+	for _, item := range w.store.List() {
+		if pod, ok := item.(*corev1.Pod); ok {
+			pods = append(pods, pod)
+		}
+	}
+	return pods, synced
+}
+
+// Pods lists this node's pods once. It is false if that failed.
+func (c *Client) Pods(ctx context.Context) (pods []*corev1.Pod, ok bool) {
+	err := c.call(ctx, func(ctx context.Context, a *api) error {
+		list, err := a.core.Pods("").List(ctx, a.onNode(metav1.ListOptions{}))
+		if err != nil {
+			return err
+		}
+		for i := range list.Items {
+			pods = append(pods, &list.Items[i])
+		}
+		return nil
+	})
+	return pods, err == nil
+}

@@ -1,0 +1,126 @@
+// Package inventory knows this node's pods. The runtime says what runs, but
+// not which container is a sidecar, so its list is joined with specs from the
+// API server, from files and from a cache on disk.
+package inventory
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/probes"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+const refreshTimeout = 5 * time.Second
+
+// Sources are the places to look for specs. Each is optional.
+type Sources struct {
+	// Files were named by the user, and win over the rest.
+	Files []manifest.Pod
+	// API returns the node's pods, and false until it has been told of them.
+	API func() ([]*corev1.Pod, bool)
+	// Identity has the node's name and the path of its static pods.
+	Identity func() kubelet.Identity
+	// StateDir holds the cache.
+	StateDir string
+}
+
+// Inventory hands out snapshots of the node's pods.
+type Inventory struct {
+	runtime *runtime.Client
+	sources Sources
+
+	mu       sync.Mutex
+	static   staticFiles
+	cache    *cache
+	networks map[string]runtime.Network // by sandbox ID
+	started  map[string]time.Time       // by container ID
+}
+
+// New returns an Inventory that starts from the cache on disk.
+func New(client *runtime.Client, sources Sources, log *zap.Logger) *Inventory {
+	return &Inventory{runtime: client, sources: sources, static: staticFiles{log: log}, cache: loadCache(sources.StateDir, log)}
+}
+
+// Refresh asks the runtime, and returns the pods by namespace and name.
+func (inv *Inventory) Refresh(ctx context.Context) ([]Pod, error) {
+	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
+	defer cancel()
+	sandboxes, err := inv.runtime.Sandboxes(ctx)
+	if err != nil {
+		return nil, err
+	}
+	byUID := map[string][]runtime.Sandbox{}
+	for _, s := range sandboxes {
+		if s.Ready || slices.ContainsFunc(s.Containers, func(c runtime.Container) bool { return c.Running }) {
+			byUID[cmp.Or(s.UID, s.ID)] = append(byUID[cmp.Or(s.UID, s.ID)], s)
+		}
+	}
+
+	inv.mu.Lock()
+	defer inv.mu.Unlock()
+	specs := inv.specs()
+	networks, started := inv.networks, inv.started
+	inv.networks, inv.started = map[string]runtime.Network{}, map[string]time.Time{}
+	var pods []Pod
+	for _, uid := range slices.Sorted(maps.Keys(byUID)) {
+		newest := byUID[uid][len(byUID[uid])-1]
+		newest.UID = uid
+		p := specs.match(newest)
+		p.Running, p.Latest = map[string]probes.Instance{}, map[string]string{}
+		for _, s := range byUID[uid] {
+			inv.addNetwork(ctx, &p, s, networks)
+			inv.addContainers(ctx, &p, s, started)
+		}
+		pods = append(pods, p)
+	}
+	inv.cache.update(pods, specs.api, specs.synced)
+	slices.SortStableFunc(pods, func(a, b Pod) int { return cmp.Compare(podspec.Key(a.Spec), podspec.Key(b.Spec)) })
+	return pods, nil
+}
+
+// Save writes the specs of the last Refresh to disk, if they have changed.
+func (inv *Inventory) Save() error { return inv.cache.save() }
+
+// addNetwork asks about a sandbox once. If that fails, the next Refresh asks again.
+func (inv *Inventory) addNetwork(ctx context.Context, p *Pod, s runtime.Sandbox, known map[string]runtime.Network) {
+	p.Sandboxes = append(p.Sandboxes, s.ID)
+	network, ok := known[s.ID]
+	if !ok {
+		var err error
+		if network, err = inv.runtime.Network(ctx, s.ID); err != nil {
+			return
+		}
+	}
+	inv.networks[s.ID], p.IPs = network, network.IPs
+	p.Spec.Spec.HostNetwork = network.Host
+}
+
+func (inv *Inventory) addContainers(ctx context.Context, p *Pod, s runtime.Sandbox, known map[string]time.Time) {
+	for _, c := range s.Containers {
+		p.Latest[c.Name] = c.ID
+		if !c.Running {
+			continue
+		}
+		startedAt, ok := known[c.ID]
+		if !ok {
+			status, err := inv.runtime.Status(ctx, c.ID)
+			startedAt, ok = status.StartedAt, err == nil
+		}
+		if ok {
+			inv.started[c.ID] = startedAt
+		}
+		p.Running[c.Name] = probes.Instance{ID: c.ID, StartedAt: startedAt}
+		podspec.AddRecorded(p.Spec, c.Name, c.Annotations)
+	}
+}

@@ -1,0 +1,93 @@
+package inventory
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/probes"
+)
+
+// Source is where a pod's spec came from.
+type Source string
+
+// The sources.
+const (
+	FromAPI   Source = "api"
+	FromFile  Source = "file"
+	FromCache Source = "cache"
+	// FromRuntime means that no spec is known, and Spec has only what CRI records.
+	FromRuntime Source = "runtime"
+)
+
+// Pod is a pod with a live sandbox or a running container. Nobody modifies one.
+type Pod struct {
+	// Spec has the runtime's UID, and a container for each one that runs.
+	Spec   *corev1.Pod
+	Source Source
+	// Object is the UID in the API server, which for a static pod is its
+	// mirror's. It is empty if the pod is not known to be there.
+	Object types.UID
+	// Sandboxes has the IDs of those not yet stopped: usually one.
+	Sandboxes []string
+	// IPs are as the runtime reports them, so none on the host network.
+	IPs []string
+	// Running has the running containers, and Latest the ID of every
+	// container's last attempt, by name.
+	Running map[string]probes.Instance
+	Latest  map[string]string
+}
+
+// UID is the pod's UID in the runtime.
+func (p Pod) UID() string { return string(p.Spec.UID) }
+
+// Graph returns the graph by which to stop p now. A pod that the kubelet has
+// begun to stop gets the rest of its grace.
+func (p Pod) Graph() ordering.Pod {
+	graph := podspec.StrictGraph(p.Spec)
+	for i, c := range graph.Containers {
+		_, running := p.Running[c.Name]
+		graph.Containers[i].Stopped = !running
+	}
+	if deadline := p.Spec.DeletionTimestamp; deadline != nil {
+		// The timestamp is the request's time plus the grace, rounded down.
+		graph.Elapsed = max(time.Millisecond, graph.Grace-time.Until(deadline.Add(time.Second)))
+	}
+	return graph
+}
+
+// AsRunning returns p's spec with a status that says what the runtime says.
+func (p Pod) AsRunning() *corev1.Pod {
+	pod := *p.Spec
+	pod.Status = corev1.PodStatus{Phase: corev1.PodPending}
+	for name := range p.Running {
+		state := corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}
+		pod.Status.ContainerStatuses = append(pod.Status.ContainerStatuses, corev1.ContainerStatus{Name: name, State: state})
+	}
+	return &pod
+}
+
+// Probed returns p for the address table.
+func (p Pod) Probed(stopping bool) probes.Pod {
+	// The status has the primary family first, and the node's addresses for a
+	// pod on the host network. Otherwise it may lag behind the runtime.
+	var ips []string
+	for _, ip := range p.Spec.Status.PodIPs {
+		if p.Spec.Spec.HostNetwork || slices.Contains(p.IPs, ip.IP) {
+			ips = append(ips, ip.IP)
+		}
+	}
+	for _, ip := range p.IPs {
+		if !slices.Contains(ips, ip) {
+			ips = append(ips, ip)
+		}
+	}
+	return probes.Pod{
+		Spec: p.Spec, Guessed: p.Source == FromRuntime, IPs: ips, Running: p.Running,
+		Terminating: stopping || p.Spec.DeletionTimestamp != nil,
+	}
+}

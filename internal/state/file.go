@@ -1,0 +1,83 @@
+// Package state keeps what must survive a crash or a reboot, as versioned JSON
+// that only its owner can read.
+package state
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+
+	"github.com/google/renameio/v2"
+)
+
+// Version is the format of every file. A release that raises it has to go on
+// reading the earlier ones.
+const Version = 1
+
+// File is the path of a file that holds one T. The empty path holds nothing.
+type File[T any] string
+
+type envelope[T any] struct {
+	Version int `json:"version"`
+	Data    T   `json:"data,omitzero"`
+}
+
+// Load returns an error matching [fs.ErrNotExist] if nothing was saved.
+func (f File[T]) Load() (T, error) {
+	data, err := os.ReadFile(string(f))
+	if err != nil {
+		return *new(T), err
+	}
+	return decode[T](string(f), data)
+}
+
+func decode[T any](place string, data []byte) (value T, err error) {
+	var e envelope[json.RawMessage]
+	if err := json.Unmarshal(data, &e); err != nil {
+		return value, fmt.Errorf("%s: %w", place, err)
+	}
+	if e.Version != Version {
+		return value, fmt.Errorf("%s: format version %d, but this release reads version %d", place, e.Version, Version)
+	}
+	if len(e.Data) > 0 {
+		if err := json.Unmarshal(e.Data, &value); err != nil {
+			return value, fmt.Errorf("%s: %w", place, err)
+		}
+	}
+	return value, nil
+}
+
+// Save replaces the file in one step, and returns once that is on disk.
+func (f File[T]) Save(value T) error {
+	if f == "" {
+		return nil
+	}
+	data, err := json.Marshal(envelope[T]{Version, value})
+	if err != nil {
+		return fmt.Errorf("save %s: %w", f, err)
+	}
+	dir := filepath.Dir(string(f))
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := renameio.WriteFile(string(f), append(data, '\n'), 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600)); err != nil {
+		return err
+	}
+	// The rename is durable only once its directory is.
+	d, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.Sync(), d.Close())
+}
+
+// Remove succeeds if the file is gone afterwards.
+func (f File[T]) Remove() error {
+	if err := os.Remove(string(f)); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
