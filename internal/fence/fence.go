@@ -1,0 +1,208 @@
+// Package fence pauses the kubelet, which would restart whatever winddown stops
+// and mark it ready again, and brings it back.
+package fence
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+	"sync"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/state"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+// checkInterval is well below the time that a new kubelet takes to act.
+const checkInterval = 100 * time.Millisecond
+
+// record is what it takes to undo a fence.
+type record struct {
+	Unit  string `json:"unit"`
+	Timer string `json:"timer,omitempty"`
+}
+
+// Fence acts on this node's kubelet.
+type Fence struct {
+	Systemd *systemd.Manager
+	// Unit is the kubelet's. If empty, it is found from the process.
+	Unit string
+	// RuntimePID returns the container runtime's process.
+	RuntimePID func() int
+	RunDir     string
+	Log        *zap.Logger
+
+	mu      sync.Mutex
+	paused  kubelet.Process
+	until   time.Time
+	retired bool
+}
+
+func (f *Fence) file() state.File[record] {
+	return state.File[record](filepath.Join(f.RunDir, "fence.json"))
+}
+
+// find returns the kubelet and its unit. Its PID is 0 if none runs.
+func (f *Fence) find(ctx context.Context) (kubelet.Process, string, error) {
+	kubelets, err := kubelet.Find(os.Getpid())
+	if err != nil {
+		return kubelet.Process{}, "", err
+	}
+	wanted := f.Unit
+	if wanted != "" && !strings.HasSuffix(wanted, ".service") {
+		wanted += ".service"
+	}
+	for _, p := range kubelets {
+		unit, err := f.Systemd.UnitOf(ctx, p.PID)
+		if err != nil {
+			return p, "", err
+		}
+		if unit == wanted || (wanted == "" && strings.HasSuffix(unit, ".service")) {
+			return p, unit, nil
+		}
+	}
+	if wanted != "" { // its process may go by any name
+		pid, err := f.Systemd.MainPID(ctx, wanted)
+		if p, alive := kubelet.Inspect(pid); err != nil || alive {
+			return p, wanted, err
+		}
+	}
+	if len(kubelets) > 0 {
+		return kubelets[0], "", fmt.Errorf("no known service could restart the kubelet (process %d): check --kubelet-unit", kubelets[0].PID)
+	}
+	return kubelet.Process{}, "", nil
+}
+
+// AllInOne reports whether the kubelet's process is the runtime's parent, as on
+// k3s. Pausing it then pauses the proxy and the way to the API server too.
+func (f *Fence) AllInOne(ctx context.Context) bool {
+	p, _, err := f.find(ctx)
+	return err == nil && p.PID != 0 && p.IsParentOf(f.RuntimePID())
+}
+
+// Pause stops the kubelet's process, if one runs, and says what it did. Should
+// winddown be gone by until, systemd restarts the kubelet then.
+func (f *Fence) Pause(ctx context.Context, until time.Time) (string, error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.until, f.retired = until, false
+	return f.pause(ctx)
+}
+
+func (f *Fence) pause(ctx context.Context) (string, error) {
+	p, unit, err := f.find(ctx)
+	if err != nil || p.PID == 0 {
+		return "no kubelet runs", err
+	}
+	if err := f.arm(ctx, unit); err != nil {
+		return "", err
+	}
+	if err := syscall.Kill(p.PID, syscall.SIGSTOP); err != nil {
+		return "", fmt.Errorf("pause the kubelet: %w", err)
+	}
+	f.paused = p
+	return "paused " + unit, nil
+}
+
+// arm comes before the pause, so that no crash can leave the kubelet paused for good.
+func (f *Fence) arm(ctx context.Context, unit string) error {
+	if _, err := f.file().Load(); err == nil {
+		return nil
+	}
+	r := record{Unit: unit}
+	stopping, err := f.Systemd.Stopping(ctx)
+	if err == nil && !stopping { // a stopping system starts no timer, and needs none
+		r.Timer, err = f.Systemd.Schedule(ctx, "winddown-unfence", max(time.Second, time.Until(f.until)),
+			[]string{"systemctl", "kill", "--kill-who=main", "--signal=SIGKILL", "--", unit},
+			[]string{"systemctl", "restart", "--", unit})
+	}
+	if err != nil {
+		return err
+	}
+	if err := f.file().Save(r); err != nil {
+		return errors.Join(err, f.disarm(ctx, r))
+	}
+	return nil
+}
+
+func (f *Fence) disarm(ctx context.Context, r record) error {
+	if r.Timer == "" {
+		return nil
+	}
+	return f.Systemd.Stop(ctx, r.Timer)
+}
+
+// Keep pauses any kubelet that takes the paused one's place, until ctx ends.
+func (f *Fence) Keep(ctx context.Context) {
+	var logs drainer
+	defer logs.close()
+	for {
+		f.mu.Lock()
+		if !f.retired && !f.paused.Alive() && time.Now().Before(f.until) {
+			if _, err := f.pause(ctx); err != nil && ctx.Err() == nil {
+				f.Log.Warn("cannot fence the new kubelet", zap.Error(err))
+			}
+		}
+		if pid := f.RuntimePID(); f.paused.IsParentOf(pid) {
+			logs.drain(pid, f.Log)
+		}
+		f.mu.Unlock()
+		select {
+		case <-time.After(checkInterval):
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+// Retire ends the paused kubelet ahead of the system's shutdown. systemd would
+// wake it to deliver SIGTERM, and it would act on what it knew before the pause.
+func (f *Fence) Retire(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.retired = true
+	r, err := f.kill(ctx)
+	if err != nil || r.Unit == "" {
+		return err
+	}
+	return f.Systemd.Stop(ctx, r.Unit)
+}
+
+// Lift brings the kubelet back, by a restart and not by SIGCONT: with its stale
+// caches it would revive deleted pods, or write under an unmounted volume.
+func (f *Fence) Lift(ctx context.Context) error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	r, err := f.kill(ctx)
+	if err != nil || r.Unit == "" {
+		return err
+	}
+	if err := f.Systemd.Restart(ctx, r.Unit); err != nil {
+		return err
+	}
+	return errors.Join(f.disarm(ctx, r), f.file().Remove())
+}
+
+// kill ends a paused kubelet, and returns the fence's record, which is zero if
+// there is no fence.
+func (f *Fence) kill(ctx context.Context) (record, error) {
+	r, err := f.file().Load()
+	if errors.Is(err, fs.ErrNotExist) {
+		return record{}, nil
+	} else if err != nil {
+		return r, err
+	}
+	p, _, err := f.find(ctx)
+	if err == nil && p.PID != 0 && (p.Paused || p.PID == f.paused.PID) {
+		err = syscall.Kill(p.PID, syscall.SIGKILL)
+	}
+	return r, err
+}

@@ -1,0 +1,168 @@
+package systemd
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"strings"
+	"sync"
+	"time"
+
+	sd "github.com/coreos/go-systemd/v22/dbus"
+	"github.com/godbus/dbus/v5"
+)
+
+// Manager is the service manager. It connects on first use, and again after a
+// connection was lost.
+type Manager struct {
+	// Address is the bus to use, and empty for the system's.
+	Address string
+
+	mu   sync.Mutex
+	conn *sd.Conn
+}
+
+// Close ends the connection.
+func (m *Manager) Close() {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.conn != nil {
+		m.conn.Close()
+		m.conn = nil
+	}
+}
+
+func (m *Manager) do(ctx context.Context, action string, f func(context.Context, *sd.Conn) error) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	conn, err := m.connect(ctx)
+	if err == nil {
+		err = f(ctx, conn)
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", action, err)
+	}
+	return nil
+}
+
+func (m *Manager) connect(ctx context.Context) (conn *sd.Conn, err error) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if m.conn == nil || !m.conn.Connected() {
+		m.conn, err = sd.NewConnection(func() (*dbus.Conn, error) { return dial(ctx, m.Address) })
+	}
+	return m.conn, err
+}
+
+// Stopping reports whether the system is shutting down.
+func (m *Manager) Stopping(ctx context.Context) (stopping bool, err error) {
+	err = m.do(ctx, "get the system's state", func(ctx context.Context, conn *sd.Conn) error {
+		state, err := conn.SystemStateContext(ctx)
+		stopping = err == nil && state.Value.Value() == "stopping"
+		return err
+	})
+	return stopping, err
+}
+
+// UnitOf returns the unit that a process belongs to.
+func (m *Manager) UnitOf(ctx context.Context, pid int) (unit string, err error) {
+	err = m.do(ctx, fmt.Sprint("find the unit of process ", pid), func(ctx context.Context, conn *sd.Conn) error {
+		unit, err = conn.GetUnitNameByPID(ctx, uint32(pid))
+		return err
+	})
+	return unit, err
+}
+
+// MainPID returns a service's main process, or 0 if it has none.
+func (m *Manager) MainPID(ctx context.Context, unit string) (int, error) {
+	var pid uint32
+	err := m.do(ctx, "find the process of "+unit, func(ctx context.Context, conn *sd.Conn) error {
+		p, err := conn.GetServicePropertyContext(ctx, unit, "MainPID")
+		if err != nil {
+			return err
+		}
+		return p.Value.Store(&pid)
+	})
+	return int(pid), err
+}
+
+// Restart queues a unit's restart, even if it has failed too often.
+func (m *Manager) Restart(ctx context.Context, unit string) error {
+	return m.do(ctx, "restart "+unit, func(ctx context.Context, conn *sd.Conn) error {
+		_ = conn.ResetFailedUnitContext(ctx, unit) // fails if there is nothing to reset
+		_, err := conn.RestartUnitContext(ctx, unit, "replace", nil)
+		return err
+	})
+}
+
+// Stop queues a unit's stop. One that does not exist counts as stopped.
+func (m *Manager) Stop(ctx context.Context, unit string) error {
+	return m.do(ctx, "stop "+unit, func(ctx context.Context, conn *sd.Conn) error {
+		_, err := conn.StopUnitContext(ctx, unit, "replace", nil)
+		if e, ok := errors.AsType[dbus.Error](err); ok && e.Name == "org.freedesktop.systemd1.NoSuchUnit" {
+			return nil
+		}
+		return err
+	})
+}
+
+// Schedule has commands run one after the other, failed or not, once after has
+// passed. It returns the timer's unit, which Stop calls off, as does a shutdown.
+func (m *Manager) Schedule(ctx context.Context, prefix string, after time.Duration, commands ...[]string) (string, error) {
+	name := uniqueName(prefix)
+	service := sd.PropertyCollection{Name: name + ".service", Properties: oneshot(true, commands...)}
+	timer := []sd.Property{
+		prop("OnActiveSec", uint64(after.Microseconds())), prop("AccuracyUSec", uint64(time.Second.Microseconds())), prop("RemainAfterElapse", false),
+	}
+	return name + ".timer", m.do(ctx, "start "+name+".timer", func(ctx context.Context, conn *sd.Conn) error {
+		_, err := conn.StartTransientUnitAux(ctx, name+".timer", "fail", timer, []sd.PropertyCollection{service}, nil)
+		return err
+	})
+}
+
+// Run has the service manager run a command, and waits for it. The command thus
+// sees the host's mounts, and if it hangs in the kernel the caller does not.
+// This works during a shutdown too.
+func (m *Manager) Run(ctx context.Context, prefix string, command ...string) error {
+	name, result := uniqueName(prefix)+".service", make(chan string, 1)
+	properties := append(oneshot(false, command), prop("DefaultDependencies", false))
+	if err := m.do(ctx, "run "+command[0], func(ctx context.Context, conn *sd.Conn) error {
+		_, err := conn.StartTransientUnitContext(ctx, name, "fail", properties, result)
+		return err
+	}); err != nil {
+		return err
+	}
+	select {
+	case r := <-result:
+		if r != "done" {
+			return fmt.Errorf("%s %s: see the journal of %s", command[0], r, name)
+		}
+		return nil
+	case <-ctx.Done():
+		return fmt.Errorf("run %s: %w", command[0], ctx.Err())
+	}
+}
+
+func uniqueName(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
+
+func prop[T any](name string, value T) sd.Property {
+	return sd.Property{Name: name, Value: dbus.MakeVariant(value)}
+}
+
+func oneshot(ignoreFailure bool, commands ...[]string) []sd.Property {
+	type execStart struct {
+		Path          string
+		Args          []string
+		IgnoreFailure bool
+	}
+	var lines []execStart
+	for _, command := range commands {
+		line := execStart{Path: command[0], IgnoreFailure: ignoreFailure}
+		for _, arg := range command {
+			line.Args = append(line.Args, strings.ReplaceAll(arg, "$", "$$")) // or it would name a variable
+		}
+		lines = append(lines, line)
+	}
+	return []sd.Property{sd.PropType("oneshot"), prop("ExecStart", lines), prop("CollectMode", "inactive-or-failed")}
+}
