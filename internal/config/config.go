@@ -1,0 +1,150 @@
+// Package config has the node's settings, which come from flags and from a file
+// with the same names.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/waves"
+)
+
+// DefaultPath is the file that is read, if it exists, when none is named.
+const DefaultPath = "/etc/winddown/config.yaml"
+
+// Longest bounds every configured duration.
+const Longest = 24 * time.Hour
+
+// The modes.
+const (
+	Observe = "observe"
+	Enforce = "enforce"
+)
+
+// Settings is the configuration of one node.
+type Settings struct {
+	Mode            string
+	RuntimeEndpoint string
+	Identity        kubelet.Identity
+	StateDir        string
+	RunDir          string
+	Listen          string
+	Expose          bool
+	ExecProbes      bool
+	KubeletUnit     string
+	BusAddress      string
+	Release         string
+	LogLevel        string
+	Policy          waves.Policy
+
+	flags *pflag.FlagSet
+}
+
+// New returns the defaults.
+func New() *Settings {
+	s := &Settings{Mode: Observe, Release: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: waves.Default()}
+	if os.Getenv("WINDDOWN_MODE") == Enforce {
+		s.Mode = Enforce
+	}
+	stateDir, runDir := defaultDirs()
+
+	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
+	f.Var(Choice(&s.Mode, Observe, Enforce), "mode", "whether to carry shutdowns out")
+	f.StringVar(&s.RuntimeEndpoint, "runtime-endpoint", "", "the CRI socket (default: found as crictl finds it)")
+	f.StringVar(&s.Identity.Kubeconfig, "kubeconfig", os.Getenv("KUBECONFIG"), "credentials for the API server (default: the kubelet's)")
+	f.StringVar(&s.Identity.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name (default: the kubelet's)")
+	f.StringVar(&s.Identity.StaticPodPath, "pod-manifest-path", "", "where static pods' manifests are (default: the kubelet's)")
+	f.StringVar(&s.StateDir, "state-dir", stateDir, "where to keep what outlives a reboot")
+	f.StringVar(&s.RunDir, "run-dir", runDir, "where to keep the control socket and the journal; a reboot has to clear it")
+	f.Var(address{&s.Listen}, "listen", "the agent's HTTP address")
+	f.BoolVar(&s.Expose, "expose", false, "serve addresses, plans and reports off loopback too")
+	f.BoolVar(&s.ExecProbes, "exec-probes", false, "run exec probes, instead of going by the kubelet's results")
+	f.StringVar(&s.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd service (default: found)")
+	f.StringVar(&s.BusAddress, "bus-address", "", "the D-Bus of logind and systemd (default: the system bus)")
+	f.Var(Duration(&s.Policy.Budget, time.Second), "budget", "the longest that a node's shutdown may take")
+	f.Var(Duration(&s.Policy.Settle, 0), "settle", "the pause between withdrawing pods and stopping them")
+	f.Var(Choice(&s.Release, "auto", "never"), "release", "whether to delete stopped pods that can move to another node")
+	f.Var(Choice(&s.LogLevel, "debug", "info", "warn", "error"), "log-level", "the least severe messages to log")
+	s.flags = f
+	return s
+}
+
+func defaultDirs() (state, run string) {
+	if os.Geteuid() == 0 {
+		return "/var/lib/winddown", "/run/winddown"
+	}
+	home, _ := os.UserHomeDir() // without one, the path is relative
+	state = filepath.Join(cmp.Or(os.Getenv("XDG_STATE_HOME"), filepath.Join(home, ".local/state")), "winddown")
+	if dir := os.Getenv("XDG_RUNTIME_DIR"); dir != "" {
+		return state, filepath.Join(dir, "winddown")
+	}
+	return state, filepath.Join(state, "run")
+}
+
+// Bind offers the named settings as flags, or all of them if none is named.
+func (s *Settings) Bind(flags *pflag.FlagSet, names ...string) {
+	s.flags.VisitAll(func(f *pflag.Flag) {
+		if len(names) == 0 || slices.Contains(names, f.Name) {
+			flags.AddFlag(f)
+		}
+	})
+}
+
+type choice struct {
+	value   *string
+	choices []string
+}
+
+// Choice is a flag that takes one of a few words.
+func Choice(value *string, choices ...string) pflag.Value { return choice{value, choices} }
+
+func (c choice) String() string { return *c.value }
+func (c choice) Type() string   { return strings.Join(c.choices, "|") }
+func (c choice) Set(text string) error {
+	if !slices.Contains(c.choices, text) {
+		return fmt.Errorf("want one of %s", strings.Join(c.choices, ", "))
+	}
+	*c.value = text
+	return nil
+}
+
+type duration struct {
+	value *time.Duration
+	least time.Duration
+}
+
+// Duration is a flag that takes a duration between least and Longest.
+func Duration(value *time.Duration, least time.Duration) pflag.Value { return duration{value, least} }
+
+func (d duration) String() string { return d.value.String() }
+func (duration) Type() string     { return "duration" }
+func (d duration) Set(text string) error {
+	value, err := time.ParseDuration(text)
+	if err != nil || value < d.least || value > Longest {
+		return fmt.Errorf(`want a duration such as "90s", from %s to 24h`, d.least)
+	}
+	*d.value = value
+	return nil
+}
+
+type address struct{ value *string }
+
+func (a address) String() string { return *a.value }
+func (address) Type() string     { return "host:port" }
+func (a address) Set(text string) error {
+	if _, _, err := net.SplitHostPort(text); err != nil {
+		return errors.New("want host:port")
+	}
+	*a.value = text
+	return nil
+}

@@ -1,0 +1,118 @@
+// Package shutdown carries a node's shutdown out, and undoes it. run.go has the
+// list of phases.
+package shutdown
+
+import (
+	"context"
+	"path/filepath"
+	"time"
+
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/state"
+	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+// Node is everything that a shutdown acts on.
+type Node struct {
+	Runtime *runtime.Client
+	Exits   *runtime.Exits
+	Pods    func(context.Context) ([]inventory.Pod, error)
+	Host
+
+	Policy waves.Policy
+	// Release allows deleting pods that can move to another node.
+	Release bool
+	// StateDir outlives a reboot, and RunDir does not.
+	StateDir, RunDir string
+	Log              *zap.Logger
+}
+
+// Host is the part of a Node that lies beyond the container runtime.
+type Host struct {
+	Cluster Cluster
+	Fence   Fence
+	Volumes Volumes
+	System  System
+}
+
+// Cluster is the API server. See [cluster.Client].
+type Cluster interface {
+	Cordon(ctx context.Context) (ours bool, err error)
+	Restore(ctx context.Context) error
+	RenewLease(ctx context.Context) error
+	WriteReceipt(ctx context.Context, r cluster.Receipt) error
+	WriteEvent(ctx context.Context, e cluster.Event) error
+
+	Selected(ctx context.Context, namespace string) (map[types.UID]bool, error)
+	MarkNotReady(ctx context.Context, pod cluster.Ref) error
+	AwaitUnlisted(ctx context.Context, namespace string, pods []types.UID) ([]types.UID, error)
+
+	Fail(ctx context.Context, pod cluster.Ref) error
+	Delete(ctx context.Context, pod cluster.Ref) error
+	OtherNodeReady(ctx context.Context) error
+	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
+	Objections(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error)
+}
+
+// Fence keeps the kubelet from undoing a shutdown. See package fence.
+type Fence interface {
+	AllInOne(ctx context.Context) bool
+	Pause(ctx context.Context, until time.Time) (detail string, err error)
+	Keep(ctx context.Context)
+	Retire(ctx context.Context) error
+	Lift(ctx context.Context) error
+}
+
+// Volumes unmounts network volumes. See package volumes.
+type Volumes interface {
+	Unmount(ctx context.Context, podUID string) (int, error)
+	Remaining(podUIDs []string) (string, error)
+}
+
+// System is the operating system.
+type System interface {
+	// Stopping reports whether it is shutting down.
+	Stopping(ctx context.Context) (bool, error)
+	BootID() string
+	// Uptime reads a clock that nobody sets, and that all processes share.
+	Uptime() time.Duration
+}
+
+// LastReport is the file with the report of the last shutdown.
+func LastReport(stateDir string) state.File[report.Document] {
+	return state.File[report.Document](filepath.Join(stateDir, "report.json"))
+}
+
+func journalIn(runDir string) state.Journal[entry] {
+	return state.Journal[entry](filepath.Join(runDir, "journal.jsonl"))
+}
+
+func (n *Node) receiptFile() state.File[cluster.Receipt] {
+	return state.File[cluster.Receipt](filepath.Join(n.StateDir, "receipt.json"))
+}
+
+// undoFile exists from just before the Node is first changed until it is
+// restored. It holds the boot's ID.
+func (n *Node) undoFile() state.File[string] {
+	return state.File[string](filepath.Join(n.StateDir, "undo.json"))
+}
+
+func refOf(pod inventory.Pod) cluster.Ref {
+	return cluster.Ref{Namespace: pod.Spec.Namespace, Name: pod.Spec.Name, UID: pod.Object}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}

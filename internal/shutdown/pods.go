@@ -1,0 +1,41 @@
+package shutdown
+
+import (
+	"context"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/plan"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// PlanStop predicts [Node.Stop].
+func PlanStop(pods []inventory.Pod) report.Document {
+	return MarkUnordered(plan.Stop(survey{}.targets(pods)).Predict(), pods)
+}
+
+// Stop stops some pods at once, with none of a node's shutdown around it: no
+// fence, no budget and no journal. The Run is done when they have stopped, or
+// soon after ctx has ended. Of the Host it uses only Cluster.
+func (n *Node) Stop(ctx context.Context, pods []inventory.Pod) *Run {
+	r := newRun(n, Request{}, time.Now(), newLedger("", n.Log))
+	r.admit(PlanStop(pods))
+	for _, pod := range pods {
+		r.stops.Go(func() {
+			if r.stopContainers(ctx, pod, 0) {
+				r.write(entry{Pod: pod.UID(), State: report.Stopped})
+				r.stopSandboxes(ctx, pod)
+			} else if ctx.Err() != nil {
+				closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
+				defer cancel()
+				r.guardJob(closing, pod)
+				r.write(entry{Pod: pod.UID(), State: report.LeftRunning})
+			}
+		})
+	}
+	go func() {
+		r.stops.Wait()
+		close(r.done)
+	}()
+	return r
+}

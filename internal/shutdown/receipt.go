@@ -1,0 +1,76 @@
+package shutdown
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// eventTimeout is short, since nothing depends on an Event.
+const eventTimeout = time.Second
+
+// receipt records which pods are known to have stopped. On a control-plane node
+// it runs twice: before the API server stops, and for the disk at the end.
+func (r *Run) receipt(ctx context.Context) {
+	doc := r.ledger.report()
+	receipt := cluster.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
+	for _, p := range doc.Pods {
+		if p.State == report.Stopped {
+			receipt.Pods = append(receipt.Pods, p.UID)
+		}
+	}
+	slices.Sort(receipt.Pods)
+	if err := r.node.receiptFile().Save(receipt); err != nil {
+		r.node.Log.Error("cannot save the receipt", zap.Error(err))
+	}
+
+	err := r.node.Cluster.WriteReceipt(ctx, receipt)
+	first := !r.ledger.done(report.Receipt)
+	if err == nil || first {
+		r.step("", report.Receipt, err, fmt.Sprintf("named %d stopped pod(s) on the Node", len(receipt.Pods)))
+	}
+	if err == nil && first {
+		r.writeEvents(ctx, doc, len(receipt.Pods))
+	}
+}
+
+func (r *Run) writeEvents(ctx context.Context, doc report.Document, stopped int) {
+	events := []cluster.Event{{
+		Reason: "NodeShutdown", Warning: doc.Killed() > 0,
+		Message: fmt.Sprintf("winddown stopped %d of %d pod(s) in %s, and killed %d container(s).", stopped, len(doc.Pods), doc.Seconds, doc.Killed()),
+	}}
+	for _, p := range doc.Pods {
+		for _, c := range p.Containers {
+			event := cluster.Event{Pod: cluster.Ref{Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID)}, Warning: true, Message: c.Name + ": " + c.Why}
+			switch {
+			case c.Killed:
+				event.Reason = "KilledAtDeadline"
+			case c.PreStop != nil && c.PreStop.Error != "":
+				event.Reason = "FailedPreStopHook"
+			default:
+				continue
+			}
+			events = append(events, event)
+		}
+	}
+
+	ctx, cancel := context.WithTimeout(ctx, eventTimeout)
+	defer cancel()
+	var wg sync.WaitGroup
+	for _, event := range events {
+		wg.Go(func() {
+			if err := r.node.Cluster.WriteEvent(ctx, event); err != nil {
+				r.node.Log.Warn("cannot write an Event", zap.Error(err))
+			}
+		})
+	}
+	wg.Wait()
+}

@@ -1,0 +1,114 @@
+package shutdown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+const (
+	unmountTimeout = 20 * time.Second
+	sandboxTimeout = 15 * time.Second
+)
+
+// cleanUp follows the end of pod's last container. The sandbox goes last: a
+// resumed shutdown finds a pod by it.
+func (r *Run) cleanUp(ctx context.Context, pod inventory.Pod) {
+	r.write(entry{Pod: pod.UID(), State: report.Stopped})
+	unmounted := r.unmount(ctx, pod)
+	if owner := podspec.Owner(pod.Spec); r.node.Release && pod.Object != "" && (owner == "ReplicaSet" || owner == "StatefulSet") {
+		err := r.immovable(ctx, pod, unmounted)
+		if err == nil {
+			err = r.node.Cluster.Delete(ctx, refOf(pod))
+		}
+		r.step(pod.UID(), report.Release, err, "deleted, to be replaced on another node")
+	}
+	r.stopSandboxes(ctx, pod)
+}
+
+func (r *Run) unmount(ctx context.Context, pod inventory.Pod) bool {
+	ctx, cancel := context.WithTimeout(ctx, unmountTimeout)
+	defer cancel()
+	n, err := r.node.Volumes.Unmount(ctx, pod.UID())
+	if n > 0 || err != nil {
+		r.step(pod.UID(), report.Unmount, err, fmt.Sprintf("synced and removed %d mount(s)", n))
+	}
+	return err == nil
+}
+
+func (r *Run) stopSandboxes(ctx context.Context, pod inventory.Pod) {
+	ctx, cancel := context.WithTimeout(ctx, sandboxTimeout)
+	defer cancel()
+	for _, id := range pod.Sandboxes {
+		if err := r.node.Runtime.StopSandbox(ctx, id); err != nil {
+			r.step(pod.UID(), report.Stop, err, "")
+		}
+	}
+}
+
+// immovable says why pod has to keep its object and start again in place.
+func (r *Run) immovable(ctx context.Context, pod inventory.Pod, unmounted bool) error {
+	switch {
+	case r.survey.allInOne:
+		return skipped("the way to the API server is paused with the kubelet")
+	case !unmounted:
+		return skipped("a volume may still be mounted here")
+	}
+	if podspec.Owner(pod.Spec) == "StatefulSet" {
+		for _, v := range pod.Spec.Spec.Volumes {
+			if local, err := r.isLocal(ctx, pod, v); err != nil {
+				return skipped("cannot tell where volume %s is: %w", v.Name, err)
+			} else if local {
+				return skipped("volume %s has data on this node", v.Name)
+			}
+		}
+	}
+	if err := r.node.Cluster.OtherNodeReady(ctx); err != nil {
+		return skipped("%w", err)
+	}
+	return nil
+}
+
+func (r *Run) isLocal(ctx context.Context, pod inventory.Pod, v corev1.Volume) (bool, error) {
+	if v.PersistentVolumeClaim != nil {
+		return r.node.Cluster.ClaimIsLocal(ctx, pod.Spec.Namespace, v.PersistentVolumeClaim.ClaimName)
+	}
+	return v.Ephemeral != nil || (v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault), nil
+}
+
+// guardJob keeps a Job that was interrupted from counting as succeeded, which
+// it would if its containers exited 0 on the signal.
+func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
+	interrupted := slices.DeleteFunc(r.ledger.pod(pod.UID()).Containers, func(c report.Container) bool {
+		return c.Role == string(ordering.Sidecar) || c.Role == string(ordering.Ephemeral) || (c.PreStop == nil && c.SignalAt == nil)
+	})
+	if !podspec.IsJob(pod.Spec) || len(interrupted) == 0 {
+		return
+	}
+	if pod.Object != "" && r.node.Cluster.Fail(ctx, refOf(pod)) == nil {
+		r.step(pod.UID(), report.Release, nil, "failed as disrupted, for its Job to run it again")
+		return
+	}
+	// Without the record of a clean exit, the kubelet fails the pod or runs the
+	// container again. No other record is ever removed.
+	var errs []error
+	for _, c := range interrupted {
+		if id, ok := pod.Latest[c.Name]; ok && (c.ExitCode == nil || *c.ExitCode == 0) {
+			errs = append(errs, r.node.Runtime.RemoveContainer(ctx, id))
+		}
+	}
+	err := errors.Join(errs...)
+	if err != nil {
+		err = fmt.Errorf("its Job may count it as succeeded: %w", err)
+	}
+	r.step(pod.UID(), report.Release, err, "left the runtime no record of a clean exit, so its Job does not count it as succeeded")
+}

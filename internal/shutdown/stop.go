@@ -1,0 +1,135 @@
+package shutdown
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/probes"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+// stopContainers runs pod's graph, and again for containers that start behind
+// its back. It reports whether the runtime then shows none running.
+func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.Duration) bool {
+	before := r.ledger.pod(pod.UID())
+	r.write(entry{Pod: pod.UID(), State: report.Stopping})
+	if slices.ContainsFunc(before.Steps, func(s report.Step) bool { return s.Phase == report.Stop }) {
+		r.step(pod.UID(), report.Stop, nil, "late, as a network mount had to go first")
+	}
+	graph := pod.Graph()
+	if before.State == report.Stopping { // resumed, with the deadlines that it had
+		graph.Elapsed = max(graph.Elapsed, r.now()-before.startAt)
+	}
+
+	var err error
+	for range maxSweeps {
+		graph.Limit = limit
+		if err = r.runGraph(ctx, pod, graph); err == nil {
+			err = r.idle(ctx, pod)
+		}
+		if !errors.Is(err, runtime.ErrRunning) {
+			break
+		}
+		pods, _ := r.node.Pods(ctx) // without a new list, the old one is tried again
+		if i := slices.IndexFunc(pods, func(p inventory.Pod) bool { return p.UID() == pod.UID() }); i >= 0 {
+			pod, graph = pods[i], pods[i].Graph()
+			r.enter(pod, before.Wave)
+		}
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	r.recordMissedExits(ctx, pod)
+	r.guardJob(ctx, pod)
+	if err != nil {
+		r.step(pod.UID(), report.Stop, err, "")
+		r.write(entry{Pod: pod.UID(), State: report.LeftRunning})
+	}
+	return err == nil
+}
+
+func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Pod) error {
+	c := containers{Node: r.node, pod: pod, hookAges: map[string]time.Duration{}}
+	for i, container := range graph.Containers {
+		switch hook := r.ledger.hook(pod.Running[container.Name].ID); {
+		case hook.over:
+			graph.Containers[i].HasHook = false
+		case pod.Spec.DeletionTimestamp != nil:
+			c.hookAges[container.Name] = graph.Elapsed
+		case hook.startAt > 0:
+			c.hookAges[container.Name] = r.now() - hook.startAt
+		}
+	}
+	origin := r.now()
+	return ordering.Run(ctx, graph, c, func(e ordering.Event) {
+		r.ledger.write(entry{At: origin, Pod: pod.UID(), Event: &e, ContainerID: pod.Running[e.Container].ID})
+	})
+}
+
+func (r *Run) idle(ctx context.Context, pod inventory.Pod) error {
+	for _, id := range pod.Sandboxes {
+		if err := r.node.Runtime.Idle(ctx, id); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// recordMissedExits accounts for containers that ended before their turn, or
+// while the agent was down.
+func (r *Run) recordMissedExits(ctx context.Context, pod inventory.Pod) {
+	for _, c := range r.ledger.pod(pod.UID()).Containers {
+		if c.EndAt != nil {
+			continue
+		}
+		status, err := runtime.Status{ExitCode: runtime.ExitUnknown}, error(nil)
+		if id, ok := pod.Latest[c.Name]; ok {
+			status, err = r.node.Runtime.Status(ctx, id)
+		}
+		if err == nil && !status.Running {
+			end := ordering.Event{Container: c.Name, Kind: ordering.Ended, At: max(0, status.FinishedAt.Sub(r.start)), ExitCode: status.ExitCode}
+			r.ledger.write(entry{Pod: pod.UID(), Event: &end})
+		}
+	}
+}
+
+// containers is the [ordering.Runtime] of one pod.
+type containers struct {
+	*Node
+	pod inventory.Pod
+	// hookAges has, by container, how long ago someone else began its hook:
+	// the kubelet, or this agent before a crash.
+	hookAges map[string]time.Duration
+}
+
+func (c containers) PreStop(ctx context.Context, name string) error {
+	spec, id := podspec.Container(c.pod.Spec, name), c.pod.Running[name].ID
+	hook := podspec.PreStop(spec)
+	switch age, begun := c.hookAges[name]; {
+	case !begun:
+		target := probes.Target{Container: spec, ContainerID: id, Execer: c.Runtime}
+		if len(c.pod.IPs) > 0 {
+			target.IP = c.pod.IPs[0]
+		}
+		return target.PreStop(ctx, hook)
+	case hook.Sleep != nil:
+		sleep(ctx, podspec.Seconds(hook.Sleep.Seconds)-age)
+	case hook.Exec != nil:
+		_ = c.Runtime.AwaitExecs(ctx, id) // a runtime that cannot tell leaves nothing to wait for
+	}
+	return nil
+}
+
+func (c containers) Stop(ctx context.Context, name string, timeout time.Duration) (int32, error) {
+	return c.Runtime.StopContainer(ctx, c.pod.Running[name].ID, timeout)
+}
+
+func (c containers) Wait(ctx context.Context, name string) (int32, error) {
+	return c.Exits.Wait(ctx, c.pod.Running[name].ID)
+}
