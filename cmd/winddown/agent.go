@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
+
+	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/runtime"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+func agentCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "agent",
+		Short: "Run the node's daemon",
+		Args:  cobra.NoArgs,
+	}
+	settings := settingsFor(cmd, config.DefaultPath)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error { return runAgent(cmd.Context(), settings) }
+	return cmd
+}
+
+func runAgent(ctx context.Context, s *config.Settings) error {
+	level, err := zapcore.ParseLevel(s.LogLevel)
+	if err != nil {
+		return err
+	}
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
+	log := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level))
+
+	client, err := dialRuntime(s)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	manager := &systemd.Manager{Address: s.BusAddress}
+	defer manager.Close()
+	a, err := agent.New(s, client, agent.ThisHost(s, client, manager, log), log)
+	if err != nil {
+		return err
+	}
+	return a.Run(ctx)
+}
+
+func dialRuntime(s *config.Settings) (*runtime.Client, error) {
+	if err := cluster.CheckKubeconfig(s.Identity.Kubeconfig); err != nil {
+		return nil, fmt.Errorf("kubeconfig %s: %w", s.Identity.Kubeconfig, err)
+	}
+	endpoint, err := runtime.Discover(s.RuntimeEndpoint)
+	if err != nil {
+		return nil, err
+	}
+	return runtime.Dial(endpoint)
+}

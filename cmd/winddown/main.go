@@ -1,0 +1,64 @@
+// Command winddown predicts how the kubelet will stop a pod or a node, and can
+// carry a node's shutdown out itself.
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/signal"
+	"runtime/debug"
+	"strings"
+	"syscall"
+
+	"github.com/go-logr/logr"
+	"github.com/spf13/cobra"
+	"k8s.io/klog/v2"
+
+	"github.com/winddown-dev/winddown/internal/render"
+)
+
+// errResult ends a command whose output has already said what is wrong.
+var errResult = errors.New("see the output")
+
+func main() { os.Exit(run()) }
+
+// run returns 0 if all is well, 1 for findings or something left running, and 2
+// for bad usage, bad input or nothing reachable.
+func run() int {
+	klog.SetLogger(logr.Discard()) // client-go's errors are logged where they are handled
+	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	defer stop()
+	context.AfterFunc(ctx, stop) // a second signal ends the process at once
+
+	root := &cobra.Command{
+		Use:           "winddown",
+		Short:         "Predict how pods and nodes stop, and stop them in order",
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	if info, ok := debug.ReadBuildInfo(); ok {
+		root.Version = info.Main.Version
+	}
+	root.AddCommand(planCommand(), demoCommand(), agentCommand(), statusCommand(), stopCommand(), resumeCommand(), reportCommand(), systemStopCommand())
+
+	switch err := root.ExecuteContext(ctx); {
+	case err == nil:
+		return 0
+	case errors.Is(err, errResult):
+		return 1
+	default:
+		say(root, err.Error())
+		return 2
+	}
+}
+
+// say writes to stderr. Its text may quote a user's file.
+func say(cmd *cobra.Command, text string) {
+	lines := strings.Split(strings.TrimSpace(text), "\n")
+	for i, line := range lines {
+		lines[i] = render.Plain(strings.ReplaceAll(line, "\t", "  "))
+	}
+	fmt.Fprintln(cmd.ErrOrStderr(), "winddown:", strings.Join(lines, "\n  "))
+}

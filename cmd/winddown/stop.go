@@ -1,0 +1,184 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+type stopOptions struct {
+	agent.StopAll
+	all      bool
+	files    *[]string
+	settings *config.Settings
+	out      *output
+}
+
+func stopCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "stop NAMESPACE/NAME... | stop --all",
+		Short: "Stop some pods in order, or all of this node's",
+		Long: `Stops the named pods over CRI, on a node where no kubelet runs.
+
+With --all, has the agent carry the node's whole shutdown out, without the
+power-off. The node stays fenced until "winddown resume", a reboot or --hold.`,
+	}
+	o := stopOptions{
+		StopAll:  agent.StopAll{Hold: 10 * time.Minute},
+		settings: settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir"),
+		files:    filesFlag(cmd, "the pods' specs, where there is no API server"),
+		out:      outputFor(cmd),
+	}
+	cmd.Flags().BoolVar(&o.all, "all", false, "shut the whole node down")
+	cmd.Flags().BoolVar(&o.DryRun, "dry-run", false, "print the plan, and stop nothing")
+	cmd.Flags().BoolVar(&o.Force, "force", false, "with --all, override disruption budgets")
+	cmd.Flags().Var(config.Duration(&o.Hold, 0), "hold", "with --all, how long the node stays fenced")
+	cmd.MarkFlagsMutuallyExclusive("all", "filename")
+
+	cmd.RunE = func(cmd *cobra.Command, names []string) error {
+		switch {
+		case o.all == (len(names) > 0):
+			return errors.New("name pods as NAMESPACE/NAME, or give --all")
+		case o.all:
+			return o.stopAll(cmd)
+		default:
+			return o.stopPods(cmd, names)
+		}
+	}
+	return cmd
+}
+
+func (o *stopOptions) stopAll(cmd *cobra.Command) error {
+	ctx, client := cmd.Context(), clientOf(o.settings)
+	if o.DryRun {
+		return client.StopAll(ctx, o.StopAll, o.out.print)
+	}
+	err := o.out.follow(func(each func(report.Document) error) error { return client.StopAll(ctx, o.StopAll, each) })
+	if ctx.Err() != nil {
+		return errors.New(`the shutdown goes on in the agent: "winddown resume" calls it off`)
+	}
+	if err == nil || errors.Is(err, errResult) {
+		say(cmd, fmt.Sprintf(`the node stays fenced for %s, or until "winddown resume" or a reboot`, o.Hold))
+	}
+	return err
+}
+
+func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
+	ctx := cmd.Context()
+	client, err := dialRuntime(o.settings)
+	if err != nil {
+		return err
+	}
+	defer client.Close()
+	node, err := o.node(cmd, client)
+	if err != nil {
+		return err
+	}
+	pods, err := pick(ctx, node, names)
+	if err != nil {
+		return err
+	}
+	if o.DryRun {
+		return o.out.print(shutdown.PlanStop(pods))
+	}
+	if err := refuseBesideKubelet(client.PID()); err != nil {
+		return err
+	}
+
+	var uids []string
+	for _, pod := range pods {
+		uids = append(uids, pod.UID())
+	}
+	marking, unmark := context.WithCancel(ctx)
+	defer unmark()
+	giveUp := time.AfterFunc(2*time.Second, unmark) // the stop needs no agent
+	if mark, err := clientOf(o.settings).MarkStopping(marking, uids); err == nil {
+		defer mark.Close()
+	}
+	giveUp.Stop()
+
+	watching, stopWatching := context.WithCancel(ctx)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	defer stopWatching()
+	wg.Go(func() { node.Exits.Run(watching) })
+	return o.out.follow(func(each func(report.Document) error) (err error) {
+		// A stop that has begun is seen through, even if its output is lost.
+		node.Stop(ctx, pods).Follow(context.WithoutCancel(ctx), func(doc report.Document) bool {
+			err = each(doc)
+			return true
+		})
+		return err
+	})
+}
+
+func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdown.Node, error) {
+	locator := &kubelet.Locator{Given: o.settings.Identity}
+	api := cluster.New(locator.Identity)
+	sources := inventory.Sources{
+		API:      sync.OnceValues(func() ([]*corev1.Pod, bool) { return api.Pods(cmd.Context()) }),
+		Identity: locator.Identity, StateDir: o.settings.StateDir,
+	}
+	if len(*o.files) > 0 {
+		set, err := load(cmd, *o.files)
+		if err != nil {
+			return nil, err
+		}
+		sources.Files = set.Pods
+	}
+	sources.API() // now, or a silent API server would use up the time that Refresh has for the runtime
+	return &shutdown.Node{
+		Runtime: client, Exits: runtime.NewExits(client), Pods: inventory.New(client, sources, zap.NewNop()).Refresh,
+		Host: shutdown.Host{Cluster: api}, Log: zap.NewNop(),
+	}, nil
+}
+
+// pick fails unless it finds every pod, so that a typing error stops nothing.
+func pick(ctx context.Context, node *shutdown.Node, names []string) ([]inventory.Pod, error) {
+	for _, name := range names {
+		if namespace, pod, _ := strings.Cut(name, "/"); namespace == "" || pod == "" {
+			return nil, fmt.Errorf("%q: name a pod as NAMESPACE/NAME", name)
+		}
+	}
+	pods, err := node.Pods(ctx)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range names {
+		if !slices.ContainsFunc(pods, func(p inventory.Pod) bool { return podspec.Key(p.Spec) == name }) {
+			return nil, fmt.Errorf("pod %s is not running on this node", name)
+		}
+	}
+	return slices.DeleteFunc(pods, func(p inventory.Pod) bool { return !slices.Contains(names, podspec.Key(p.Spec)) }), nil
+}
+
+func refuseBesideKubelet(runtimePID int) error {
+	if runtimePID == 0 {
+		return errors.New("cannot see the runtime's processes, to tell whether a kubelet would restart the pod: run this in the host's PID namespace")
+	}
+	kubelets, err := kubelet.Find(runtimePID)
+	for _, p := range kubelets {
+		if !p.Paused {
+			return fmt.Errorf("a kubelet is running (process %d), and would restart what is stopped over CRI: delete or evict the pod through the API server, or use --all", p.PID)
+		}
+	}
+	return err
+}

@@ -1,0 +1,229 @@
+// Package agent is the daemon: it keeps the node's pods and addresses up to
+// date, serves them over HTTP, and turns triggers into shutdowns.
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/probes"
+	"github.com/winddown-dev/winddown/runtime"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+const (
+	refreshInterval = time.Second
+	// busyInterval applies while pods are being stopped, and between two changes.
+	busyInterval = 100 * time.Millisecond
+	// stalledAfter is how long the loop may fail to turn before the agent counts as hung.
+	stalledAfter = 20 * time.Second
+)
+
+// Agent is one node's daemon.
+type Agent struct {
+	settings  *config.Settings
+	host      Host
+	log       *zap.Logger
+	inventory *inventory.Inventory
+	table     *probes.Table
+	node      *shutdown.Node
+	manager   *shutdown.Manager
+	inhibitor *inhibitor // nil unless it enforces on a host with a bus
+
+	tcp, control net.Listener
+	enforcerLock *os.File
+
+	lastTurn  atomic.Pointer[time.Time]
+	runtimeUp atomic.Bool
+
+	mu       sync.Mutex
+	pods     []inventory.Pod
+	stopping map[string]int // by UID: how many "winddown stop" are at work on the pod
+}
+
+// New returns an agent that listens already. Run releases what it holds.
+func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger) (*Agent, error) {
+	a := &Agent{settings: s, host: host, log: log, stopping: map[string]int{}}
+	if err := a.listen(); err != nil {
+		a.closeListeners()
+		return nil, err
+	}
+	var execer probes.Execer
+	if s.ExecProbes {
+		execer = client
+	}
+	a.table = probes.NewTable(execer)
+	a.inventory = inventory.New(client, host.Specs, log)
+	a.node = &shutdown.Node{
+		Runtime: client, Exits: runtime.NewExits(client), Pods: a.inventory.Refresh, Host: host.Host,
+		Policy: s.Policy, Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
+	}
+	a.manager = shutdown.NewManager(a.node, s.Mode == config.Enforce)
+	if s.Mode == config.Enforce && host.Logind != nil {
+		a.inhibitor = &inhibitor{agent: a, settled: make(chan struct{})}
+	}
+	a.lastTurn.Store(new(time.Now()))
+	return a, nil
+}
+
+// Addr is the address of the agent's TCP listener.
+func (a *Agent) Addr() string { return a.tcp.Addr().String() }
+
+// Run serves until ctx ends. That never stops a pod.
+func (a *Agent) Run(ctx context.Context) error {
+	defer a.closeListeners()
+	defer a.table.Close()
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	a.log.Info("starting", zap.String("mode", a.settings.Mode), zap.String("listen", a.Addr()))
+
+	var wg sync.WaitGroup
+	wg.Go(func() { a.node.Exits.Run(ctx) })
+	wg.Go(func() { a.observe(ctx) })
+	wg.Go(func() { a.manager.Run(ctx) })
+	wg.Go(func() { cancel(serve(ctx, a.tcp, a.publicRoutes())) })
+	if a.control != nil {
+		wg.Go(func() { cancel(serve(ctx, a.control, a.controlRoutes())) })
+	}
+	if a.host.Watch != nil {
+		wg.Go(func() { a.host.Watch.Run(ctx) })
+	}
+	if a.host.Logind != nil {
+		wg.Go(func() { a.superviseUnit(ctx) })
+	}
+	if a.inhibitor != nil {
+		wg.Go(func() { a.inhibitor.run(ctx) })
+	}
+	wg.Wait()
+	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
+		return fmt.Errorf("serve HTTP: %w", err)
+	}
+	return nil
+}
+
+// superviseUnit reports readiness only once the lock has been tried for, so that
+// a reboot right after "systemctl start" is covered.
+func (a *Agent) superviseUnit(ctx context.Context) {
+	var err error
+	if a.inhibitor == nil {
+		err = dropStoredLock()
+	} else {
+		select {
+		case <-a.inhibitor.settled:
+		case <-ctx.Done():
+		}
+	}
+	if err := errors.Join(err, systemd.Ready(), systemd.Watchdog(ctx, a.healthy)); err != nil {
+		a.log.Warn("cannot talk to systemd", zap.Error(err))
+	}
+}
+
+// healthy is false only for what a restart would mend, which a missing runtime
+// or API server is not.
+func (a *Agent) healthy() bool {
+	return time.Since(*a.lastTurn.Load()) < stalledAfter && !a.manager.Overdue()
+}
+
+// observe keeps the pods, the table and the cache on disk up to date.
+func (a *Agent) observe(ctx context.Context) {
+	var changed <-chan struct{}
+	if a.host.Watch != nil {
+		changed = a.host.Watch.Changed()
+	}
+	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", mended: "reached the container runtime"}
+	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", mended: "cached the pods' specs"}
+	for {
+		if err := a.refresh(ctx); ctx.Err() == nil {
+			runtimeLog.note(err)
+		}
+		cacheLog.note(a.inventory.Save())
+		a.lastTurn.Store(new(time.Now()))
+
+		if !sleep(ctx, busyInterval) {
+			return
+		}
+		if !a.busy() {
+			select {
+			case <-time.After(refreshInterval - busyInterval):
+			case <-changed:
+			case <-ctx.Done():
+				return
+			}
+		}
+	}
+}
+
+// refresh keeps the last pods if it fails: containers outlive a runtime's restart.
+func (a *Agent) refresh(ctx context.Context) error {
+	pods, err := a.inventory.Refresh(ctx)
+	if err == nil {
+		a.mu.Lock()
+		a.pods = pods
+		a.mu.Unlock()
+	}
+	a.updateTable()
+	a.runtimeUp.Store(err == nil)
+	return err
+}
+
+func (a *Agent) updateTable() {
+	run := a.manager.Current()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	probed := make([]probes.Pod, len(a.pods))
+	for i, pod := range a.pods {
+		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && run.Terminating(pod.UID())))
+	}
+	a.table.Update(probed)
+}
+
+func (a *Agent) busy() bool {
+	run := a.manager.Current()
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return len(a.stopping) > 0 || (run != nil && len(a.pods) > 0 && !run.Finished())
+}
+
+func (a *Agent) snapshot() []inventory.Pod {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	return a.pods
+}
+
+// problemLog logs a lasting problem once, and its end.
+type problemLog struct {
+	log            *zap.Logger
+	failed, mended string
+	last           string
+}
+
+func (p *problemLog) note(err error) {
+	switch {
+	case err != nil && err.Error() != p.last:
+		p.log.Warn(p.failed, zap.Error(err))
+		p.last = err.Error()
+	case err == nil && p.last != "":
+		p.log.Info(p.mended)
+		p.last = ""
+	}
+}
+
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}

@@ -1,0 +1,157 @@
+package agent
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+)
+
+// StopAll is the request behind "winddown stop --all".
+type StopAll struct {
+	DryRun bool `json:"dryRun"`
+	// Force overrides disruption budgets.
+	Force bool          `json:"force"`
+	Hold  time.Duration `json:"hold"`
+}
+
+// controlRoutes are served on the unix socket, to the CLI of the same release.
+func (a *Agent) controlRoutes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("POST /stop-all", action(a.stopAll))
+	mux.Handle("POST /system-stop", action(a.systemStop))
+	mux.Handle("POST /resume", action(a.resume))
+	mux.Handle("POST /stopping", action(a.markStopping))
+	return mux
+}
+
+// action decodes a request for f, which returns an error only before it has answered.
+func action[T any](f func(context.Context, http.ResponseWriter, T) error) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		var request T
+		body, err := readBody(r.Body)
+		if err == nil {
+			err = json.Unmarshal(body, &request)
+		}
+		if err == nil {
+			err = f(r.Context(), w, request)
+		}
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusConflict)
+		}
+	}
+}
+
+func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request StopAll) error {
+	pods, err := a.inventory.Refresh(ctx)
+	if err != nil {
+		return err
+	}
+	if request.DryRun {
+		send(w, a.node.Plan(ctx, pods, true))
+		return nil
+	}
+	if err := a.mayEnforce(ctx); err != nil {
+		return err
+	}
+	if !request.Force && a.manager.Current() == nil {
+		objections, err := a.node.Objections(ctx, pods)
+		if err != nil {
+			return fmt.Errorf("check disruption budgets: %w (--force goes ahead without)", err)
+		} else if len(objections) > 0 {
+			return fmt.Errorf("%s (--force overrides)", strings.Join(objections, "; "))
+		}
+	}
+	run, err := a.manager.Start(ctx, shutdown.Request{Cause: report.Command, Budget: a.settings.Policy.Budget, Hold: request.Hold})
+	if err == nil {
+		run.Follow(ctx, func(doc report.Document) bool { return send(w, doc) })
+	}
+	return err
+}
+
+// systemStop is the ordered unit's trigger. The agent checks for itself that
+// the system is stopping, so that a restart of that unit can stop nothing.
+func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
+	if stopping, err := a.host.System.Stopping(ctx); err != nil {
+		return err
+	} else if !stopping {
+		return errors.New("the system is not stopping")
+	}
+	if err := a.mayEnforce(ctx); err != nil {
+		return err
+	}
+	// Nothing is undone once the system is stopping, so a shutdown that was
+	// called off would never make way for a new one.
+	run := a.manager.Current()
+	if run == nil {
+		var err error
+		if run, err = a.manager.Start(ctx, shutdown.Request{Cause: report.SystemStop, Budget: a.settings.Policy.Budget, Hold: downHold}); err != nil {
+			return err
+		}
+	}
+	select {
+	case <-run.Done():
+		a.manager.HandOver(ctx)
+		send(w, run.Report())
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// resume answers whether there was anything to undo.
+func (a *Agent) resume(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
+	if a.manager.GoingDown() {
+		return errors.New("the system is shutting down")
+	}
+	undone := a.manager.Cancel()
+	if undone != nil {
+		select {
+		case <-undone:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	send(w, undone != nil)
+	return nil
+}
+
+// markStopping shows pods as terminating for as long as the request is open,
+// so that the mark cannot outlive the command that is stopping them.
+func (a *Agent) markStopping(ctx context.Context, w http.ResponseWriter, uids []string) error {
+	mark := func(delta int) {
+		a.mu.Lock()
+		defer a.mu.Unlock()
+		for _, uid := range uids {
+			if a.stopping[uid] += delta; a.stopping[uid] == 0 {
+				delete(a.stopping, uid)
+			}
+		}
+	}
+	mark(1)
+	a.updateTable()
+	send(w, true)
+	<-ctx.Done()
+	sleep(context.WithoutCancel(ctx), 2*busyInterval) // for a refresh to see what the command has done
+	mark(-1)
+	return nil
+}
+
+// mayEnforce says why the agent only observes, if it does.
+func (a *Agent) mayEnforce(ctx context.Context) error {
+	switch {
+	case a.settings.Mode != config.Enforce:
+		return errors.New("the agent only observes: start it with --mode enforce")
+	case a.manager.Current() != nil:
+		return nil
+	default:
+		return a.kubeletEnforces(ctx)
+	}
+}

@@ -1,0 +1,74 @@
+package agent
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/fence"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/volumes"
+	"github.com/winddown-dev/winddown/runtime"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+// Host is what an agent uses of its machine and cluster, besides the runtime.
+type Host struct {
+	shutdown.Host
+	Specs inventory.Sources
+	// Watch and Logind are nil where there is no API server, or no systemd.
+	Watch  *cluster.Watch
+	Logind func(context.Context) (*systemd.Logind, error)
+	// KubeletConfig returns the running kubelet's, or the zero value.
+	KubeletConfig func() (kubelet.Config, error)
+}
+
+// ThisHost returns the machine that the process runs on.
+func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manager, log *zap.Logger) Host {
+	locator := &kubelet.Locator{Given: s.Identity}
+	api := cluster.New(locator.Identity)
+	watch := api.NewWatch(log)
+	return Host{
+		Host: shutdown.Host{
+			Cluster: api,
+			Fence:   &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log},
+			Volumes: &volumes.Unmounter{Mounts: volumes.HostMounts, Run: func(ctx context.Context, command ...string) error {
+				return manager.Run(ctx, "winddown-unmount", command...)
+			}},
+			System: system{manager},
+		},
+		Specs:  inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
+		Watch:  watch,
+		Logind: func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) },
+		KubeletConfig: func() (kubelet.Config, error) {
+			kubelets, err := kubelet.Find(os.Getpid())
+			if len(kubelets) == 0 {
+				return kubelet.Config{}, err
+			}
+			return kubelets[0].Config()
+		},
+	}
+}
+
+// system reads /proc, without which there is no kubelet to fence either.
+type system struct{ *systemd.Manager }
+
+func (system) BootID() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return strings.TrimSpace(string(id))
+}
+
+func (system) Uptime() time.Duration {
+	text, _ := os.ReadFile("/proc/uptime")
+	field, _, _ := strings.Cut(string(text), " ")
+	seconds, _ := strconv.ParseFloat(field, 64)
+	return time.Duration(seconds * float64(time.Second))
+}

@@ -1,0 +1,105 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"net/http"
+	"os"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/config"
+)
+
+func socketIn(runDir string) string { return filepath.Join(runDir, "agent.sock") }
+
+func (a *Agent) listen() (err error) {
+	if a.settings.Mode == config.Enforce {
+		if a.enforcerLock, err = lockEnforcer(a.settings.RunDir); err != nil {
+			return err
+		}
+	}
+	if a.tcp, err = net.Listen("tcp", a.settings.Listen); err != nil {
+		return err
+	}
+	a.control, err = listenControl(a.settings.RunDir, a.enforcerLock != nil)
+	if err != nil && a.enforcerLock == nil { // an observer is useful without it
+		a.log.Warn("running without a control socket", zap.Error(err))
+		return nil
+	}
+	return err
+}
+
+// lockEnforcer keeps two agents on one host from both enforcing.
+func lockEnforcer(runDir string) (*os.File, error) {
+	if err := os.MkdirAll(runDir, 0o700); err != nil {
+		return nil, err
+	}
+	f, err := os.OpenFile(filepath.Join(runDir, "enforcer.lock"), os.O_CREATE|os.O_RDWR, 0o600)
+	if err != nil {
+		return nil, err
+	}
+	if err := syscall.Flock(int(f.Fd()), syscall.LOCK_EX|syscall.LOCK_NB); err != nil {
+		return nil, errors.Join(fmt.Errorf("another agent enforces on this node: lock %s: %w", f.Name(), err), f.Close())
+	}
+	return f, nil
+}
+
+// listenControl makes a socket that only the agent's own user can reach. An
+// enforcer takes it over from an observer, and never the other way round.
+func listenControl(runDir string, enforcer bool) (net.Listener, error) {
+	if err := os.MkdirAll(runDir, 0o700); err != nil {
+		return nil, err
+	}
+	path := socketIn(runDir)
+	if conn, err := net.Dial("unix", path); err == nil {
+		_ = conn.Close()
+		if !enforcer {
+			return nil, fmt.Errorf("another agent listens on %s", path)
+		}
+	}
+	// It is made in a private directory, so that it is never open to others.
+	dir, err := os.MkdirTemp(runDir, "")
+	if err != nil {
+		return nil, err
+	}
+	defer os.RemoveAll(dir)
+	private := filepath.Join(dir, "s")
+	l, err := net.Listen("unix", private)
+	if err != nil {
+		return nil, err
+	}
+	if err := errors.Join(os.Chmod(private, 0o600), os.Rename(private, path)); err != nil {
+		return nil, errors.Join(err, l.Close())
+	}
+	return l, nil
+}
+
+func (a *Agent) closeListeners() {
+	for _, l := range []net.Listener{a.tcp, a.control} {
+		if l != nil {
+			_ = l.Close() // serve may have closed it already
+		}
+	}
+	if a.enforcerLock != nil {
+		_ = a.enforcerLock.Close()
+	}
+}
+
+// serve returns nil once ctx has ended, which ends streams too.
+func serve(ctx context.Context, l net.Listener, handler http.Handler) error {
+	server := &http.Server{
+		Handler: handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute,
+		BaseContext: func(net.Listener) context.Context { return ctx },
+	}
+	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
+	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
+		return err
+	}
+	return nil
+}

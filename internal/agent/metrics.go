@@ -1,0 +1,123 @@
+package agent
+
+import (
+	"net/http"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+	"github.com/prometheus/client_golang/prometheus/promhttp"
+
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+func describe(name, help string, labels ...string) *prometheus.Desc {
+	return prometheus.NewDesc("winddown_"+name, help, labels, nil)
+}
+
+// No label names a pod, since metrics are served off loopback too.
+var (
+	podsMetric      = describe("pods", "Pods on this node, by where their spec came from.", "source")
+	addressesMetric = describe("addresses", "Pod addresses, by state.", "state")
+	runtimeMetric   = describe("runtime_up", "Whether the container runtime answers.")
+	apiMetric       = describe("api_server_up", "Whether the watch on this node's pods is connected.")
+	enforcingMetric = describe("enforcing", "Whether winddown would carry a shutdown out.")
+	heldMetric      = describe("inhibitor_held", "Whether winddown holds logind's delay lock.")
+	limitMetric     = describe("inhibitor_limit_seconds", "How long logind lets a shutdown be delayed.")
+	progressMetric  = describe("shutdown_in_progress", "Whether a shutdown is under way or being held.")
+
+	lastInfoMetric       = describe("last_shutdown_info", "What set the last shutdown off, and how it ended.", "cause", "outcome")
+	lastStartMetric      = describe("last_shutdown_start_timestamp_seconds", "When the last shutdown began.")
+	lastDurationMetric   = describe("last_shutdown_duration_seconds", "How long the last shutdown took.")
+	lastPlannedMetric    = describe("last_shutdown_planned_seconds", "How long the last shutdown was planned to take.")
+	lastContainersMetric = describe("last_shutdown_containers", "Containers in the last shutdown, by how they ended.", "result")
+	lastStepsMetric      = describe("last_shutdown_steps", "Steps of the last shutdown, by phase and result.", "phase", "result")
+)
+
+func (a *Agent) metricsHandler() http.Handler {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collector{a}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+}
+
+// collector reads the agent's state at each scrape.
+type collector struct{ *Agent }
+
+// Describe sends nothing, as the last shutdown's metrics come and go.
+func (collector) Describe(chan<- *prometheus.Desc) {}
+
+type gauges chan<- prometheus.Metric
+
+func (g gauges) set(desc *prometheus.Desc, value float64, labels ...string) {
+	g <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
+}
+
+func (g gauges) flag(desc *prometheus.Desc, on bool) {
+	g.set(desc, map[bool]float64{true: 1}[on])
+}
+
+func (g gauges) counts(desc *prometheus.Desc, counts map[string]int) {
+	for label, n := range counts {
+		g.set(desc, float64(n), label)
+	}
+}
+
+func (c collector) Collect(metrics chan<- prometheus.Metric) {
+	g := gauges(metrics)
+	sources := map[string]int{}
+	for _, source := range []inventory.Source{inventory.FromAPI, inventory.FromFile, inventory.FromCache, inventory.FromRuntime} {
+		sources[string(source)] = 0
+	}
+	for _, pod := range c.snapshot() {
+		sources[string(pod.Source)]++
+	}
+	g.counts(podsMetric, sources)
+
+	addresses, _ := c.table.Addresses()
+	var terminating int
+	for _, address := range addresses.NotReady {
+		if address.Terminating {
+			terminating++
+		}
+	}
+	g.counts(addressesMetric, map[string]int{"ready": len(addresses.Ready), "not_ready": len(addresses.NotReady) - terminating, "terminating": terminating})
+
+	g.flag(runtimeMetric, c.runtimeUp.Load())
+	g.flag(apiMetric, c.host.Watch != nil && c.host.Watch.Connected())
+	g.flag(progressMetric, c.manager.Current() != nil)
+	g.flag(enforcingMetric, c.inhibitor != nil && !c.inhibitor.standingAside.Load())
+	if c.inhibitor != nil {
+		g.flag(heldMetric, c.inhibitor.held.Load())
+		g.set(limitMetric, time.Duration(c.inhibitor.limit.Load()).Seconds())
+	}
+	if doc, err := c.lastReport(); err == nil && doc.Shutdown != nil {
+		g.shutdown(doc)
+	}
+}
+
+func (g gauges) shutdown(doc report.Document) {
+	s := doc.Shutdown
+	g.set(lastInfoMetric, 1, string(s.Cause), string(s.Outcome))
+	g.set(lastStartMetric, float64(s.StartedAt.Unix()))
+	g.set(lastDurationMetric, float64(doc.Seconds))
+	g.set(lastPlannedMetric, float64(s.PlannedSeconds))
+
+	var containers int
+	steps := map[[2]string]int{}
+	tally := func(list []report.Step) {
+		for _, step := range list {
+			steps[[2]string{string(step.Phase), string(step.Result)}]++
+		}
+	}
+	tally(s.Steps)
+	for _, p := range doc.Pods {
+		containers += len(p.Containers)
+		tally(p.Steps)
+	}
+	killed, left := doc.Killed(), doc.LeftRunning()
+	g.counts(lastContainersMetric, map[string]int{"exited": containers - killed - left, "killed": killed, "left_running": left})
+	for labels, n := range steps {
+		g.set(lastStepsMetric, float64(n), labels[:]...)
+	}
+}

@@ -1,0 +1,120 @@
+package agent
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"net/http"
+	"net/netip"
+	"strconv"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/plan"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+)
+
+// publicRoutes are served over TCP, and change nothing.
+func (a *Agent) publicRoutes() http.Handler {
+	mux := http.NewServeMux()
+	mux.Handle("GET /livez", check(a.healthy, "the agent is stuck"))
+	mux.Handle("GET /readyz", check(a.runtimeUp.Load, "the container runtime is not reachable"))
+	mux.Handle("GET /v1/serving", check(func() bool { return a.manager.Current() == nil }, "the node is shutting down"))
+	mux.Handle("GET /metrics", a.metricsHandler())
+	mux.Handle("GET /v1/addresses", a.local(a.serveAddresses))
+	mux.Handle("GET /v1/plan", a.local(a.servePlan))
+	mux.Handle("GET /v1/report", a.local(a.serveReport))
+	return mux
+}
+
+func check(ok func() bool, otherwise string) http.HandlerFunc {
+	return func(w http.ResponseWriter, _ *http.Request) {
+		if !ok() {
+			http.Error(w, otherwise, http.StatusServiceUnavailable)
+			return
+		}
+		_, _ = w.Write([]byte("ok\n")) // the client may have gone
+	}
+}
+
+// local keeps a route that names pods to clients on loopback.
+func (a *Agent) local(next http.HandlerFunc) http.HandlerFunc {
+	return func(w http.ResponseWriter, r *http.Request) {
+		if client, err := netip.ParseAddrPort(r.RemoteAddr); !a.settings.Expose && (err != nil || !client.Addr().IsLoopback()) {
+			http.Error(w, "served on loopback only, unless the agent runs with --expose", http.StatusForbidden)
+			return
+		}
+		next(w, r)
+	}
+}
+
+// send writes one line of JSON, and is false if the client has gone.
+func send[T any](w http.ResponseWriter, v T) bool {
+	w.Header().Set("Content-Type", "application/json")
+	return json.NewEncoder(w).Encode(v) == nil && http.NewResponseController(w).Flush() == nil
+}
+
+func (a *Agent) serveAddresses(w http.ResponseWriter, r *http.Request) {
+	watch, _ := strconv.ParseBool(r.URL.Query().Get("watch"))
+	for {
+		addresses, changed := a.table.Addresses()
+		if !send(w, addresses) || !watch {
+			return
+		}
+		select {
+		case <-changed:
+		case <-r.Context().Done():
+			return
+		}
+	}
+}
+
+// servePlan predicts by default what would stop the pods: winddown if it
+// enforces, and otherwise their deletion.
+func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
+	trigger := report.Delete
+	if a.settings.Mode == config.Enforce {
+		trigger = report.Winddown
+	}
+	pods := a.snapshot()
+	specs := make([]*corev1.Pod, len(pods))
+	for i, pod := range pods {
+		specs[i] = pod.AsRunning()
+	}
+	switch cmp.Or(report.Trigger(r.URL.Query().Get("trigger")), trigger) {
+	case report.Delete:
+		send(w, shutdown.MarkUnordered(plan.Delete(specs, 0).Predict(), pods))
+	case report.Winddown:
+		send(w, a.node.Plan(r.Context(), pods, false))
+	case report.NodeShutdown:
+		kubelet, err := a.host.KubeletConfig()
+		if err != nil || len(kubelet.Groups) == 0 {
+			http.Error(w, cmp.Or(err, errors.New("the kubelet's graceful node shutdown is off")).Error(), http.StatusConflict)
+			return
+		}
+		send(w, shutdown.MarkUnordered(plan.NodeShutdown(specs, 0, kubelet).Predict(), pods))
+	default:
+		http.Error(w, "trigger: want delete, node-shutdown or winddown", http.StatusBadRequest)
+	}
+}
+
+func (a *Agent) lastReport() (report.Document, error) {
+	if run := a.manager.Current(); run != nil {
+		return run.Report(), nil
+	}
+	return shutdown.LastReport(a.settings.StateDir).Load()
+}
+
+func (a *Agent) serveReport(w http.ResponseWriter, _ *http.Request) {
+	switch doc, err := a.lastReport(); {
+	case errors.Is(err, fs.ErrNotExist):
+		http.Error(w, "no shutdown has been recorded on this node", http.StatusNotFound)
+	case err != nil:
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+	default:
+		send(w, doc)
+	}
+}
