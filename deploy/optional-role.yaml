@@ -1,0 +1,19 @@
+# Optional. winddown uses the kubelet's credentials, which cannot read these.
+# With this role it confirms each withdrawal, lets pods move to another node, and
+# counts pods against disruption budgets. Every kubelet gets the same read access.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: winddown
+rules:
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: winddown
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: winddown}
+subjects:
+  - {apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}

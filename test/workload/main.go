@@ -1,0 +1,147 @@
+// Command workload is the program in the tests' container images. It writes down
+// what happens to it, so that tests judge by what containers saw and not by what
+// winddown says it did.
+//
+//	workload serve [flags]     a container's main process
+//	workload hook [flags]      an exec hook
+//	workload pause             a sandbox's process
+//	workload companion PID     what k3s does for containerd and the API
+//
+// Under the names true, false and sleep it is those programs.
+package main
+
+import (
+	"cmp"
+	"errors"
+	"flag"
+	"fmt"
+	"io/fs"
+	"log"
+	"net"
+	"net/http"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"time"
+)
+
+var (
+	logFile   = flag.String("log", "", "the file to write to")
+	name      = flag.String("name", "", "the container's name")
+	takes     = flag.String("takes", "0s", `how long to take over the hook, or to exit after a signal; or "never"`)
+	listen    = flag.String("listen", "", "NETWORK:PORT to serve HTTP on")
+	readyFile = flag.String("ready-file", "", "fail /ready until this file exists")
+	look      = flag.String("look", "", "note at the signal whether this file exists")
+	keep      = flag.String("keep", "", "create this file, and note if it is there already")
+)
+
+func main() {
+	switch filepath.Base(os.Args[0]) {
+	case "true":
+		return
+	case "false":
+		os.Exit(1)
+	case "sleep":
+		pass(os.Args[1] + "s")
+		return
+	}
+	signals := make(chan os.Signal, 4)
+	check(flag.CommandLine.Parse(os.Args[2:]))
+	switch os.Args[1] {
+	case "serve":
+		signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT)
+		serve(signals)
+	case "hook":
+		hook(*takes)
+	case "pause":
+		signal.Notify(signals, syscall.SIGTERM)
+		<-signals
+	case "companion":
+		companion(flag.Arg(0))
+	}
+}
+
+func check(err error) {
+	if err != nil {
+		log.Fatal(err)
+	}
+}
+
+func note(what string) {
+	f, err := os.OpenFile(*logFile, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	check(err)
+	_, err = fmt.Fprintln(f, time.Now().UnixMicro(), *name, what)
+	check(errors.Join(err, f.Close()))
+}
+
+func pass(duration string) {
+	d, err := time.ParseDuration(duration)
+	if err != nil {
+		d = 24 * time.Hour
+	}
+	time.Sleep(d)
+}
+
+func hook(duration string) {
+	note("hook")
+	pass(duration)
+	note("hook-done")
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+func serve(signals <-chan os.Signal) {
+	if *listen != "" {
+		serveHTTP()
+	}
+	if *keep != "" {
+		if exists(*keep) {
+			note("kept")
+		}
+		check(os.WriteFile(*keep, nil, 0o600))
+	}
+	note("start")
+
+	exit := make(chan struct{}, 1)
+	var heartbeat <-chan time.Time // the last one dates a SIGKILL
+	for {
+		select {
+		case s := <-signals:
+			number, _ := s.(syscall.Signal)
+			note("signal:" + strconv.Itoa(int(number)))
+			if *look != "" {
+				note("saw:" + strconv.FormatBool(exists(*look)))
+			}
+			heartbeat = cmp.Or(heartbeat, time.Tick(40*time.Millisecond))
+			go func() {
+				pass(*takes)
+				exit <- struct{}{}
+			}()
+		case <-heartbeat:
+			note("alive")
+		case <-exit:
+			note("exit")
+			return
+		}
+	}
+}
+
+func serveHTTP() {
+	network, port, err := net.SplitHostPort(*listen)
+	check(err)
+	l, err := net.Listen(network, ":"+port)
+	check(err)
+	mux := http.NewServeMux()
+	mux.HandleFunc("/hook", func(_ http.ResponseWriter, r *http.Request) { hook(r.FormValue("takes")) })
+	mux.HandleFunc("/ready", func(w http.ResponseWriter, _ *http.Request) {
+		if *readyFile != "" && !exists(*readyFile) {
+			w.WriteHeader(http.StatusServiceUnavailable)
+		}
+	})
+	go func() { check((&http.Server{Handler: mux, ReadHeaderTimeout: time.Hour}).Serve(l)) }()
+}
