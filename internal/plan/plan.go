@@ -3,6 +3,7 @@ package plan
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -112,7 +113,7 @@ func (s Scenario) entry(m member, start time.Duration, events []ordering.Event) 
 		spec := podspec.Container(m.spec, c.Name)
 		c.Assumed = podspec.HookLength(m.spec, spec).Assumed || podspec.ExitTime(m.spec, spec).Assumed
 		if budget := report.SecondsOf(s.budget); budget > 0 && *c.EndAt > budget {
-			c.Why = "still running when the budget ends at " + budget.String() + "; winddown then leaves it to the system"
+			c.Why = strings.TrimPrefix(c.Why+"; but the budget ends at "+budget.String()+", when winddown leaves it to the system", "; but ")
 		}
 	}
 	return p
