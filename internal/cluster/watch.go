@@ -23,6 +23,12 @@ type Watch struct {
 	problem atomic.Pointer[string]
 }
 
+// listThenWatch starts from a plain list, which the API server answers from its
+// cache. A streamed one has to wait for etcd, and one node's pods are few.
+type listThenWatch struct{ *cache.ListWatch }
+
+func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
+
 // NewWatch returns a Watch, which knows no pods until it is Run.
 func (c *Client) NewWatch(log *zap.Logger) *Watch {
 	w := &Watch{log: log, changed: make(chan struct{}, 1)}
@@ -34,14 +40,14 @@ func (c *Client) NewWatch(log *zap.Logger) *Watch {
 	}
 	w.store, w.controller = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{},
-		ListerWatcher: &cache.ListWatch{
+		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.core.Pods("").List(ctx, a.onNode(options)) })
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
 				return request(c, w, func(a *api) (watch.Interface, error) { return a.core.Pods("").Watch(ctx, a.onNode(options)) })
 			},
-		},
+		}},
 		Handler: cache.ResourceEventHandlerFuncs{
 			AddFunc:    func(any) { notify() },
 			UpdateFunc: func(_, _ any) { notify() },
