@@ -9,7 +9,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
@@ -84,17 +83,12 @@ func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{
 	} else if !stopping {
 		return errors.New("the system is not stopping")
 	}
-	if err := a.mayEnforce(ctx); err != nil {
+	if err := a.mayShutDown(ctx); err != nil {
 		return err
 	}
-	// Nothing is undone once the system is stopping, so a shutdown that was
-	// called off would never make way for a new one.
-	run := a.manager.Current()
-	if run == nil {
-		var err error
-		if run, err = a.manager.Start(ctx, shutdown.Request{Cause: report.SystemStop, Budget: a.settings.Policy.Budget, Hold: downHold}); err != nil {
-			return err
-		}
+	run, err := a.manager.Start(ctx, shutdown.Request{Cause: report.SystemStop, Budget: a.settings.Policy.Budget, Hold: downHold})
+	if err != nil {
+		return err
 	}
 	select {
 	case <-run.Done():
@@ -115,6 +109,8 @@ func (a *Agent) resume(ctx context.Context, w http.ResponseWriter, _ struct{}) e
 	if undone != nil {
 		select {
 		case <-undone:
+		case <-time.After(a.settings.Policy.Budget + time.Minute):
+			return errors.New("the kubelet is not back yet: the agent keeps trying, and its log says why")
 		case <-ctx.Done():
 			return ctx.Err()
 		}
@@ -144,14 +140,3 @@ func (a *Agent) markStopping(ctx context.Context, w http.ResponseWriter, uids []
 	return nil
 }
 
-// mayEnforce says why the agent only observes, if it does.
-func (a *Agent) mayEnforce(ctx context.Context) error {
-	switch {
-	case a.settings.Mode != config.Enforce:
-		return errors.New("the agent only observes: start it with --mode enforce")
-	case a.manager.Current() != nil:
-		return nil
-	default:
-		return a.kubeletEnforces(ctx)
-	}
-}

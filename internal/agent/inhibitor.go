@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,28 +30,6 @@ const (
 	// comes nor is called off.
 	downHold = 3 * time.Minute
 )
-
-var errKubeletEnforces = errors.New("the kubelet's own graceful node shutdown is on, and both would run every hook: winddown only observes")
-
-// kubeletEnforces goes by the kubelet's config and by its lock, since k3s has
-// no config to read, and a kubelet that is starting has no lock yet.
-func (a *Agent) kubeletEnforces(ctx context.Context) error {
-	if config, _ := a.host.KubeletConfig(); len(config.Groups) > 0 { // if it is unreadable, the lock tells
-		return errKubeletEnforces
-	}
-	if a.host.Logind == nil {
-		return nil
-	}
-	logind, err := a.host.Logind(ctx)
-	if err != nil {
-		return nil //nolint:nilerr // without logind the kubelet does nothing
-	}
-	defer logind.Close()
-	if holders, _ := logind.Holders(ctx); slices.Contains(holders, "kubelet") {
-		return errKubeletEnforces
-	}
-	return nil
-}
 
 // inhibitor holds logind's delay lock, and spends it on a shutdown.
 type inhibitor struct {
@@ -170,10 +149,7 @@ func (in *inhibitor) start(ctx context.Context, logind *systemd.Logind) (*shutdo
 	a := in.agent
 	limit, err := in.readLimit(ctx, logind)
 	if a.manager.Current() == nil {
-		if in.standingAside.Load() {
-			return nil, errKubeletEnforces
-		}
-		if err := errors.Join(a.kubeletEnforces(ctx), err); err != nil {
+		if err := cmp.Or(a.mayShutDown(ctx), err); err != nil {
 			return nil, err
 		}
 	}

@@ -36,6 +36,9 @@ func SecondsOf(d time.Duration) Seconds {
 	return Seconds(math.Round(d.Seconds()*1000) / 1000)
 }
 
+// Duration converts s back.
+func (s Seconds) Duration() time.Duration { return time.Duration(float64(s) * float64(time.Second)) }
+
 // String rounds to tenths, as in "2s" and "10.9s".
 func (s Seconds) String() string {
 	return strconv.FormatFloat(math.Round(float64(s)*10)/10, 'f', -1, 64) + "s"

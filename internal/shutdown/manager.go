@@ -149,25 +149,23 @@ func (m *Manager) Overdue() bool {
 // Run carries shutdowns out and undoes them, until ctx ends. That stops nothing
 // and undoes nothing: the next process goes on from the journal.
 func (m *Manager) Run(ctx context.Context) {
-	n := m.node
-	_, err := n.undoFile().Load()
-	undo := m.enforce || !errors.Is(err, fs.ErrNotExist)
+	// An enforcer looks for a cordon of its own even if the disk has no note of one.
+	undo := m.enforce || m.node.owesUndo()
 	var problem string
 	for ctx.Err() == nil {
 		r := m.Current()
-		if r != nil {
+		if r != nil && !r.Finished() {
 			m.carry(ctx, r)
-			undo = true
 		}
 		var retry <-chan time.Time
-		if undo && ctx.Err() == nil {
+		if (undo || r != nil) && ctx.Err() == nil {
 			err := m.undo(ctx, r)
 			if undo = err != nil; undo {
 				retry = time.After(retryInterval)
-				if problem != err.Error() {
-					problem = err.Error()
-					n.Log.Warn("cannot undo a shutdown yet", zap.Error(err))
-				}
+			}
+			if undo && problem != err.Error() && m.node.owesUndo() {
+				problem = err.Error()
+				m.node.Log.Warn("cannot undo a shutdown yet", zap.Error(err))
 			}
 		}
 		select {
@@ -178,13 +176,15 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 }
 
-// carry executes r and holds the fence, until it is time to undo.
+// carry executes r and keeps the fence up, until it is time to undo.
 func (m *Manager) carry(ctx context.Context, r *Run) {
 	keeping, stopKeeping := context.WithCancel(ctx)
 	var keepers sync.WaitGroup
 	defer keepers.Wait()
 	defer stopKeeping()
+	fenced := false
 	keep := func() {
+		fenced = true
 		keepers.Go(func() { m.node.Fence.Keep(keeping) })
 		keepers.Go(func() {
 			for renew := true; renew; renew = sleep(keeping, leaseInterval) {
@@ -193,68 +193,57 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 		})
 	}
 
-	if r.Finished() { // back from an undo that failed
-		return
-	}
-	doc := r.ledger.report()
-	switch outcome := doc.Shutdown.Outcome; {
-	case outcome == report.Unfinished:
+	if r.outcome() == report.Unfinished {
 		r.execute(ctx, keep)
-	case outcome == report.Complete || outcome == report.Partial:
-		if until := r.at(r.request.Budget + r.request.Hold + fenceMargin); r.calledOff.Err() == nil && time.Now().Before(r.heldUntil()) {
-			if _, err := m.node.Fence.Pause(ctx, until); err != nil {
-				m.node.Log.Warn("cannot fence the kubelet again", zap.Error(err))
-			}
-			keep()
-		}
 	}
 	if ctx.Err() != nil {
 		return
 	}
-	if outcome := r.ledger.report().Shutdown.Outcome; outcome == report.Aborted || outcome == report.Cancelled {
+	if outcome := r.outcome(); outcome == report.Aborted || outcome == report.Cancelled {
 		r.callOff()
+	}
+	if !fenced && r.calledOff.Err() == nil && time.Now().Before(r.heldUntil()) { // an earlier process did the work
+		if _, err := m.node.Fence.Pause(ctx, r.fencedUntil()); err != nil {
+			m.node.Log.Warn("cannot fence the kubelet again", zap.Error(err))
+		}
+		keep()
 	}
 	close(r.done)
 	m.hold(ctx, r)
 }
 
-// heldUntil counts the hold from the end of the last phase.
-func (r *Run) heldUntil() time.Time {
-	took := time.Duration(float64(r.ledger.report().Seconds) * float64(time.Second))
-	return r.at(min(took, r.request.Budget) + r.request.Hold)
-}
-
-// hold returns when r is called off or its hold is over, but never while the
-// system is stopping: a kubelet that came back then would start pods again.
+// hold returns when r is called off. It does that itself once the hold is over,
+// unless the system is going down.
 func (m *Manager) hold(ctx context.Context, r *Run) {
-	for until := r.heldUntil(); ; {
+	for wait := time.Until(r.heldUntil()); ; wait = retryInterval {
 		select {
-		case <-time.After(time.Until(until)):
+		case <-time.After(wait):
 		case <-r.calledOff.Done():
+			return
 		case <-ctx.Done():
 			return
 		}
-		stopping, _ := m.node.System.Stopping(ctx) // without an answer, the node is taken to stay up
+		stopping := m.node.stopping(ctx)
 		m.mu.Lock()
 		if !stopping && !time.Now().Before(m.heldUntil) {
 			r.callOff() // under the lock, so that no Start joins it from here on
 		}
 		m.mu.Unlock()
-		if (!stopping && r.calledOff.Err() != nil) || !sleep(ctx, retryInterval) {
-			return
-		}
 	}
 }
 
-// undo brings the kubelet back, ends r if there is one, and restores the Node.
-func (m *Manager) undo(ctx context.Context, r *Run) error {
+// undo brings the kubelet back, restores the Node, and ends r if there is one.
+// While the system is stopping it only ends r, which makes way for the shutdown
+// that the ordered unit will ask for. The next boot does the rest.
+func (m *Manager) undo(ctx context.Context, r *Run) (err error) {
 	n := m.node
-	if err := n.Fence.Lift(ctx); err != nil {
-		return err
-	}
-	err := n.Cluster.Restore(ctx)
-	if err == nil {
-		err = n.undoFile().Remove()
+	if !n.stopping(ctx) {
+		if err := n.Fence.Lift(ctx); err != nil {
+			return err
+		}
+		if err = n.Cluster.Restore(ctx); err == nil {
+			err = n.undoFile().Remove()
+		}
 	}
 
 	m.mu.Lock()
@@ -262,10 +251,11 @@ func (m *Manager) undo(ctx context.Context, r *Run) error {
 	if m.current != r { // a new one began meanwhile, and the journal is its own
 		return err
 	}
+	err = errors.Join(err, journalIn(n.RunDir).Remove())
 	if r != nil {
 		m.current, m.heldUntil = nil, time.Time{}
 		close(m.over)
-		n.Log.Info("undid the shutdown")
+		n.Log.Info("no longer shutting down")
 	}
-	return errors.Join(err, journalIn(n.RunDir).Remove())
+	return err
 }

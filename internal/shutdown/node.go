@@ -4,6 +4,8 @@ package shutdown
 
 import (
 	"context"
+	"errors"
+	"io/fs"
 	"path/filepath"
 	"time"
 
@@ -102,6 +104,17 @@ func (n *Node) receiptFile() state.File[cluster.Receipt] {
 // restored. It holds the boot's ID.
 func (n *Node) undoFile() state.File[string] {
 	return state.File[string](filepath.Join(n.StateDir, "undo.json"))
+}
+
+func (n *Node) owesUndo() bool {
+	_, err := n.undoFile().Load()
+	return !errors.Is(err, fs.ErrNotExist)
+}
+
+// stopping takes a system that does not answer to be staying up.
+func (n *Node) stopping(ctx context.Context) bool {
+	stopping, err := n.System.Stopping(ctx)
+	return err == nil && stopping
 }
 
 func refOf(pod inventory.Pod) cluster.Ref {

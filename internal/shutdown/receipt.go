@@ -17,8 +17,8 @@ import (
 // eventTimeout is short, since nothing depends on an Event.
 const eventTimeout = time.Second
 
-// receipt records which pods are known to have stopped. On a control-plane node
-// it runs twice: before the API server stops, and for the disk at the end.
+// receipt records which pods are known to have stopped. It runs at the end, and
+// before any wave that takes the API server down.
 func (r *Run) receipt(ctx context.Context) {
 	doc := r.ledger.report()
 	receipt := cluster.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}

@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -118,6 +119,9 @@ func (r *Run) execute(ctx context.Context, fenced func()) {
 
 // prepare is everything up to the first stop. If it fails, nothing is stopped.
 func (r *Run) prepare(ctx context.Context) error {
+	if err := cmp.Or(r.calledOff.Err(), ctx.Err()); err != nil {
+		return err // resumed too late
+	}
 	if err := r.takeStock(ctx); err != nil {
 		r.step("", report.Stop, err, "")
 		return err
@@ -130,7 +134,7 @@ func (r *Run) prepare(ctx context.Context) error {
 	if err := r.calledOff.Err(); err != nil {
 		return err
 	}
-	detail, err := r.node.Fence.Pause(ctx, r.at(r.request.Budget+r.request.Hold+fenceMargin))
+	detail, err := r.node.Fence.Pause(ctx, r.fencedUntil())
 	r.step("", report.Fence, err, detail)
 	r.saveReport()
 	return err
@@ -138,7 +142,7 @@ func (r *Run) prepare(ctx context.Context) error {
 
 const (
 	// runtimePatience is how long a runtime may take to restart.
-	runtimePatience = 15 * time.Second
+	runtimePatience = 8 * time.Second
 	// fenceMargin lets the agent lift the fence before systemd's timer does.
 	fenceMargin = 30 * time.Second
 )
@@ -171,6 +175,9 @@ func (r *Run) announce(ctx context.Context) {
 
 // conclude settles what the budget cut short, and leaves the record.
 func (r *Run) conclude(ctx context.Context, prepareErr error) {
+	if r.pods == nil && r.ledger.done(report.Fence) && time.Now().Before(r.fencedUntil()) {
+		r.pods, _ = r.node.Pods(ctx) // resumed too late; without a list there is no Job to guard
+	}
 	var guards sync.WaitGroup
 	for _, pod := range r.pods {
 		if r.ledger.pod(pod.UID()).State == report.Stopping {
@@ -189,10 +196,10 @@ func (r *Run) conclude(ctx context.Context, prepareErr error) {
 	switch {
 	case r.calledOff.Err() != nil:
 		outcome = report.Cancelled
-	case prepareErr != nil:
-		outcome = report.Aborted
-	default:
+	case prepareErr == nil:
 		r.receipt(ctx)
+	case !r.ledger.done(report.Fence):
+		outcome = report.Aborted
 	}
 	r.write(entry{Outcome: outcome})
 	r.saveReport()
@@ -206,6 +213,16 @@ func (r *Run) saveReport() {
 		r.node.Log.Error("cannot save the report", zap.Error(err))
 	}
 }
+
+func (r *Run) outcome() report.Outcome { return r.ledger.report().Shutdown.Outcome }
+
+// heldUntil counts the hold from the end of the last phase.
+func (r *Run) heldUntil() time.Time {
+	return r.at(min(r.ledger.report().Seconds.Duration(), r.request.Budget) + r.request.Hold)
+}
+
+// fencedUntil is when systemd lifts the fence if winddown has not.
+func (r *Run) fencedUntil() time.Time { return r.at(r.request.Budget + r.request.Hold + fenceMargin) }
 
 func (r *Run) now() time.Duration { return time.Since(r.start) }
 
@@ -234,7 +251,7 @@ func (r *Run) step(uid string, phase report.Phase, err error, detail string) {
 		s.Result, s.Detail, level = report.Failed, err.Error(), zap.WarnLevel
 	}
 	if e, ok := errors.AsType[resultError](err); ok {
-		s.Result = e.result
+		s.Result, level = e.result, zap.InfoLevel
 	} else if errors.Is(err, cluster.ErrUnreachable) {
 		s.Result = report.Skipped
 	}

@@ -1,0 +1,50 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/winddown-dev/winddown/internal/config"
+)
+
+var errKubeletEnforces = errors.New("the kubelet's own graceful node shutdown is on, and both would run every hook: winddown only observes")
+
+// mayEnforce says why the agent only observes, if it does.
+func (a *Agent) mayEnforce(ctx context.Context) error {
+	switch {
+	case a.settings.Mode != config.Enforce:
+		return errors.New("the agent only observes: start it with --mode enforce")
+	case a.manager.Current() == nil && a.kubeletEnforces(ctx):
+		return errKubeletEnforces
+	default:
+		return nil
+	}
+}
+
+// mayShutDown is mayEnforce for a system that is going down. The kubelet may
+// have dropped its lock by then, so what was seen before counts too.
+func (a *Agent) mayShutDown(ctx context.Context) error {
+	if a.inhibitor != nil && a.inhibitor.standingAside.Load() {
+		return errKubeletEnforces
+	}
+	return a.mayEnforce(ctx)
+}
+
+// kubeletEnforces goes by the kubelet's config and by its lock, since k3s has
+// no config to read, and a kubelet that is starting has no lock yet.
+func (a *Agent) kubeletEnforces(ctx context.Context) bool {
+	if kubelet, _ := a.host.KubeletConfig(); len(kubelet.Groups) > 0 { // if it is unreadable, the lock tells
+		return true
+	}
+	if a.host.Logind == nil {
+		return false
+	}
+	logind, err := a.host.Logind(ctx)
+	if err != nil {
+		return false // without logind the kubelet does nothing
+	}
+	defer logind.Close()
+	holders, _ := logind.Holders(ctx)
+	return slices.Contains(holders, "kubelet")
+}
