@@ -1,0 +1,86 @@
+package yamldoc
+
+import (
+	"io"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/text/encoding/unicode"
+)
+
+func asJSON(t *testing.T, text string) string {
+	file, err := Read("f", strings.NewReader(text))
+	require.NoError(t, err)
+	var out []byte
+	for _, doc := range file.Documents {
+		out = doc.appendJSON(out)
+	}
+	return string(out)
+}
+
+func TestFilesAsPeopleSaveThem(t *testing.T) {
+	const clean = "a: 1\nb: [x, true]\n---\nc: 2026-01-02\n"
+	utf16, err := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(clean)
+	require.NoError(t, err)
+	for name, text := range map[string]string{
+		"clean":             clean,
+		"CRLF":              strings.ReplaceAll(clean, "\n", "\r\n"),
+		"UTF-16":            utf16,
+		"joined with BOMs":  "\uFEFFa: 1\nb: [x, true]\n---\n\uFEFFc: 2026-01-02",
+		"Latin-1 comment":   "# caf\xe9\n" + clean,
+		"empty documents":   "---\n# nothing\n---\n" + clean + "---\n",
+		"YAML 1.1":          strings.Replace(clean, "true", "yes", 1),
+		"merge":             "a: 1\n<<: {a: 2, b: [x, true]}\n---\nc: 2026-01-02",
+		"a key given twice": "a: 0\n" + clean,
+		"flow style":        "{a: 1, b: [x, true]}\n---\nc: 2026-01-02",
+		"JSON stream":       "{\n\t\"a\": 1, \"b\": [\"\\u0078\", true]}\n{\"c\": \"2026-01-02\"}",
+	} {
+		assert.Equal(t, `{"a":1,"b":["x",true]}{"c":"2026-01-02"}`, asJSON(t, text), name)
+	}
+}
+
+func TestRefusals(t *testing.T) {
+	bomb := "a: &a [x, x, x, x, x, x, x, x, x, x]\n"
+	for c := 'b'; c < 'm'; c++ {
+		bomb += string(c) + ": &" + string(c) + " [" + strings.Repeat("*"+string(c-1)+", ", 10) + "]\n"
+	}
+	for text, want := range map[string]string{
+		bomb:                              "aliases expand to too many values",
+		"a: &a [*a]":                      "f:1: nested deeper than the limit of 200",
+		strings.Repeat("[", 100_000):      "f:1: nested deeper than the limit of 200",
+		"{\n\"a\": 1,\n\"b\": [\n\"c\"":   "f:4: unexpected",
+		"a: 1\nb: *c":                     "f:2: unknown anchor",
+		"a: 1\n\x00":                      "f:2: control character",
+		"a: 1\nb: {{ .Values.replicas }}": "f:2: a key is not text (if this is a template",
+	} {
+		_, err := Read("f", strings.NewReader(text))
+		assert.ErrorContains(t, err, want)
+	}
+}
+
+type endless struct{}
+
+func (endless) Read(p []byte) (int, error) { return len(p), nil }
+
+func TestEndlessInputIsRefused(t *testing.T) {
+	_, err := Read("f", io.Reader(endless{}))
+	require.EqualError(t, err, "f: larger than the limit of 128 MiB")
+}
+
+func FuzzRead(f *testing.F) {
+	f.Add("a: &a {b: [1, 2.5, ~]}\nc: {<<: *a}")
+	f.Add(`{"a": [1, {"b": null}]} []`)
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := Read("f", strings.NewReader(text))
+		if err != nil {
+			require.True(t, strings.HasPrefix(err.Error(), "f:"), err)
+		}
+		for _, doc := range file.Documents {
+			if _, _, err := Decode[map[string][]int](doc); err != nil {
+				require.True(t, strings.HasPrefix(err.Error(), "f:"), err)
+			}
+		}
+	})
+}

@@ -1,0 +1,46 @@
+// Package test holds the rules that span the whole module. The suites and what
+// they are built from are in the folders below.
+package test
+
+import (
+	"os/exec"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+const module = "github.com/winddown-dev/winddown/"
+
+// layers rank the top folders. A package imports only from a lower layer, or
+// from its own folder.
+var layers = map[string]int{"ordering": 1, "examples": 1, "runtime": 2, "probes": 2, "systemd": 2, "internal": 3, "cmd": 4, "test": 5}
+
+func TestImportsPointOneWay(t *testing.T) {
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	require.Contains(t, string(output), module+"ordering ")
+	for line := range strings.Lines(string(output)) {
+		paths := strings.Fields(line)
+		pkg := strings.TrimPrefix(paths[0], module)
+		folder, _, _ := strings.Cut(pkg, "/")
+		require.Contains(t, layers, folder)
+		for _, imported := range paths[1:] {
+			own, isOwn := strings.CutPrefix(imported, module)
+			other, _, _ := strings.Cut(own, "/")
+			switch {
+			case pkg == "ordering":
+				assert.Contains(t, []string{"cmp", "context", "errors", "fmt", "math", "slices", "sync", "time"}, imported, "ordering does no I/O")
+			case isOwn:
+				assert.NotEqual(t, "internal/report", pkg, "it is a leaf")
+				assert.True(t, other == folder || layers[other] < layers[folder], "%s imports %s", pkg, own)
+			case strings.HasPrefix(imported, "k8s.io/client-go"):
+				assert.True(t, slices.Contains([]string{"internal/cluster", "test/rig"}, pkg), "%s talks to the API server", pkg)
+			default:
+				assert.NotContains(t, imported, "k8s.io/kubernetes")
+			}
+		}
+	}
+}
