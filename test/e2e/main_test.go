@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/yamldoc"
@@ -87,9 +88,9 @@ func (n node) awaitMetric(line string) {
 }
 
 // awaitKnown returns when the pods run, and the agent has seen them ready.
-func (n node) awaitKnown(since time.Time, pods ...*corev1.Pod) {
+func (n node) awaitKnown(pods ...*corev1.Pod) {
 	n.t.Helper()
-	n.AwaitRunning(since, pods...)
+	n.AwaitRunning(time.Time{}, pods...)
 	n.awaitMetric("api_server_up 1")
 	for _, pod := range pods {
 		n.Until("the agent has cached "+pod.Name, func() bool {
@@ -104,6 +105,10 @@ func (n node) awaitKnown(since time.Time, pods ...*corev1.Pod) {
 func (n node) awaitLog(pod *corev1.Pod, container, what string) {
 	n.t.Helper()
 	n.Until(pod.Name+"/"+container+" logs "+what, func() bool { return n.Log(pod.Name).Has(container, what) })
+}
+
+func (n node) mainPID(unit string) string {
+	return strings.TrimSpace(n.Run("systemctl", "show", "--value", "--property=MainPID", unit))
 }
 
 func (n node) grantOptionalRole() {
@@ -203,6 +208,13 @@ func (n node) verifyRerun(tb testing.TB, since time.Time, pod *corev1.Pod) {
 	for _, p := range n.Pods(pod) {
 		assert.NotEqual(tb, corev1.PodSucceeded, p.Status.Phase)
 	}
+}
+
+// setUnschedulable cordons or uncordons the node as an administrator would.
+func (n node) setUnschedulable(to bool) {
+	patch := fmt.Appendf(nil, `{"spec": {"unschedulable": %t}}`, to)
+	_, err := n.API.CoreV1().Nodes().Patch(n.t.Context(), rig.NodeName, types.MergePatchType, patch, metav1.PatchOptions{})
+	require.NoError(n.t, err)
 }
 
 func (n node) awaitUncordoned() {

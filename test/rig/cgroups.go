@@ -4,6 +4,7 @@ package rig
 
 import (
 	"cmp"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -22,6 +23,7 @@ func newCgroups() (cgroups, error) {
 		return nil, err
 	}
 	var dirs cgroups
+	name := "winddown-rig-" + rand.Text()
 	lines := strings.Fields(string(membership))
 	for _, line := range lines {
 		fields := strings.SplitN(line, ":", 3)
@@ -29,7 +31,7 @@ func newCgroups() (cgroups, error) {
 		if len(lines) > 1 {
 			hierarchy = cmp.Or(hierarchy, "unified")
 		}
-		dirs = append(dirs, filepath.Join("/sys/fs/cgroup", hierarchy, fields[2], "winddown-rig-"+strconv.Itoa(os.Getpid())))
+		dirs = append(dirs, filepath.Join("/sys/fs/cgroup", hierarchy, fields[2], name))
 	}
 	return dirs, nil
 }

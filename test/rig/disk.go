@@ -145,9 +145,9 @@ func (n *Node) writeControlPlane() {
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=ServiceAccount",
 		"--service-account-issuer=rig", "--service-account-key-file=/etc/kubernetes/sa.key", "--service-account-signing-key-file=/etc/kubernetes/sa.key",
 	}, " "), "KillSignal=SIGKILL")
-	for _, name := range []string{"kube-controller-manager", "kube-scheduler"} {
-		n.service(name, "kube-apiserver.service", "/rig/bin/"+name+" --kubeconfig=/etc/kubernetes/admin.conf --leader-elect=false --secure-port=0")
-	}
+	const client = " --kubeconfig=/etc/kubernetes/admin.conf --leader-elect=false --secure-port=0"
+	n.service("kube-controller-manager", "kube-apiserver.service", "/rig/bin/kube-controller-manager --pvclaimbinder-sync-period=1s"+client)
+	n.service("kube-scheduler", "kube-apiserver.service", "/rig/bin/kube-scheduler"+client)
 }
 
 func (n *Node) writeKubelet() {
@@ -170,8 +170,8 @@ evictionHard: {nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0
 	const kubelet = "/rig/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --node-ip=" + NodeIP
 	if n.options.AllInOne {
 		port = 6444
-		n.Write("/rig/k3s", `setpriv --pdeathsig KILL containerd --log-level=debug 2> >(exec workload companion $$) &
-until sh /rig/import && [ -S `+n.socket()+` ]; do sleep 0.2; done
+		n.Write("/rig/k3s", `setpriv --pdeathsig KILL containerd --log-level=debug 2> >(exec setpriv --pdeathsig KILL workload companion $$) &
+until ctr -a `+n.socket()+` --connect-timeout 1s version && sh /rig/import; do sleep 0.2; done
 exec `+kubelet+"\n")
 		n.service("k3s", "kube-apiserver.service", "/bin/bash /rig/k3s", "Delegate=yes", "KillMode=process", "TasksMax=infinity")
 	} else {

@@ -31,6 +31,9 @@ func (n *Node) connect() {
 		Dial: n.Dialer(), QPS: -1, WarningHandler: rest.NoWarnings{},
 	})
 	require.NoError(n.t, err)
+	n.Until("the API server is ready", func() bool {
+		return n.API.Discovery().RESTClient().Get().AbsPath("/readyz").Do(n.t.Context()).Error() == nil
+	})
 	n.Until("the node is ready", func() bool {
 		node := n.Object()
 		return node.Status.NodeInfo.BootID == n.BootID() && slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {

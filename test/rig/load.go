@@ -42,7 +42,7 @@ func (n *Node) StartLoad(addresses int) *Load {
 	ctx, cancel := context.WithTimeout(n.t.Context(), loadLimit)
 	l := &Load{cancel: cancel, ready: map[string][]string{}}
 	n.t.Cleanup(func() { l.Stop() })
-	w, err := n.API.DiscoveryV1().EndpointSlices(namespace).Watch(ctx, metav1.ListOptions{LabelSelector: discoveryv1.LabelServiceName + "!=kubernetes"})
+	w, err := n.API.DiscoveryV1().EndpointSlices(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0", LabelSelector: discoveryv1.LabelServiceName + "!=kubernetes"})
 	require.NoError(n.t, err)
 	l.wg.Go(func() { l.follow(w) })
 

@@ -32,7 +32,7 @@ const (
 )
 
 // patience is far more than any step takes. Only a failing test waits for it.
-const patience = 2 * time.Minute
+const patience = 90 * time.Second
 
 // Options say how a node differs from the usual one.
 type Options struct {
@@ -86,7 +86,7 @@ func Start(tb testing.TB, tools *Tools, options Options) *Node {
 	tb.Cleanup(func() {
 		n.destroy()
 		if tb.Failed() {
-			tb.Log(n.Journal("-n", "120", "-u", "winddown*"), n.Journal("-n", "30", "-u", "kubelet", "-u", "k3s", "-u", "containerd"))
+			tb.Log(n.Journal("-n", "60", "-u", "winddown*"), n.Journal("-n", "10", "-u", "kubelet", "-u", "k3s", "-u", "containerd"))
 		}
 	})
 	n.Boot()

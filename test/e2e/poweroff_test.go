@@ -1,0 +1,237 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/test/actors"
+	"github.com/winddown-dev/winddown/test/rig"
+)
+
+// staticPod has a class but no priority, which the kubelet would stop first.
+func staticPod(name, component string) *corev1.Pod {
+	pod := simplePod(name)
+	pod.Labels["component"], pod.Spec.PriorityClassName, pod.Spec.HostNetwork = component, "system-node-critical", true
+	return pod
+}
+
+// agentsBootID is not the node's: the unit's sandbox mounts a /proc of its own,
+// which lacks the rig's stand-in.
+func (n node) agentsBootID() string {
+	return strings.TrimSpace(n.Run("cat", "/proc/"+n.mainPID("winddown")+"/root/proc/sys/kernel/random/boot_id"))
+}
+
+func TestPoweroffUnderLoad(t *testing.T) {
+	apiserver, etcd := staticPod("apiserver", "kube-apiserver"), staticPod("etcd", "etcd")
+	n := start(t, rig.Options{Files: map[string]string{
+		// Debian and Ubuntu ship this, and it wins over the kubelet's own drop-in.
+		"/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf": "[Login]\nInhibitDelayMaxSec=30\n",
+	}})
+	n.grantOptionalRole()
+	n.Write("/etc/kubernetes/manifests/apiserver.json", encode(t, apiserver))
+	n.Write("/etc/kubernetes/manifests/etcd.json", encode(t, etcd))
+	dns := simplePod("dns")
+	dns.Spec.PriorityClassName = "system-cluster-critical"
+	var (
+		web      = n.Deploy("Deployment", webPod("web"))
+		stubborn = n.Deploy("Pod", actors.Pod("stubborn", 3, actors.Main("app", "never")))
+		job      = n.Deploy("Job", jobPod("job", corev1.RestartPolicyNever))
+		cache    = n.Deploy("StatefulSet", withVolume(actors.Pod("cache", 30, actors.Main("app", "0s").With("-keep=/data/file")), "/data", corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}))
+		db       = n.Deploy("StatefulSet", n.withClaim(webPod("db")))
+		driver   = n.Deploy("DaemonSet", driverPod())
+		all      = []*corev1.Pod{web, stubborn, job, cache, db, driver, n.Deploy("Pod", dns), apiserver, etcd}
+	)
+	n.awaitKnown(all...)
+	n.awaitMetric("inhibitor_held 1")
+	n.awaitMetric("inhibitor_limit_seconds 130")
+	n.mountLikeCSI(db)
+	driverUID, firstBoot := n.Pods(driver)[0].UID, n.agentsBootID()
+	changes, err := n.API.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
+	require.NoError(t, err)
+	defer changes.Stop()
+	load := n.StartLoad(2)
+
+	t0 := n.powerOff()
+
+	t.Run("no request fails", func(t *testing.T) { // kubernetes/kubernetes#116965
+		assert.Empty(t, load.Stop())
+	})
+	t.Run("no address stays ready on a node that is off", func(t *testing.T) { // kubernetes/kubernetes#109998, #109531
+		assert.Empty(t, load.Ready())
+	})
+	t.Run("hooks run and sidecars stop in order", func(t *testing.T) { // k3s-io/k3s#2400, rancher/rke2#2411
+		n.verify(t, t0, all...)
+	})
+	t.Run("a wave begins when the one before has ended", func(t *testing.T) { // kubernetes-sigs/karpenter#1133, kubereboot/kured#329
+		n.inOrder(t, t0, web, db)
+		n.inOrder(t, t0, stubborn, db, driver, dns)
+	})
+	t.Run("static pods stop last", func(t *testing.T) { // kubernetes/kubernetes#133442
+		n.inOrder(t, t0, dns, apiserver, etcd)
+	})
+	t.Run("a CSI mount is gone before its driver stops", func(t *testing.T) { // kubernetes/kubernetes#115148
+		assert.True(t, n.Log("driver").Has("app", "saw:false"))
+	})
+	t.Run("the receipt comes before the API server's turn", func(t *testing.T) {
+		for event := range changes.ResultChan() {
+			if object, ok := event.Object.(*corev1.Node); ok && object.Annotations[cluster.ReceiptAnnotation] != "" {
+				receipt := decode[cluster.Receipt](t, object.Annotations[cluster.ReceiptAnnotation])
+				assert.True(t, object.Spec.Unschedulable)
+				assert.Equal(t, firstBoot, receipt.BootID)
+				assert.Len(t, receipt.Pods, len(all)-2)
+				return
+			}
+		}
+		t.Error("the Node never had a receipt")
+	})
+
+	booted := time.Now()
+	n.Boot()
+	n.awaitUncordoned()
+	n.AwaitRunning(booted, all...)
+
+	t.Run("an emptyDir keeps its data", func(t *testing.T) {
+		assert.True(t, n.Log("cache").Since(booted).Has("app", "kept"))
+	})
+	t.Run("a DaemonSet's pod is not replaced", func(t *testing.T) { // kubernetes/kubernetes#122912
+		assert.Equal(t, driverUID, n.Pods(driver)[0].UID)
+	})
+	t.Run("an interrupted Job runs again", func(t *testing.T) {
+		n.verifyRerun(t, booted, job)
+		assert.Len(t, n.Pods(job), 2)
+	})
+	t.Run("the report is right", func(t *testing.T) {
+		doc := decode[report.Document](t, n.Run("winddown", "report", "-o", "json"))
+		assert.Equal(t, report.Logind, doc.Shutdown.Cause)
+		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, firstBoot, doc.Shutdown.BootID)
+		require.Len(t, doc.Pods, len(all))
+		for _, pod := range all {
+			log := n.Log(pod.Name)
+			for _, c := range entryOf(t, doc, pod).Containers {
+				require.NotNil(t, c.Planned)
+				assert.Equal(t, log.Has(c.Name, actors.Last), c.Killed, pod.Name)
+				assert.Equal(t, c.Planned.Killed, c.Killed, pod.Name)
+				sent := doc.Shutdown.StartedAt.Add(c.SignalAt.Duration() - time.Millisecond)
+				assert.True(t, sent.Before(log.At(t, c.Name, actors.Term)), "%s/%s saw its signal before the report has it sent", pod.Name, c.Name)
+			}
+		}
+		assert.Equal(t, report.Done, stepOf(entryOf(t, doc, web).Steps, report.Withdraw).Result)
+		assert.Contains(t, n.Run("winddown", "report"), "app: killed, as it outlived the 3s grace period")
+		n.awaitMetric(`last_shutdown_containers{result="killed"} 1`)
+
+		events, err := n.API.CoreV1().Events("default").List(t.Context(), metav1.ListOptions{FieldSelector: "reason=KilledAtDeadline,involvedObject.name=stubborn"})
+		require.NoError(t, err)
+		assert.Len(t, events.Items, 1)
+	})
+}
+
+func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
+	// The ingress waits for a load balancer's health checks (kubereboot/kured#121).
+	n := start(t, rig.Options{Config: "listen: :9775\nwaves: [{name: apps}, {name: ingress, selector: app=ingress, settle: 4s}]"})
+	ingress := actors.Pod("ingress", 30, actors.Main("app", "0s").Serving("tcp"))
+	ingress.Spec.HostNetwork = true
+	web := n.Deploy("Deployment", webPod("web"))
+	n.awaitKnown(web, n.Deploy("DaemonSet", ingress))
+	n.setUnschedulable(true)
+	load := n.StartLoad(2)
+
+	t0 := n.begin("systemctl", "reboot")
+	n.Until("/v1/serving fails", func() bool {
+		status, _ := n.get("http://" + rig.NodeIP + ":9775/v1/serving")
+		return status == http.StatusServiceUnavailable
+	})
+	assert.Empty(t, n.Log("ingress").Since(t0))
+	n.WaitOff()
+	assert.Empty(t, load.Stop())
+	n.verify(t, t0, web, ingress)
+	assert.Greater(t, n.Log("ingress").At(t, "app", actors.Term).Sub(n.Log("web").At(t, "logs", actors.Exit)), 4*time.Second)
+	assert.Equal(t, report.Unconfirmed, stepOf(entryOf(t, n.lastReport(), web).Steps, report.Withdraw).Result)
+
+	booted := time.Now()
+	n.Boot()
+	n.AwaitRunning(booted, web, ingress)
+	n.Until("the receipt is gone", func() bool { return n.Read("/var/lib/winddown/undo.json") == "" })
+	assert.Empty(t, n.Object().Annotations[cluster.ReceiptAnnotation])
+	assert.True(t, n.Object().Spec.Unschedulable)
+}
+
+func TestPoweroffWithoutTheAPIServer(t *testing.T) {
+	n := start(t, rig.Options{})
+	web := webPod("web")
+	web.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "PASSWORD", Value: "hunter2"}}
+	never, onFailure := n.Deploy("Job", jobPod("never", corev1.RestartPolicyNever)), n.Deploy("Job", jobPod("again", corev1.RestartPolicyOnFailure))
+	logs := n.Deploy("DaemonSet", simplePod("logs"))
+	n.awaitKnown(n.Deploy("Deployment", web), never, onFailure, logs)
+	assert.NotContains(t, n.Read("/var/lib/winddown/pods.json"), "hunter2")
+	n.Run("systemctl", "stop", "kube-apiserver")
+	n.Run("systemctl", "restart", "winddown")
+	n.awaitMetric(`pods{source="cache"} 4`)
+
+	t0 := n.powerOff()
+	n.verify(t, t0, web, never, onFailure, logs)
+	n.inOrder(t, t0, web, logs)
+	assert.Equal(t, report.Skipped, stepOf(entryOf(t, n.lastReport(), web).Steps, report.Withdraw).Result)
+
+	booted := time.Now()
+	n.Boot()
+	n.verifyRerun(t, booted, never)
+	n.verifyRerun(t, booted, onFailure)
+}
+
+func TestKubeletShutdownMakesWinddownStandAside(t *testing.T) {
+	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 60s\nshutdownGracePeriodCriticalPods: 10s\n"})
+	web := n.Deploy("Deployment", webPod("web"))
+	n.awaitKnown(web)
+	n.awaitMetric("enforcing 0")
+	n.awaitMetric("inhibitor_held 0")
+	_, stderr, code := n.Try("winddown", "stop", "--all")
+	assert.Equal(t, 2, code)
+	assert.Contains(t, stderr, "the kubelet's own graceful node shutdown is on")
+
+	t0 := n.powerOff()
+	n.verify(t, t0, web)
+	assert.Len(t, n.Log("web").Only(actors.Hook), 1)
+	assert.Empty(t, n.Read("/var/lib/winddown/report.json"))
+}
+
+func TestAllInOneLayout(t *testing.T) {
+	n := start(t, rig.Options{AllInOne: true})
+	n.grantOptionalRole()
+	web, job := n.Deploy("Deployment", webPod("web")), n.Deploy("Job", jobPod("job", corev1.RestartPolicyNever))
+	logs := n.Deploy("DaemonSet", simplePod("logs"))
+	n.awaitKnown(web, job, logs)
+
+	restarted := time.Now()
+	n.Run("systemctl", "restart", "k3s") // k3s-io/k3s#2400
+	down := time.Now()
+	n.Until("the kubelet is back", func() bool { return n.leaseRenewal().After(down) })
+	n.awaitMetric("runtime_up 1")
+	require.Empty(t, n.Log("web").Since(restarted))
+
+	n.AwaitRunning(time.Time{}, web)
+	load := n.StartLoad(1)
+	t0 := n.powerOff()
+	assert.Empty(t, load.Stop())
+	n.verify(t, t0, web, job, logs)
+	n.inOrder(t, t0, web, logs)
+	doc := n.lastReport()
+	assert.Equal(t, "paused k3s.service", stepOf(doc.Shutdown.Steps, report.Fence).Detail)
+	assert.Equal(t, report.Skipped, stepOf(entryOf(t, doc, web).Steps, report.Release).Result)
+
+	booted := time.Now()
+	n.Boot()
+	n.awaitUncordoned()
+	n.verifyRerun(t, booted, job)
+}

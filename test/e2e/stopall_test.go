@@ -1,0 +1,115 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/test/rig"
+)
+
+func (n node) refuses(because string, command ...string) {
+	n.t.Helper()
+	_, stderr, code := n.Try(command...)
+	require.Equal(n.t, 2, code, stderr)
+	assert.Contains(n.t, stderr, because)
+}
+
+func (n node) leaseRenewal() time.Time {
+	lease, err := n.API.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(n.t.Context(), rig.NodeName, metav1.GetOptions{})
+	if err != nil {
+		return time.Time{}
+	}
+	return lease.Spec.RenewTime.Time
+}
+
+func TestStopAllAndResume(t *testing.T) {
+	n := start(t, rig.Options{})
+	web, db := n.Deploy("Deployment", webPod("web")), n.Deploy("StatefulSet", n.withClaim(simplePod("db")))
+	stateless := n.Deploy("StatefulSet", simplePod("stateless"))
+	n.awaitKnown(web, db, stateless)
+	n.Until("the kubelet has a Lease", func() bool { return !n.leaseRenewal().IsZero() })
+	_, err := n.API.PolicyV1().PodDisruptionBudgets("default").Create(t.Context(), &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Name: "web"},
+		Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(1)), Selector: &metav1.LabelSelector{MatchLabels: web.Labels}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+
+	t0 := time.Now()
+	n.refuses("a kubelet is running", "winddown", "stop", "default/db-0")
+	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "--all")
+	n.grantOptionalRole()
+	n.refuses("disruption budget default/web allows 0", "winddown", "stop", "--all")
+	planned := decode[report.Document](t, n.Run("winddown", "stop", "--all", "--dry-run", "-o", "json"))
+	require.False(t, n.Object().Spec.Unschedulable)
+	for _, pod := range []*corev1.Pod{web, db, stateless} {
+		require.Empty(t, n.Log(pod.Name).Since(t0))
+		require.Nil(t, n.Pods(pod)[0].DeletionTimestamp)
+	}
+
+	// Another node that only looks ready is enough to make pods movable.
+	_, err = n.API.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "n2"},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+	before := map[*corev1.Pod]corev1.Pod{web: n.Pods(web)[0], db: n.Pods(db)[0], stateless: n.Pods(stateless)[0]}
+	doc := decode[report.Document](t, n.Run("winddown", "stop", "--all", "--force", "-o", "json"))
+	assert.Equal(t, planned.Seconds, doc.Shutdown.PlannedSeconds)
+	n.inOrder(t, t0, web, db)
+	for pod, old := range before {
+		kept := len(n.Pods(pod)) == 1 && n.Pods(pod)[0].UID == old.UID
+		assert.Equal(t, pod == db, kept, "only the pod with local data keeps its object, and this is %s", pod.Name)
+	}
+
+	n.Run("systemctl", "restart", "winddown")
+	renewed := n.leaseRenewal()
+	n.Until("the Lease is renewed for the paused kubelet", func() bool { return n.leaseRenewal().After(renewed) })
+	assert.True(t, n.Object().Spec.Unschedulable)
+	n.verify(t, t0, web, db, stateless)
+
+	require.NoError(t, n.API.CoreV1().Nodes().Delete(t.Context(), "n2", metav1.DeleteOptions{}))
+	n.Run("winddown", "resume")
+	n.awaitUncordoned()
+	n.AwaitRunning(t0, web, db, stateless)
+	assert.NotContains(t, n.Run("systemctl", "list-timers", "--all"), "winddown")
+
+	t0 = time.Now()
+	n.Run("winddown", "stop", "--all", "--force", "--hold=1s")
+	n.awaitUncordoned()
+	n.AwaitRunning(t0, web, db, stateless)
+
+	n.Run("winddown", "stop", "--all", "--force")
+	n.setUnschedulable(false)
+	n.setUnschedulable(true)
+	n.Run("winddown", "resume")
+	assert.True(t, n.Object().Spec.Unschedulable, "a cordon that someone renewed during the hold is theirs")
+
+	n.Run("winddown", "stop", "--all", "--force")
+	t0 = n.powerOff()
+	assert.Empty(t, n.Log("web").Since(t0), "a power-off during the hold wakes nothing")
+}
+
+func TestATimerLiftsTheFenceOfADeadAgent(t *testing.T) {
+	n := start(t, rig.Options{Config: "budget: 8s\nsettle: 0s"})
+	app := n.Deploy("Pod", simplePod("app"))
+	n.awaitKnown(app)
+
+	t0 := time.Now()
+	n.Run("sh", "-c", "winddown stop --all --hold=3s && systemctl stop winddown")
+	require.Contains(t, n.Run("cat", "/proc/"+n.mainPID("kubelet")+"/status"), "T (stopped)")
+	n.AwaitRunning(t0, app)
+
+	n.Run("systemctl", "start", "winddown")
+	n.awaitUncordoned()
+	n.awaitMetric("shutdown_in_progress 0")
+}
