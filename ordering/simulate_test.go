@@ -61,40 +61,52 @@ func TestSimulate(t *testing.T) {
 	}{
 		"an exit at the deadline is no kill": {
 			ordering.Pod{Grace: 30 * s, Containers: containers{regular("m", 30*s)}},
-			"m TERM 0s, m exit 30s"},
+			"m TERM 0s, m exit 30s",
+		},
 		"a hook's time is rounded down": {
 			ordering.Pod{Grace: 30 * s, Containers: containers{hooked(regular("m", never), 10900*ms)}},
-			"m TERM 10.9s, m KILL 30.9s"},
+			"m TERM 10.9s, m KILL 30.9s",
+		},
 		"a long hook leaves the minimum": {
 			ordering.Pod{Grace: 30 * s, Containers: containers{hooked(regular("m", never), 29500*ms)}},
-			"m TERM 29.5s, m KILL 31.5s"},
+			"m TERM 29.5s, m KILL 31.5s",
+		},
 		"a hung hook inverts the order": {
 			ordering.Pod{Grace: 30 * s, Containers: containers{hooked(sidecar("s1", never), 900*ms), hooked(regular("m", never), never)}},
-			"m TERM 30s, s1 TERM 30.9s, m KILL 32s, s1 KILL 32.9s"},
+			"m TERM 30s, s1 TERM 30.9s, m KILL 32s, s1 KILL 32.9s",
+		},
 		"one second of grace": {
 			ordering.Pod{Grace: s, Containers: containers{sidecar("s1", never), regular("m", never)}},
-			"m TERM 0s, s1 TERM 1s, m KILL 2s, s1 KILL 3s"},
+			"m TERM 0s, s1 TERM 1s, m KILL 2s, s1 KILL 3s",
+		},
 		"a stopped sidecar breaks the kubelet's chain": {
 			ordering.Pod{Grace: 30 * s, Order: ordering.Kubelet, Containers: brokenChain},
-			"m TERM 0s, m exit 4s, s3 TERM 4s, s1 TERM 4s, s3 exit 5s, s1 exit 5s"},
+			"m TERM 0s, m exit 4s, s3 TERM 4s, s1 TERM 4s, s3 exit 5s, s1 exit 5s",
+		},
 		"a stopped sidecar stalls kubelet 1.29": {
 			ordering.Pod{Grace: 30 * s, Order: ordering.Kubelet129, Containers: brokenChain},
-			"m TERM 0s, m exit 4s, s3 TERM 4s, s3 exit 5s, s1 TERM 30s, s1 exit 31s"},
+			"m TERM 0s, m exit 4s, s3 TERM 4s, s3 exit 5s, s1 TERM 30s, s1 exit 31s",
+		},
 		"a stopped sidecar leaves the strict chain whole": {
 			ordering.Pod{Grace: 30 * s, Containers: brokenChain},
-			"m TERM 0s, m exit 4s, s3 TERM 4s, s3 exit 5s, s1 TERM 5s, s1 exit 6s"},
+			"m TERM 0s, m exit 4s, s3 TERM 4s, s3 exit 5s, s1 TERM 5s, s1 exit 6s",
+		},
 		"the kubelet does not wait for an init container": {
 			ordering.Pod{Grace: 30 * s, Order: ordering.Kubelet, Containers: initialising},
-			"i TERM 0s, s1 TERM 0s, s1 exit 1s, i exit 3s"},
+			"i TERM 0s, s1 TERM 0s, s1 exit 1s, i exit 3s",
+		},
 		"the strict order waits for an init container": {
 			ordering.Pod{Grace: 30 * s, Containers: initialising},
-			"i TERM 0s, i exit 3s, s1 TERM 3s, s1 exit 4s"},
+			"i TERM 0s, i exit 3s, s1 TERM 3s, s1 exit 4s",
+		},
 		"a limit cuts hooks and waits but not the grace": {
 			ordering.Pod{Grace: 30 * s, Limit: 5 * s, Containers: containers{sidecar("s1", s), hooked(regular("m", never), never)}},
-			"m TERM 5s, s1 TERM 5s, s1 exit 6s, m KILL 30s"},
+			"m TERM 5s, s1 TERM 5s, s1 exit 6s, m KILL 30s",
+		},
 		"a pod under way gets the rest of its hook and grace": {
 			ordering.Pod{Grace: 30 * s, Elapsed: 10 * s, Containers: containers{hooked(regular("m", never), 15*s)}},
-			"m TERM 5s, m KILL 20s"},
+			"m TERM 5s, m KILL 20s",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			assert.Equal(t, tt.want, transcript(ordering.Simulate(tt.pod)))

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -94,8 +95,8 @@ func (t Target) exec(ctx context.Context, command []string, timeout time.Duratio
 // dollar, and an unknown name stays as it is.
 func expand(command []string, env []corev1.EnvVar) []string {
 	pairs := []string{"$$", "$"}
-	for i := len(env) - 1; i >= 0; i-- { // the last definition wins
-		pairs = append(pairs, "$("+env[i].Name+")", env[i].Value)
+	for _, v := range slices.Backward(env) { // the last definition wins
+		pairs = append(pairs, "$("+v.Name+")", v.Value)
 	}
 	replacer := strings.NewReplacer(pairs...)
 	expanded := make([]string, len(command))

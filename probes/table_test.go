@@ -57,7 +57,8 @@ func TestProbeState(t *testing.T) {
 		"errors are discarded":    {corev1.Container{ReadinessProbe: execProbe("ready")}, map[string]string{"ready": "ee+--eee-"}, "yyyyn"},
 		"an initial delay":        {corev1.Container{ReadinessProbe: slow}, map[string]string{"ready": "+"}, "nny"},
 		"a startup probe first": {
-			corev1.Container{StartupProbe: execProbe("start"), ReadinessProbe: execProbe("ready")}, map[string]string{"start": "--+", "ready": "-+"}, "nnny"},
+			corev1.Container{StartupProbe: execProbe("start"), ReadinessProbe: execProbe("ready")}, map[string]string{"start": "--+", "ready": "-+"}, "nnny",
+		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {

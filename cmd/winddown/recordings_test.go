@@ -47,7 +47,7 @@ func TestRecordings(t *testing.T) {
 			var want recording
 			require.NoError(t, json.Unmarshal(data, &want))
 
-			args := append(want.Args, "-f", "pods.yaml")
+			args := append([]string{"-f", "pods.yaml"}, want.Args...)
 			output := planJSON(t, args...)
 			require.Equal(t, output, planJSON(t, args...), "the same input gives the same plan")
 			var plan report.Document

@@ -34,7 +34,7 @@ func statusCommand() *cobra.Command {
 			return render.Addresses(w, table)
 		})
 		if *watch && cmd.Context().Err() != nil {
-			return nil
+			return nil //nolint:nilerr // an interrupt is how a watch ends
 		}
 		return err
 	}

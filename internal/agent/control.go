@@ -139,4 +139,3 @@ func (a *Agent) markStopping(ctx context.Context, w http.ResponseWriter, uids []
 	mark(-1)
 	return nil
 }
-

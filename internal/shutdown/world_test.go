@@ -185,6 +185,7 @@ func (w *world) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) (
 func (w *world) Fail(ctx context.Context, pod cluster.Ref) error {
 	return w.note(ctx, "fail "+pod.Name)
 }
+
 func (w *world) Delete(ctx context.Context, pod cluster.Ref) error {
 	return w.note(ctx, "delete "+pod.Name)
 }

@@ -19,8 +19,13 @@ func TestUnmount(t *testing.T) {
 		second  = "/k/pods/b/volumes/kubernetes.io~csi/pv/mount"
 	)
 	table := []Mount{
-		{staged, "8:16", "/"}, {other, "8:32", "/"}, {first, "8:16", "/"}, {subPath, "8:16", "/sub"}, {second, "8:16", "/"},
-		{"/k/pods/a/volumes/kubernetes.io~empty-dir/tmp", "0:1", "/"}, {"/k/pods/a/volume-subpaths/config/app/1", "8:0", "/c"},
+		{staged, "8:16", "/"},
+		{other, "8:32", "/"},
+		{first, "8:16", "/"},
+		{subPath, "8:16", "/sub"},
+		{second, "8:16", "/"},
+		{"/k/pods/a/volumes/kubernetes.io~empty-dir/tmp", "0:1", "/"},
+		{"/k/pods/a/volume-subpaths/config/app/1", "8:0", "/c"},
 	}
 	var commands []string
 	busy := staged

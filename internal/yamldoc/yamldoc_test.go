@@ -37,7 +37,7 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"flow style":        "{a: 1, b: [x, true]}\n---\nc: 2026-01-02",
 		"JSON stream":       "{\n\t\"a\": 1, \"b\": [\"\\u0078\", true]}\n{\"c\": \"2026-01-02\"}",
 	} {
-		assert.Equal(t, `{"a":1,"b":["x",true]}{"c":"2026-01-02"}`, asJSON(t, text), name)
+		assert.Equal(t, `{"a":1,"b":["x",true]}{"c":"2026-01-02"}`, asJSON(t, text), name) //nolint:testifylint // two documents are not one JSON value
 	}
 }
 

@@ -1,0 +1,30 @@
+# Programs that the checks need are built or installed here, outside the clone.
+TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/winddown
+PREFIX ?= /usr/local
+
+.PHONY: build test lint e2e bench install
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
+
+# Needs only Go: no root, no cluster and no container runtime.
+test:
+	go test $(TESTFLAGS) ./...
+
+lint:
+	go -C tools/lint build -o $(TOOLS)/bin/ tool
+	$(TOOLS)/bin/golangci-lint run
+	go vet -tags e2e ./...
+
+# Needs root. RUN=Runtime picks tests by name.
+e2e:
+	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -count=1 -timeout 20m -v -run '$(RUN)' ./test/e2e
+
+bench:
+	go test -run '^$$' -bench . -benchmem ./cmd/winddown
+	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -timeout 30m -run '^$$' -bench . -benchtime 3x ./test/e2e
+
+# Run "make build" first, as yourself.
+install:
+	install -D bin/winddown $(DESTDIR)$(PREFIX)/bin/winddown
+	cd systemd/units && find . -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)/etc/systemd)/{} \;
