@@ -22,14 +22,14 @@ func demoCommand() *cobra.Command {
 		Args:  cobra.NoArgs,
 	}
 	settings := settingsFor(cmd, "", "budget", "settle")
-	files, out := filesFlag(cmd, "the node's pods, in place of the example"), outputFor(cmd)
+	input, out := inputFor(cmd, "the node's pods, in place of the example"), outputFor(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if len(*files) == 0 {
+		if len(input.Paths) == 0 {
 			cmd.SetIn(strings.NewReader(examples.Node))
-			*files = []string{"-"}
+			input.Paths = []string{"-"}
 		}
-		set, err := load(cmd, *files)
+		set, err := load(cmd, *input)
 		if err != nil {
 			return err
 		}

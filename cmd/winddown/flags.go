@@ -40,19 +40,25 @@ func clientOf(s *config.Settings) agent.Client {
 	return agent.Client{Listen: s.Listen, RunDir: s.RunDir}
 }
 
-func filesFlag(cmd *cobra.Command, usage string) *[]string {
-	return cmd.Flags().StringArrayP("filename", "f", nil, usage+`: a file, a directory, or "-" for stdin`)
+func inputFor(cmd *cobra.Command, usage string) *manifest.Input {
+	in := &manifest.Input{}
+	cmd.Flags().StringArrayVarP(&in.Paths, "filename", "f", nil, usage+`: a file, a directory, or "-" for stdin`)
+	cmd.Flags().BoolVarP(&in.Recursive, "recursive", "R", false, "read the directories below a directory too")
+	return in
 }
 
-func load(cmd *cobra.Command, paths []string) (*manifest.Set, error) {
-	set, err := manifest.Load(cmd.InOrStdin(), paths...)
+// load refuses faults, as kubectl does: their plan would not be the one that
+// the author is asking about.
+func load(cmd *cobra.Command, in manifest.Input) (*manifest.Set, error) {
+	in.Stdin = cmd.InOrStdin()
+	set, err := manifest.Load(in)
 	if err != nil {
 		return nil, err
 	}
 	for _, warning := range set.Warnings {
 		say(cmd, "warning: "+warning.Error())
 	}
-	return set, nil
+	return set, errors.Join(set.Faults...)
 }
 
 // output is a command's -o.

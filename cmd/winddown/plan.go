@@ -38,7 +38,7 @@ func planCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	o := planOptions{trigger: string(report.Delete), failOn: "error", settings: settingsFor(cmd, "", "budget", "settle")}
-	files, out := filesFlag(cmd, "pods, workloads or lists"), outputFor(cmd)
+	input, out := inputFor(cmd, "pods, workloads or lists"), outputFor(cmd)
 	cmd.Flags().Var(config.Choice(&o.trigger, string(report.Delete), string(report.NodeShutdown), string(report.Winddown)), "trigger", "what stops the pods")
 	cmd.Flags().Int64Var(&o.gracePeriod, "grace-period", -1, "the delete request's grace period in seconds; ignored if negative")
 	cmd.Flags().StringVar(&o.kubeletConfig, "kubelet-config", "", "the KubeletConfiguration, for --trigger node-shutdown")
@@ -46,10 +46,10 @@ func planCommand() *cobra.Command {
 	cmd.Flags().Var(config.Choice(&o.failOn, "error", "warning", "never"), "fail-on", "the least severe finding to exit 1 for")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if len(*files) == 0 {
+		if len(input.Paths) == 0 {
 			return errors.New("name the manifests to plan with -f")
 		}
-		set, err := load(cmd, *files)
+		set, err := load(cmd, *input)
 		if err != nil {
 			return err
 		}

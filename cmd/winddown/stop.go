@@ -18,6 +18,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
@@ -27,7 +28,7 @@ import (
 type stopOptions struct {
 	agent.StopAll
 	all      bool
-	files    *[]string
+	input    *manifest.Input
 	settings *config.Settings
 	out      *output
 }
@@ -44,7 +45,7 @@ power-off. The node stays fenced until "winddown resume", a reboot or --hold.`,
 	o := stopOptions{
 		StopAll:  agent.StopAll{Hold: 10 * time.Minute},
 		settings: settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir"),
-		files:    filesFlag(cmd, "the pods' specs, where there is no API server"),
+		input:    inputFor(cmd, "the pods' specs, where there is no API server"),
 		out:      outputFor(cmd),
 	}
 	cmd.Flags().BoolVar(&o.all, "all", false, "shut the whole node down")
@@ -137,8 +138,8 @@ func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdow
 		API:      sync.OnceValues(func() ([]*corev1.Pod, bool) { return api.Pods(cmd.Context()) }),
 		Identity: locator.Identity, StateDir: o.settings.StateDir,
 	}
-	if len(*o.files) > 0 {
-		set, err := load(cmd, *o.files)
+	if len(o.input.Paths) > 0 {
+		set, err := load(cmd, *o.input)
 		if err != nil {
 			return nil, err
 		}

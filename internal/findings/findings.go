@@ -3,18 +3,15 @@
 package findings
 
 import (
-	"cmp"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 )
-
-// IgnoreAnnotation lists, with commas, the findings to silence on a pod.
-const IgnoreAnnotation = "winddown.dev/ignore"
 
 // subject is a pod with its best-case plan, so that no finding rests on an
 // assumed duration.
@@ -43,10 +40,10 @@ func Check(pods []manifest.Pod, bestCase report.Document) []report.Finding {
 		if len(s.plan.Containers) == 0 {
 			continue
 		}
-		ignored := strings.FieldsFunc(pod.Annotations[IgnoreAnnotation], func(r rune) bool { return r == ',' || r <= ' ' })
+		ignored := strings.FieldsFunc(pod.Annotations[podspec.IgnoreAnnotation], func(r rune) bool { return r == ',' || r <= ' ' })
 		for _, rule := range rules {
 			for _, f := range rule(s) {
-				f.Namespace, f.Pod, f.File, f.Line = pod.Namespace, pod.Name, pod.File, cmp.Or(pod.ContainerLines[f.Container], pod.Line)
+				f.Namespace, f.Pod, f.File, f.Line = pod.Namespace, pod.Name, pod.File, pod.LineOf(f.Container, "")
 				if !slices.Contains(ignored, f.ID) {
 					found = append(found, f)
 				}

@@ -44,7 +44,7 @@ func (s *staticFiles) read(root string) []*corev1.Pod {
 		file, seen := before[path]
 		if !seen || !file.info.ModTime().Equal(info.ModTime()) || file.info.Size() != info.Size() {
 			file.info = info
-			if set, err := manifest.Load(nil, path); err == nil {
+			if set, err := manifest.Load(manifest.Input{Paths: []string{path}}); err == nil {
 				file.pods = set.Specs()
 			} else { // its pod runs on as it was
 				s.log.Warn("cannot read a static pod's manifest", zap.Error(err))

@@ -3,9 +3,12 @@
 package manifest
 
 import (
+	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"maps"
 	"os"
 	"path/filepath"
 	"slices"
@@ -13,7 +16,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
@@ -22,20 +24,48 @@ type Pod struct {
 	*corev1.Pod
 	// Template says that it comes from a workload.
 	Template bool
-	File     string
-	Line     int
-	// ContainerLines has the line of each container, by name.
-	ContainerLines map[string]int
+	// File is empty for a pod that was read from a cluster.
+	File string
+	Line int
+
+	lines []fieldLine
+	// workload and controller name the object that it was read from, and that
+	// object's controller, as "kind namespace/name".
+	workload, controller string
+}
+
+type fieldLine struct {
+	container, field string
+	line             int
+}
+
+// LineOf returns the line of a container's field, or with no container of the
+// pod's. Failing that, it returns the container's or the pod's own line.
+func (p Pod) LineOf(container, field string) int {
+	var exact, enclosing int
+	for _, l := range p.lines {
+		if l.container == container && l.field == field {
+			exact = l.line
+		} else if l.container == container && l.field == "" {
+			enclosing = l.line
+		}
+	}
+	return cmp.Or(exact, enclosing, p.Line)
 }
 
 // Set is what some inputs held.
 type Set struct {
-	Pods []Pod
+	Pods     []Pod
+	Services []corev1.Service
 	// Warnings are about input that was passed over.
 	Warnings []error
+	// Faults are mistakes by which a pod stops otherwise than its author meant.
+	// Pods has what the kubelet would make of them.
+	Faults []error
 
-	documents  int
-	priorities map[string]int32 // by class; "" is the global default
+	objects     int
+	priorities  map[string]int32 // by class; "" is the global default
+	inDirectory bool
 }
 
 // Specs returns the pods without their positions.
@@ -47,47 +77,68 @@ func (s *Set) Specs() []*corev1.Pod {
 	return specs
 }
 
-// Load reads files, the YAML and JSON files below directories, and stdin for
-// "-". Input without a single pod is an error.
-func Load(stdin io.Reader, paths ...string) (*Set, error) {
+// Input says what to read.
+type Input struct {
+	// Paths are files, directories, and "-" for Stdin.
+	Paths []string
+	Stdin io.Reader
+	// Recursive reads the directories below a directory too.
+	Recursive bool
+}
+
+// Load reads in. Input without a single pod is an error.
+func Load(in Input) (*Set, error) {
 	s := &Set{priorities: map[string]int32{}}
-	names := slices.Clone(paths)
-	for i, path := range paths {
+	names := slices.Clone(in.Paths)
+	for i, path := range in.Paths {
 		var err error
 		if path == "-" {
 			names[i] = "stdin"
-			err = s.read(names[i], stdin, false)
+			err = s.read(names[i], in.Stdin, false)
 		} else {
-			err = s.readPath(path)
+			err = s.readPath(path, in.Recursive)
 		}
 		if err != nil {
 			return nil, err
 		}
 	}
-	switch name := strings.Join(names, ", "); {
-	case s.documents == 0:
-		return nil, fmt.Errorf("%s: the input is empty", name)
-	case len(s.Pods) == 0:
-		return nil, fmt.Errorf("%s: no Pod or workload among the %d object(s) read", name, s.documents)
+	if len(s.Pods) == 0 {
+		cause := fmt.Sprintf("no Pod or workload among the %d object(s) read", s.objects)
+		if s.objects == 0 {
+			cause = "the input is empty"
+		}
+		return nil, errors.Join(slices.Concat([]error{fmt.Errorf("%s: %s", strings.Join(names, ", "), cause)}, s.Faults, s.Warnings)...)
 	}
-	s.resolvePriorities()
+	s.resolve()
 	return s, nil
 }
 
-func (s *Set) readPath(root string) error {
+// Of returns the Set of objects that were read from a cluster.
+func Of(pods []*corev1.Pod, services []corev1.Service) *Set {
+	s := &Set{Services: services}
+	for _, pod := range pods {
+		s.Pods = append(s.Pods, Pod{Pod: pod})
+	}
+	return s
+}
+
+func (s *Set) readPath(root string, recursive bool) error {
 	if info, err := os.Stat(root); err != nil || !info.IsDir() {
 		return s.readFile(root, false)
 	}
 	// The trailing separator makes the walk follow a root that is a symlink.
 	start := root + string(filepath.Separator)
 	return filepath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error {
-		hidden := err == nil && path != start && strings.HasPrefix(entry.Name(), ".")
-		switch {
-		case hidden && entry.IsDir():
-			return fs.SkipDir
-		case err != nil || hidden || entry.IsDir():
+		if err != nil || path == start {
 			return err
-		case slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
+		}
+		switch hidden := strings.HasPrefix(entry.Name(), "."); {
+		case entry.IsDir() && hidden:
+			return fs.SkipDir
+		case entry.IsDir() && !recursive:
+			s.Warnings = append(s.Warnings, fmt.Errorf("%s: skipped: a subdirectory is read only with -R", path))
+			return fs.SkipDir
+		case !entry.IsDir() && !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
 			return s.readFile(path, true)
 		default:
 			return nil
@@ -105,34 +156,20 @@ func (s *Set) readFile(path string, inDirectory bool) error {
 }
 
 func (s *Set) read(name string, r io.Reader, inDirectory bool) error {
-	file, err := yamldoc.Read(name, r)
-	if err != nil {
-		return err
-	}
-	s.Warnings = append(s.Warnings, file.Warnings...)
-	for _, doc := range file.Documents {
-		s.documents++
-		if inDirectory && doc.Get("kind").IsNull() && doc.Get("0", "kind").IsNull() {
-			// A repository keeps Helm values and the like beside its manifests.
-			s.Warnings = append(s.Warnings, doc.Errorf("skipped: not a Kubernetes object"))
-		} else if err := s.object(doc, ""); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// resolvePriorities does for templates what admission will do for their pods.
-// A bare Pod is left alone: it may be a static one, which skips admission.
-func (s *Set) resolvePriorities() {
-	for _, p := range s.Pods {
-		if !p.Template || p.Spec.Priority != nil {
-			continue
-		}
-		for _, classes := range []map[string]int32{s.priorities, podspec.SystemPriorities} {
-			if priority, ok := classes[p.Spec.PriorityClassName]; ok {
-				p.Spec.Priority = &priority
+	parts, err := yamldoc.Map(name, r, func(file yamldoc.File) (*Set, error) {
+		part := &Set{Warnings: file.Warnings, priorities: map[string]int32{}, inDirectory: inDirectory}
+		for _, doc := range file.Documents {
+			if err := part.object(doc, ""); err != nil {
+				return nil, err
 			}
 		}
+		return part, nil
+	})
+	for _, part := range parts {
+		s.Pods, s.Services = append(s.Pods, part.Pods...), append(s.Services, part.Services...)
+		s.Warnings, s.Faults = append(s.Warnings, part.Warnings...), append(s.Faults, part.Faults...)
+		s.objects += part.objects
+		maps.Copy(s.priorities, part.priorities)
 	}
+	return err
 }

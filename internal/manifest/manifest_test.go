@@ -15,8 +15,12 @@ import (
 
 const template = `{spec: {containers: [{name: app}]}}`
 
+func load(text string) (*Set, error) {
+	return Load(Input{Paths: []string{"-"}, Stdin: strings.NewReader(text)})
+}
+
 func TestEveryShapeOfWorkload(t *testing.T) {
-	set, err := Load(strings.NewReader(`
+	set, err := load(`
 {kind: CronJob, metadata: {name: cron}, spec: {jobTemplate: {spec: {template: `+template+`}}}}
 ---
 {kind: Rollout, metadata: {name: custom, namespace: shop}, spec: {template: `+template+`}}
@@ -26,15 +30,26 @@ func TestEveryShapeOfWorkload(t *testing.T) {
 [{kind: Deployment, metadata: {name: web}, spec: {template: `+template+`}}, {kind: ConfigMap}]
 ---
 {kind: Service, metadata: {name: knative}, spec: {template: {spec: {containers: [{image: unnamed}]}}}}
-`), "-")
+---
+{kind: ScaledJob, metadata: {name: deep}, spec: {jobTargetRef: {template: `+template+`}}}
+---
+{kind: RayCluster, metadata: {name: ray}, spec: {head: {template: `+template+`}, groups: [{groupName: gpu, podTemplate: `+template+`}]}}
+---
+{kind: ClusterPolicy, metadata: {name: policy}, spec: {rules: [{pattern: {spec: {template: `+template+`}}}]}}
+---
+{kind: ReplicaSet, metadata: {name: web-5d4f, ownerReferences: [{kind: Deployment, name: web, controller: true}]}, spec: {template: `+template+`}}
+`)
 	require.NoError(t, err)
 	var got []string
 	for _, p := range set.Pods {
 		got = append(got, fmt.Sprintf("%s:%d %s %s", p.File, p.Line, podspec.Key(p.Pod), podspec.Owner(p.Pod)))
 	}
-	assert.Equal(t, []string{"stdin:2 default/cron Job", "stdin:4 shop/custom Rollout", "stdin:6 default/item- ", "stdin:8 default/web ReplicaSet"}, got)
+	assert.Equal(t, []string{
+		"stdin:2 default/cron Job", "stdin:4 shop/custom Rollout", "stdin:6 default/item- ", "stdin:8 default/web ReplicaSet",
+		"stdin:12 default/deep ScaledJob", "stdin:14 default/ray-head RayCluster", "stdin:14 default/ray-gpu RayCluster",
+	}, got)
 	require.Len(t, set.Warnings, 1)
-	assert.ErrorContains(t, set.Warnings[0], "stdin:10: skipped this Service")
+	assert.ErrorContains(t, set.Warnings[0], `stdin:10: a container of "knative" has no name; skipped this Service`)
 }
 
 func TestDirectory(t *testing.T) {
@@ -46,10 +61,74 @@ func TestDirectory(t *testing.T) {
 		"b.YML": job("b"), "a/deep.yaml": job("a"), ".git/hidden.yaml": job("hidden"), "notes.txt": job("notes"),
 		"values.yaml": {Data: []byte("replicas: 2")},
 	}))
-	set, err := Load(nil, ".")
+	set, err := Load(Input{Paths: []string{"."}})
+	require.NoError(t, err)
+	require.Len(t, set.Pods, 1)
+	assert.EqualError(t, set.Warnings[0], "a: skipped: a subdirectory is read only with -R")
+
+	set, err = Load(Input{Paths: []string{"."}, Recursive: true})
 	require.NoError(t, err)
 	require.Len(t, set.Pods, 2)
 	assert.Equal(t, []string{"a/deep.yaml", "b.YML"}, []string{set.Pods[0].File, set.Pods[1].File})
 	require.Len(t, set.Warnings, 1)
-	assert.EqualError(t, set.Warnings[0], "values.yaml:1: skipped: not a Kubernetes object")
+	assert.EqualError(t, set.Warnings[0], "values.yaml:1: skipped: not a Kubernetes object: it has no kind")
+}
+
+func TestPriorities(t *testing.T) {
+	set, err := load(`
+- {kind: Pod, metadata: {name: bare}, spec: {priorityClassName: high, containers: [{name: app}]}}
+- {kind: PriorityClass, metadata: {name: high}, value: 7}
+- {kind: Pod, metadata: {name: etcd}, spec: {priorityClassName: high, containers: [{name: app}]}}
+- kind: Pod
+  metadata: {name: etcd-n1, annotations: {kubernetes.io/config.mirror: x}}
+  spec: {nodeName: n1, priorityClassName: high, priority: 7, containers: [{name: app}]}
+- {kind: DaemonSet, metadata: {name: dns}, spec: {template: {spec: {priorityClassName: system-cluster-critical, containers: [{name: app}]}}}}
+`)
+	require.NoError(t, err)
+	got := map[string]int32{}
+	for _, p := range set.Pods {
+		got[p.Name] = podspec.Priority(p.Pod)
+	}
+	assert.Equal(t, map[string]int32{"bare": 7, "etcd": 0, "dns": podspec.CriticalPriority}, got, "a manifest stands for its mirror")
+}
+
+func TestAMistakeThatChangesTheStopIsAFault(t *testing.T) {
+	const deployment = `kind: Deployment
+metadata:
+  name: web
+  METADATA
+spec:
+  WORKLOAD
+  template:
+    spec:
+      POD
+      containers:
+        - name: app
+          CONTAINER
+`
+	for _, tt := range []struct{ place, text, want string }{
+		{"CONTAINER", "lifecycle: {prestop: {}}", `12: unknown field "spec.containers[0].lifecycle.prestop": did you mean "preStop"`},
+		{"CONTAINER", "terminationGracePeriodSeconds: 60", "12: unknown field \"spec.containers[0].terminationGracePeriodSeconds\": it belongs in the pod's spec"},
+		{"CONTAINER", "preStop: {}", "it belongs under a container's lifecycle"},
+		{"CONTAINER", "lifeCycle: {}", `did you mean "lifecycle"`},
+		{"CONTAINER", "lifecycle: {preStop: {command: [sleep]}}", "12: unknown field \"spec.containers[0].lifecycle.preStop.command\": a hook is"},
+		{"CONTAINER", "lifecycle: {preStop: {sleep: {second: 5}}}", "a hook is"},
+		{"CONTAINER", `lifecycle: {preStop: {exec: {command: [sleep, "{{ .Values.delay }}"]}}}`, "12: an unrendered template"},
+		{"CONTAINER", "fieldOfTheFuture: true", ""},
+		{"CONTAINER", "livenessProbe: {terminationGracePeriodSeconds: 5, command: [a]}", ""},
+		{"POD", "terminationGracePeriod: 60", `9: unknown field "spec.terminationGracePeriod": did you mean`},
+		{"POD", "initContainers: [{name: proxy, restartPolicy: always}]", `9: restartPolicy "always"`},
+		{"POD", "initContainers: [{name: proxy, lifecycle: {preStop: {sleep: {seconds: 1}}}}]", "9: an init container takes a preStop hook only as a sidecar"},
+		{"WORKLOAD", "terminationGracePeriodSeconds: 60", `6: "terminationGracePeriodSeconds" is outside the pod template`},
+		{"METADATA", "annotations: {exit-after.winddown.dev/app: 1s}", "4: annotation exit-after.winddown.dev/app is on the Deployment"},
+	} {
+		set, err := load(strings.NewReplacer(tt.place, tt.text, "METADATA", "", "WORKLOAD", "", "POD", "", "CONTAINER", "").Replace(deployment))
+		require.NoError(t, err, tt.text)
+		if tt.want == "" {
+			assert.Empty(t, set.Faults, tt.text)
+			assert.Len(t, set.Warnings, 1, tt.text)
+		} else if assert.Len(t, set.Faults, 1, tt.text) {
+			assert.ErrorContains(t, set.Faults[0], tt.want)
+		}
+	}
 }

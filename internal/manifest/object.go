@@ -2,18 +2,16 @@ package manifest
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	schedulingv1 "k8s.io/api/scheduling/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
-
-// MaxContainers is the most containers that one pod may have.
-const MaxContainers = 500
 
 // owners maps the built-in workloads to the kind that will own their pods.
 var owners = map[string]string{
@@ -27,32 +25,47 @@ func (s *Set) object(v *yamldoc.Value, defaultKind string) error {
 	switch {
 	case v.Kind == yamldoc.Sequence:
 		return s.items(v, defaultKind)
-	case v.Kind != yamldoc.Mapping || kind == "":
-		return v.Errorf("not a Kubernetes object: it has no kind")
 	case strings.HasSuffix(kind, "List") && !v.Get("items").IsNull():
 		return s.object(v.Get("items"), strings.TrimSuffix(kind, "List"))
-	case kind == "PriorityClass":
-		return s.priorityClass(v)
-	case kind == "Pod":
-		return s.pod(v, v, kind)
 	}
 
+	s.objects++
 	template := cmp.Or(v.Get("spec", "jobTemplate", "spec", "template"), v.Get("spec", "template"), v.Get("template"))
 	switch _, builtIn := owners[kind]; {
+	case v.Kind != yamldoc.Mapping || kind == "":
+		return s.fragment(v, "not a Kubernetes object: it has no kind")
+	case kind == "PriorityClass":
+		return s.priorityClass(v)
+	case kind == "Service" && template == nil: // Knative's has one
+		return s.service(v)
+	case kind == "Pod":
+		return s.pod(source{object: v, template: v, kind: kind})
 	case builtIn && template.IsNull():
-		return v.Errorf("%s has no pod template", kind)
+		return s.fragment(v, kind+" has no pod template")
 	case builtIn:
-		return s.pod(v, template, kind)
-	case template.Get("spec", "containers") != nil:
-		// A custom workload need not follow the API's rules for pods.
-		if err := s.pod(v, template, kind); err != nil {
-			s.Warnings = append(s.Warnings, v.Errorf("skipped this %s: %v", kind, err))
-		}
+		return s.pod(source{object: v, template: template, kind: kind})
+	case v.Get("spec", "containers") != nil && resembles(kind, "Pod"):
+		return v.Get("kind").Errorf(`unknown kind %q: did you mean "Pod"?`, kind)
+	default:
+		s.custom(v, kind)
+		return nil
 	}
+}
+
+// fragment is an error, unless the file was only found in a directory: a
+// repository keeps Helm values and patches beside its manifests.
+func (s *Set) fragment(v *yamldoc.Value, cause string) error {
+	if !s.inDirectory {
+		return v.Errorf("%s", cause)
+	}
+	s.Warnings = append(s.Warnings, v.Errorf("skipped: %s", cause))
 	return nil
 }
 
 func (s *Set) items(list *yamldoc.Value, kind string) error {
+	if s.inDirectory && kind == "" && len(list.Children) > 0 && list.Get("0", "kind") == nil {
+		return s.fragment(list, "not a list of Kubernetes objects")
+	}
 	for _, item := range list.Children {
 		if err := s.object(item, kind); err != nil {
 			return err
@@ -70,74 +83,60 @@ func (s *Set) priorityClass(v *yamldoc.Value) error {
 	return err
 }
 
-// pod reads template, which is object itself if that is a Pod.
-func (s *Set) pod(object, template *yamldoc.Value, kind string) error {
-	spec, unknown, err := yamldoc.Decode[corev1.Pod](template)
+func (s *Set) service(v *yamldoc.Value) error {
+	spec, _, err := yamldoc.Decode[corev1.ServiceSpec](v.Get("spec"))
 	if err != nil {
-		return err
+		s.Warnings = append(s.Warnings, fmt.Errorf("%w; skipped this Service", err))
+		return nil
 	}
-	s.Warnings = append(s.Warnings, unknown...)
+	s.Services = append(s.Services, corev1.Service{ObjectMeta: nameOf(v), Spec: spec})
+	return nil
+}
 
-	p := Pod{Pod: &spec, Template: template != object, File: object.File, Line: object.Line, ContainerLines: map[string]int{}}
+func nameOf(object *yamldoc.Value) metav1.ObjectMeta {
 	meta := object.Get("metadata")
-	p.Name = cmp.Or(meta.Get("name").String(), meta.Get("generateName").String())
-	p.Namespace = cmp.Or(meta.Get("namespace").String(), metav1.NamespaceDefault)
-	if p.Name == "" {
-		return object.Errorf("%s has no metadata.name", kind)
+	return metav1.ObjectMeta{
+		Name:      cmp.Or(meta.Get("name").String(), meta.Get("generateName").String()),
+		Namespace: cmp.Or(meta.Get("namespace").String(), metav1.NamespaceDefault),
 	}
-	if p.Template {
-		p.OwnerReferences = []metav1.OwnerReference{{Kind: cmp.Or(owners[kind], kind), Name: p.Name, Controller: new(true)}}
-		for _, claim := range cmp.Or(object.Get("spec", "volumeClaimTemplates"), &yamldoc.Value{}).Children {
-			p.Spec.Volumes = append(p.Spec.Volumes, corev1.Volume{
-				Name:         claim.Get("metadata", "name").String(),
-				VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}},
-			})
-		}
-	}
-	if len(p.Spec.Containers) == 0 {
-		return template.Errorf("%s %q has no containers", kind, p.Name)
-	}
-	if err := p.locateContainers(template.Get("spec")); err != nil {
-		return err
-	}
-	if err := s.checkAnnotations(p, template.Get("metadata", "annotations")); err != nil {
-		return err
-	}
-	s.Pods = append(s.Pods, p)
-	return nil
 }
 
-func (p Pod) locateContainers(spec *yamldoc.Value) error {
-	for _, list := range []string{"initContainers", "containers", "ephemeralContainers"} {
-		for _, c := range cmp.Or(spec.Get(list), &yamldoc.Value{}).Children {
-			name := c.Get("name").String()
-			switch _, twice := p.ContainerLines[name]; {
-			case name == "":
-				return c.Errorf("a container of %q has no name", p.Name)
-			case twice:
-				return c.Errorf("%q has two containers named %q", p.Name, name)
-			case len(p.ContainerLines) == MaxContainers:
-				return c.Errorf("%q has more than the limit of %d containers", p.Name, MaxContainers)
+// custom reads the pod templates of a kind that need not follow the API's rules
+// for pods. If there are several, each is named after where it was found.
+func (s *Set) custom(object *yamldoc.Value, kind string) {
+	sources := templatesIn(object.Get("spec"), "")
+	for _, from := range sources {
+		from.object, from.kind = object, kind
+		if len(sources) == 1 {
+			from.part = ""
+		}
+		faults := len(s.Faults)
+		if err := s.pod(from); err != nil {
+			s.Warnings = append(s.Warnings, fmt.Errorf("%w; skipped this %s", err, kind))
+		}
+		s.Warnings, s.Faults = append(s.Warnings, s.Faults[faults:]...), s.Faults[:faults]
+	}
+}
+
+func templatesIn(v *yamldoc.Value, part string) (found []source) {
+	for i, child := range v.Each() {
+		isTemplate := strings.HasSuffix(strings.ToLower(child.Key), "template")
+		containers := child.Get("spec", "containers")
+		switch {
+		case isTemplate && containers != nil:
+			// A policy's pattern looks much the same, but for its wildcards.
+			if !slices.ContainsFunc(containers.Children, func(c *yamldoc.Value) bool {
+				return strings.ContainsAny(c.Get("name").String(), "*?{") || c.Get("(name)") != nil
+			}) {
+				found = append(found, source{template: child, part: cmp.Or(part, strings.ToLower(child.Key))})
 			}
-			p.ContainerLines[name] = c.Line
+		case v.Kind == yamldoc.Sequence:
+			found = append(found, templatesIn(child, cmp.Or(child.Get("name").String(), child.Get("groupName").String(), fmt.Sprint(part, i)))...)
+		case isTemplate || child.Key == "spec":
+			found = append(found, templatesIn(child, part)...)
+		case !slices.Contains([]string{"rules", "versions"}, child.Key): // policies and schemas
+			found = append(found, templatesIn(child, strings.ToLower(child.Key))...)
 		}
 	}
-	return nil
-}
-
-func (s *Set) checkAnnotations(p Pod, annotations *yamldoc.Value) error {
-	for _, a := range cmp.Or(annotations, &yamldoc.Value{}).Children {
-		prefix, container, _ := strings.Cut(a.Key, "/")
-		if prefix+"/" != podspec.ExitAfterPrefix && prefix+"/" != podspec.PreStopTakesPrefix {
-			continue
-		}
-		if _, err := podspec.ParseDeclared(a.Text); err != nil {
-			return a.Errorf("annotation %s: %v", a.Key, err)
-		}
-		if _, ok := p.ContainerLines[container]; !ok {
-			// Not an error, as a webhook may inject the container later.
-			s.Warnings = append(s.Warnings, a.Errorf("annotation %s names no container of %q", a.Key, p.Name))
-		}
-	}
-	return nil
+	return found
 }

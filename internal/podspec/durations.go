@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/winddown-dev/winddown/internal/shell"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -17,6 +18,9 @@ const (
 	ExitAfterPrefix    = "exit-after.winddown.dev/"
 	PreStopTakesPrefix = "prestop-takes.winddown.dev/"
 )
+
+// IgnoreAnnotation lists, with commas, the findings to silence on a pod.
+const IgnoreAnnotation = "winddown.dev/ignore"
 
 // Estimate is how long something takes.
 type Estimate struct {
@@ -54,10 +58,18 @@ func declared(pod *corev1.Pod, key string) (Estimate, bool) {
 	return known(d), err == nil
 }
 
+// DeclaredExit is the exit time that an annotation gives c, if one does.
+func DeclaredExit(pod *corev1.Pod, c *corev1.Container) (Estimate, bool) {
+	return declared(pod, ExitAfterPrefix+c.Name)
+}
+
 // ExitTime is how long after its stop signal c exits.
 func ExitTime(pod *corev1.Pod, c *corev1.Container) Estimate {
-	if e, ok := declared(pod, ExitAfterPrefix+c.Name); ok {
+	if e, ok := DeclaredExit(pod, c); ok {
 		return e
+	}
+	if deafness := Deafness(pod, c); deafness == shell.Idler || deafness == shell.Shell {
+		return Estimate{Duration: ordering.Never, Assumed: true} // it may still end by itself
 	}
 	return assumed(0)
 }
@@ -73,7 +85,11 @@ func HookLength(pod *corev1.Pod, c *corev1.Container) Estimate {
 	}
 	switch {
 	case hook.Exec != nil:
-		return commandLength(hook.Exec.Command)
+		least, certain := shell.Length(hook.Exec.Command)
+		if certain {
+			return known(least)
+		}
+		return assumed(least)
 	case hook.Sleep != nil:
 		return known(Seconds(max(0, hook.Sleep.Seconds)))
 	default:

@@ -118,3 +118,12 @@ func hasHostPath(pod *corev1.Pod, match func(string) bool) bool {
 		return v.HostPath != nil && match(path.Clean(v.HostPath.Path))
 	})
 }
+
+// Slim drops the bulk of pod that has no bearing on its stop.
+func Slim(pod *corev1.Pod) {
+	pod.ManagedFields, pod.Spec.Affinity, pod.Spec.Tolerations = nil, nil, nil
+	delete(pod.Annotations, corev1.LastAppliedConfigAnnotation)
+	for c := range Containers(pod) {
+		c.Resources, c.SecurityContext, c.LivenessProbe = corev1.ResourceRequirements{}, nil, nil
+	}
+}

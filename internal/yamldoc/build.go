@@ -15,8 +15,9 @@ import (
 // builder turns a parser's output into Values, within the limits.
 type builder struct {
 	File
-	file string
-	room int // values that may yet be made
+	file  string
+	lines int // before the parser's first
+	room  int // values that may yet be made
 }
 
 func (b *builder) add(document *Value) {
@@ -26,7 +27,7 @@ func (b *builder) add(document *Value) {
 }
 
 func (b *builder) newValue(line, depth int) (*Value, error) {
-	v := &Value{File: b.file, Line: line}
+	v := &Value{File: b.file, Line: b.lines + line}
 	if depth > MaxDepth {
 		return nil, v.Errorf("nested deeper than the limit of %d levels", MaxDepth)
 	}
@@ -84,14 +85,14 @@ func (b *builder) fillMapping(v *Value, n *yaml.Node, depth int) error {
 	var merged []*Value
 	for pair := range slices.Chunk(n.Content, 2) {
 		if pair[0].Kind == yaml.MappingNode || pair[0].Kind == yaml.SequenceNode {
-			return v.Errorf("a key is not text (if this is a template, render it first)")
+			return v.Errorf("a key is not text, as in %s", Unrendered)
 		}
 		child, err := b.fromYAML(pair[1], depth+1)
 		switch {
 		case err != nil:
 			return err
 		case pair[0].Tag != "!!merge":
-			child.Key, child.Line = pair[0].Value, pair[0].Line
+			child.Key, child.Line = pair[0].Value, b.lines+pair[0].Line
 			v.Children = append(v.Children, child)
 		case child.Kind == Sequence:
 			merged = append(merged, child.Children...)
@@ -148,8 +149,9 @@ type jsonParser struct {
 	line, offset int
 }
 
-func parseJSON(name string, data []byte) (File, error) {
-	p := jsonParser{builder: builder{file: name, room: len(data)}, data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
+func parseJSON(from piece) (File, error) {
+	data := from.data
+	p := jsonParser{builder: builder{file: from.name, lines: from.lines, room: len(data)}, data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
 	p.decoder.UseNumber()
 	for len(bytes.TrimSpace(data[p.offset:])) > 0 {
 		v, err := p.value(0)
@@ -170,7 +172,7 @@ func (p *jsonParser) token() (json.Token, error) {
 		err = io.ErrUnexpectedEOF
 	}
 	if err != nil {
-		return nil, &Error{p.file, p.line, err.Error()}
+		return nil, &Error{p.file, p.lines + p.line, err.Error()}
 	}
 	return token, nil
 }

@@ -9,24 +9,26 @@ import (
 	"io"
 	"os"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
-	"unicode"
-	"unicode/utf8"
 
 	"go.yaml.in/yaml/v3"
-	encoding "golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // Limits on one input.
 const (
-	MaxBytes = 128 << 20
+	MaxBytes = 512 << 20
 	MaxDepth = 200
+	// maxDocument bounds what is parsed at once: a document, or a list's item.
+	maxDocument = 32 << 20
 	// maxAliasGrowth is how many values aliases may add, on top of one for
 	// each byte of input.
 	maxAliasGrowth = 1 << 20
 )
+
+// Unrendered is the cause of an error in a template.
+const Unrendered = `an unrendered template: render it first, as with "helm template"`
 
 // Error is a problem at a place in a file.
 type Error struct {
@@ -67,53 +69,65 @@ func Read(name string, r io.Reader) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
-	if start := bytes.TrimSpace(data); bytes.HasPrefix(start, []byte("{")) || bytes.HasPrefix(start, []byte("[")) {
-		// YAML's flow style starts the same way, so it gets a try as well.
-		file, err := parseJSON(name, data)
-		if err != nil {
-			if flow, yamlErr := parseYAML(name, data); yamlErr == nil {
-				return flow, nil
-			}
+	return whole(name, data).parse()
+}
+
+// piece is a part of an input that can be parsed by itself.
+type piece struct {
+	name string
+	data []byte
+	json bool
+	// lines come before it, and growth is its share of maxAliasGrowth.
+	lines, growth int
+	// list, if set, is the kind of a list, and data some of its items.
+	list string
+}
+
+func whole(name string, data []byte) piece {
+	return piece{name: name, data: data, json: looksLikeJSON(data), growth: maxAliasGrowth}
+}
+
+func looksLikeJSON(data []byte) bool {
+	start := bytes.TrimLeft(data, " \t\r\n")
+	return len(start) > 0 && (start[0] == '{' || start[0] == '[')
+}
+
+func (p piece) parse() (file File, err error) {
+	if len(p.data) > maxDocument {
+		return File{}, &Error{p.name, p.lines + 1, fmt.Sprintf("a document is larger than the limit of %d MiB", maxDocument>>20)}
+	}
+	if p.json && p.list != "" {
+		comma := bytes.IndexByte(p.data, ',')
+		if comma < 0 || len(bytes.TrimSpace(p.data[:comma])) > 0 {
+			comma = -1
 		}
-		return file, err
+		p.data = slices.Concat([]byte("["), p.data[:max(0, comma)], p.data[comma+1:], []byte("]"))
 	}
-	return parseYAML(name, data)
+	if !p.json {
+		file, err = parseYAML(p)
+	} else if file, err = parseJSON(p); err != nil {
+		// YAML's flow style starts the same way, so it gets a try as well.
+		if flow, yamlErr := parseYAML(p); yamlErr == nil {
+			file, err = flow, nil
+		}
+	}
+	if err == nil && p.list != "" {
+		items := file.Documents[0]
+		items.Key = "items"
+		file.Documents[0] = &Value{File: p.name, Line: items.Line, Kind: Mapping, Children: []*Value{{Key: "kind", Text: p.list}, items}}
+	}
+	return file, err
 }
 
-func readText(name string, r io.Reader) ([]byte, error) {
-	data, err := io.ReadAll(io.LimitReader(r, MaxBytes+1))
-	if err != nil {
-		return nil, fmt.Errorf("read %s: %w", name, err)
-	}
-	if len(data) > MaxBytes {
-		return nil, &Error{File: name, Cause: fmt.Sprintf("larger than the limit of %d MiB", MaxBytes>>20)}
-	}
-	if data, _, err = transform.Bytes(encoding.BOMOverride(transform.Nop), data); err != nil {
-		return nil, &Error{File: name, Cause: err.Error()}
-	}
-	if !utf8.Valid(data) {
-		// Mostly a comment saved in a legacy code page.
-		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
-	}
-	// Joining files leaves byte order marks in the middle, and DOS leaves a ^Z.
-	data = bytes.ReplaceAll(bytes.TrimRight(data, "\x1a"), []byte("\n\uFEFF"), []byte("\n"))
-	if i := bytes.IndexFunc(data, func(r rune) bool { return r < ' ' && !unicode.IsSpace(r) }); i >= 0 {
-		return nil, &Error{name, 1 + bytes.Count(data[:i], []byte("\n")), fmt.Sprintf("control character %q: is this a text file?", data[i])}
-	}
-	return data, nil
-}
-
-var yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
-
-func parseYAML(name string, data []byte) (File, error) {
-	b := builder{file: name, room: len(data) + maxAliasGrowth}
-	decoder := yaml.NewDecoder(bytes.NewReader(data))
+func parseYAML(p piece) (File, error) {
+	b := builder{file: p.name, lines: p.lines, room: len(p.data) + p.growth}
+	decoder := yaml.NewDecoder(bytes.NewReader(p.data))
 	for {
 		var doc yaml.Node
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return b.File, nil
 		} else if err != nil {
-			return File{}, syntaxError(name, data, err)
+			return File{}, syntaxError(p, err)
 		}
 		v, err := b.fromYAML(doc.Content[0], 0)
 		if err != nil {
@@ -123,19 +137,43 @@ func parseYAML(name string, data []byte) (File, error) {
 	}
 }
 
-func syntaxError(name string, data []byte, err error) error {
+var (
+	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
+	tabIndent = regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`)
+	// templating is an action that is no YAML: one outside quotes.
+	templating = regexp.MustCompile(`(?m)^[ -]*(?:[\w./-]+: +)?\{\{`)
+)
+
+// syntaxError looks for the usual causes itself, as the parser often stumbles
+// only lines later, or blames the start of the block.
+func syntaxError(p piece, err error) error {
 	m := yamlError.FindStringSubmatch(err.Error())
 	if m == nil {
-		return &Error{File: name, Cause: err.Error()}
+		return &Error{File: p.name, Cause: err.Error()}
 	}
 	line, _ := strconv.Atoi(m[1])
 	cause := m[2]
-	if anchor, ok := strings.CutPrefix(cause, "unknown anchor '"); ok {
-		before, _, _ := bytes.Cut(data, []byte("*"+strings.TrimSuffix(anchor, "' referenced")))
-		line = 1 + bytes.Count(before, []byte("\n"))
+	lineAt := func(offset int) int { return 1 + bytes.Count(p.data[:offset], newline) }
+	near := func(pattern *regexp.Regexp) int { // an earlier match is inside some text
+		offset := 0
+		for n := 1; n < line-1; n++ {
+			offset += bytes.IndexByte(p.data[offset:], '\n') + 1
+		}
+		if at := pattern.FindIndex(p.data[offset:]); at != nil {
+			return lineAt(offset + at[0])
+		}
+		return 0
 	}
-	if bytes.Contains(data, []byte("{{")) {
+	anchor, unknownAnchor := strings.CutPrefix(cause, "unknown anchor '")
+	switch tab, action := near(tabIndent), near(templating); {
+	case unknownAnchor:
+		line = lineAt(max(0, bytes.Index(p.data, []byte("*"+strings.TrimSuffix(anchor, "' referenced")))))
+	case tab > 0 && (strings.Contains(cause, "tab") || strings.Contains(cause, "cannot start any token")):
+		line, cause = tab, "indented with a tab, where YAML takes only spaces"
+	case action > 0 && action <= line+1:
+		line, cause = action, Unrendered
+	case bytes.Contains(p.data, []byte("{{")):
 		cause += " (if this is a template, render it first)"
 	}
-	return &Error{name, max(1, line), cause}
+	return &Error{p.name, p.lines + max(1, line), cause}
 }

@@ -1,6 +1,7 @@
 package yamldoc
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"regexp"
@@ -47,8 +48,10 @@ func (v *Value) Get(path ...string) *Value {
 	if v == nil || len(path) == 0 {
 		return v
 	}
-	if i, err := strconv.Atoi(path[0]); v.Kind == Sequence && err == nil && i >= 0 && i < len(v.Children) {
-		return v.Children[i].Get(path[1:]...)
+	if v.Kind == Sequence {
+		if i, err := strconv.Atoi(path[0]); err == nil && i >= 0 && i < len(v.Children) {
+			return v.Children[i].Get(path[1:]...)
+		}
 	}
 	for _, child := range v.Children {
 		if child.Key == path[0] {
@@ -56,6 +59,14 @@ func (v *Value) Get(path ...string) *Value {
 		}
 	}
 	return nil
+}
+
+// Each returns the children of v, which may be missing.
+func (v *Value) Each() []*Value {
+	if v == nil {
+		return nil
+	}
+	return v.Children
 }
 
 // String is the text of a scalar, and empty for anything else.
@@ -66,9 +77,16 @@ func (v *Value) String() string {
 	return v.Text
 }
 
-// Decode reads v as the API server reads JSON. It returns an error for each
-// field that T does not have, for the caller to warn of or refuse.
-func Decode[T any](v *Value) (result T, unknown []error, err error) {
+// Unknown is a field that the type it was decoded into does not have.
+type Unknown struct {
+	*Value
+	// Path is as in "spec.containers[0].prestop".
+	Path string
+}
+
+// Decode reads v as the API server reads JSON. It returns the fields that T does
+// not have, for the caller to warn of or refuse.
+func Decode[T any](v *Value) (result T, unknown []Unknown, err error) {
 	if v.IsNull() {
 		return result, nil, nil
 	}
@@ -79,14 +97,10 @@ func Decode[T any](v *Value) (result T, unknown []error, err error) {
 		})
 	}
 	for _, e := range strict {
-		at := v
 		if field, ok := e.(kjson.FieldError); ok { //nolint:errorlint // the library does not wrap these
-			path := strings.FieldsFunc(field.FieldPath(), func(r rune) bool { return strings.ContainsRune(".[]", r) })
-			if found := v.Get(path...); found != nil {
-				at = found
-			}
+			steps := strings.FieldsFunc(field.FieldPath(), func(r rune) bool { return strings.ContainsRune(".[]", r) })
+			unknown = append(unknown, Unknown{cmp.Or(v.Get(steps...), v), field.FieldPath()})
 		}
-		unknown = append(unknown, at.Errorf("%v", e))
 	}
 	return result, unknown, nil
 }
@@ -101,7 +115,7 @@ func blame(v *Value, path string, err error, try func(data string) error) error 
 		for i, child := range v.Children {
 			before, after, step := "[", "]", fmt.Sprintf("[%d]", i)
 			if v.Kind == Mapping {
-				before, after, step = "{"+quote(child.Key)+":", "}", "."+child.Key
+				before, after, step = "{"+string(appendQuoted(nil, child.Key))+":", "}", "."+child.Key
 			}
 			tryChild := func(data string) error { return try(before + data + after) }
 			if err := tryChild(string(child.appendJSON(nil))); err != nil {
@@ -137,7 +151,7 @@ func (v *Value) appendJSON(out []byte) []byte {
 		if v.literal != "" {
 			return append(out, v.literal...)
 		}
-		return append(out, quote(v.Text)...)
+		return appendQuoted(out, v.Text)
 	}
 	brackets := "[]"
 	if v.Kind == Mapping {
@@ -149,14 +163,17 @@ func (v *Value) appendJSON(out []byte) []byte {
 			out = append(out, ',')
 		}
 		if v.Kind == Mapping {
-			out = append(append(out, quote(child.Key)...), ':')
+			out = append(appendQuoted(out, child.Key), ':')
 		}
 		out = child.appendJSON(out)
 	}
 	return append(out, brackets[1])
 }
 
-func quote(text string) string {
+func appendQuoted(out []byte, text string) []byte {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r == '"' || r == '\\' }) {
+		return append(append(append(out, '"'), text...), '"')
+	}
 	quoted, _ := json.Marshal(text) // a string always encodes
-	return string(quoted)
+	return append(out, quoted...)
 }

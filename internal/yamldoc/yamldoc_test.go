@@ -1,7 +1,8 @@
 package yamldoc
 
 import (
-	"io"
+	"os"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -53,20 +54,25 @@ func TestRefusals(t *testing.T) {
 		"{\n\"a\": 1,\n\"b\": [\n\"c\"":   "f:4: unexpected",
 		"a: 1\nb: *c":                     "f:2: unknown anchor",
 		"a: 1\n\x00":                      "f:2: control character",
-		"a: 1\nb: {{ .Values.replicas }}": "f:2: a key is not text (if this is a template",
+		"a: 1\nb: {{ .Values.replicas }}": "f:2: a key is not text, as in an unrendered template",
+		"a: 1\n{{- if .Values.b }}\nb: 2":  "f:2: an unrendered template",
+		"a:\n  b: 1\n\tc: 2":               "f:3: indented with a tab",
+		"a:\n\tb: 1":                       "f:2: indented with a tab",
 	} {
 		_, err := Read("f", strings.NewReader(text))
 		assert.ErrorContains(t, err, want)
 	}
 }
 
-type endless struct{}
+func TestTooLargeAnInputIsRefused(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "sparse")
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	require.NoError(t, os.Truncate(path, MaxBytes+1))
+	_, err := ReadFile(path)
+	require.EqualError(t, err, path+": larger than the limit of 512 MiB")
 
-func (endless) Read(p []byte) (int, error) { return len(p), nil }
-
-func TestEndlessInputIsRefused(t *testing.T) {
-	_, err := Read("f", io.Reader(endless{}))
-	require.EqualError(t, err, "f: larger than the limit of 128 MiB")
+	_, err = Read("f", strings.NewReader(strings.Repeat("#", maxDocument+1)))
+	require.EqualError(t, err, "f:1: a document is larger than the limit of 32 MiB")
 }
 
 func FuzzRead(f *testing.F) {

@@ -1,0 +1,66 @@
+package manifest
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+// resolve applies what the objects of a Set say of each other.
+func (s *Set) resolve() {
+	workloads := map[string]bool{}
+	manifests := map[string]*Pod{}
+	for i, p := range s.Pods {
+		if p.Template {
+			workloads[p.workload] = true
+		} else if p.Annotations[podspec.ConfigMirror] == "" && p.UID == "" {
+			manifests[podspec.Key(p.Pod)] = &s.Pods[i]
+		}
+	}
+
+	// A mirror pod has a priority that the kubelet never sees, so the manifest
+	// stands for both. A Deployment stands for its ReplicaSets likewise.
+	dropped := make([]bool, len(s.Pods))
+	for i, p := range s.Pods {
+		dropped[i] = workloads[p.controller] && p.controller != p.workload
+		if m := manifests[strings.TrimSuffix(podspec.Key(p.Pod), "-"+p.Spec.NodeName)]; m != nil && p.Annotations[podspec.ConfigMirror] != "" {
+			dropped[i], m.Status = true, p.Status
+			m.markStatic()
+		}
+	}
+	kept := s.Pods[:0]
+	for i, p := range s.Pods {
+		if !dropped[i] {
+			s.resolvePriority(p)
+			kept = append(kept, p)
+		}
+	}
+	s.Pods = kept
+}
+
+// resolvePriority does what admission will do, which a static pod skips.
+func (s *Set) resolvePriority(p Pod) {
+	system, isSystem := podspec.SystemPriorities[p.Spec.PriorityClassName]
+	if !p.Template && p.UID == "" && (inStaticPodPath(p.File) || (isSystem && p.Spec.HostNetwork)) {
+		p.markStatic()
+	}
+	switch priority, defined := s.priorities[p.Spec.PriorityClassName]; {
+	case p.Spec.Priority != nil || podspec.IsStatic(p.Pod):
+	case isSystem && p.Template: // a bare Pod with a system class may well be static
+		p.Spec.Priority = &system
+	case defined && !isSystem:
+		p.Spec.Priority = &priority
+	}
+}
+
+func (p Pod) markStatic() { metav1.SetMetaDataAnnotation(&p.ObjectMeta, podspec.ConfigSource, "file") }
+
+func inStaticPodPath(file string) bool {
+	return slices.ContainsFunc([]string{"etc/kubernetes/manifests", "agent/pod-manifests"}, func(dir string) bool {
+		return strings.HasSuffix(filepath.Dir(file), dir)
+	})
+}

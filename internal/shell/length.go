@@ -1,0 +1,75 @@
+package shell
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"mvdan.cc/sh/v3/syntax"
+
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+// longestSleep is where a sleep counts as endless.
+const longestSleep = 50 * 365 * 24 * time.Hour
+
+// instant commands take no time worth counting.
+var instant = []string{":", "true", "echo", "printf", "kill", "pkill", "killall", "touch", "rm", "set", "date"}
+
+// Length reads how long argv runs off the sleeps in it. Unless it is certain,
+// that is only the least.
+func Length(argv []string) (least time.Duration, certain bool) {
+	switch name, args := unwrap(argv); {
+	case name == "sleep":
+		return sleepLength(args)
+	case slices.Contains(instant, name):
+		return 0, true
+	}
+	list := sequence(script(argv))
+	certain = len(list) > 0
+	for _, stmt := range list {
+		d, known := statementLength(stmt)
+		least, certain = least+min(d, ordering.Never-least), certain && known
+	}
+	return least, certain
+}
+
+// statementLength makes a guess of loops, branches, pipes and variables.
+func statementLength(stmt *syntax.Stmt) (least time.Duration, certain bool) {
+	if stmt.Background {
+		return 0, false
+	}
+	if cmd, ok := stmt.Cmd.(*syntax.BinaryCmd); ok {
+		least, _ = statementLength(cmd.X)
+		return least, false
+	}
+	return Length(words(stmt.Cmd))
+}
+
+func sleepLength(args []string) (time.Duration, bool) {
+	units := map[string]float64{"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}
+	var seconds float64
+	for _, arg := range args {
+		number := strings.TrimRight(arg, "smhd")
+		n, err := strconv.ParseFloat(number, 64)
+		unit, ok := units[arg[len(number):]]
+		if err != nil || !ok || !(n >= 0) {
+			return 0, false
+		}
+		seconds += n * unit
+	}
+	if seconds > longestSleep.Seconds() {
+		return ordering.Never, true
+	}
+	return time.Duration(seconds * float64(time.Second)).Round(time.Millisecond), len(args) > 0
+}
+
+// OnlySleeps reports whether argv does nothing to its container but let time pass.
+func OnlySleeps(argv []string) bool {
+	name, _ := unwrap(argv)
+	list := sequence(script(argv))
+	return name == "sleep" || name == "true" || len(list) > 0 && !slices.ContainsFunc(list, func(stmt *syntax.Stmt) bool {
+		return !OnlySleeps(words(stmt.Cmd))
+	})
+}

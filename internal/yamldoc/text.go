@@ -1,0 +1,61 @@
+package yamldoc
+
+import (
+	"bytes"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"unicode"
+	"unicode/utf8"
+
+	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// readText returns clean UTF-8.
+func readText(name string, r io.Reader) ([]byte, error) {
+	data, err := readAll(name, r)
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > 0 && data[0] >= utf8.RuneSelf {
+		if data, _, err = transform.Bytes(encoding.BOMOverride(transform.Nop), data); err != nil {
+			return nil, &Error{File: name, Cause: err.Error()}
+		}
+	}
+	if !utf8.Valid(data) {
+		// Mostly a comment saved in a legacy code page.
+		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	}
+	// Joining files leaves byte order marks in the middle, and DOS leaves a ^Z.
+	if mark := []byte("\n\uFEFF"); bytes.Contains(data, mark) {
+		data = bytes.ReplaceAll(data, mark, newline)
+	}
+	data = bytes.TrimRight(data, "\x1a")
+	if i := slices.IndexFunc(data, func(b byte) bool { return b < ' ' && !unicode.IsSpace(rune(b)) }); i >= 0 {
+		return nil, &Error{name, 1 + bytes.Count(data[:i], newline), fmt.Sprintf("control character %q: is this a text file?", data[i])}
+	}
+	return data, nil
+}
+
+var newline = []byte("\n")
+
+func readAll(name string, r io.Reader) (data []byte, err error) {
+	var size int64
+	if f, ok := r.(*os.File); ok {
+		if info, err := f.Stat(); err == nil {
+			size = info.Size()
+		}
+	}
+	if size <= MaxBytes {
+		data, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	}
+	if err != nil {
+		return nil, fmt.Errorf("read %s: %w", name, err)
+	}
+	if max(size, int64(len(data))) > MaxBytes {
+		return nil, &Error{File: name, Cause: fmt.Sprintf("larger than the limit of %d MiB", MaxBytes>>20)}
+	}
+	return data, nil
+}
