@@ -31,12 +31,9 @@ func (a *Agent) mayShutDown(ctx context.Context) error {
 	return a.mayEnforce(ctx)
 }
 
-// kubeletEnforces goes by the kubelet's config and by its lock, since k3s has
-// no config to read, and a kubelet that is starting has no lock yet.
+// kubeletEnforces goes by the kubelet's lock, and not by its config: a kubelet
+// that got no lock does nothing, and logind gives none out during a shutdown.
 func (a *Agent) kubeletEnforces(ctx context.Context) bool {
-	if kubelet, _ := a.host.KubeletConfig(); len(kubelet.Groups) > 0 { // if it is unreadable, the lock tells
-		return true
-	}
 	if a.host.Logind == nil {
 		return false
 	}

@@ -149,7 +149,9 @@ func (in *inhibitor) start(ctx context.Context, logind *systemd.Logind) (*shutdo
 	a := in.agent
 	limit, err := in.readLimit(ctx, logind)
 	if a.manager.Current() == nil {
-		if err := cmp.Or(a.mayShutDown(ctx), err); err != nil {
+		aside := a.mayShutDown(ctx)
+		in.standingAside.Store(aside != nil)
+		if err := cmp.Or(aside, err); err != nil {
 			return nil, err
 		}
 	}

@@ -206,6 +206,16 @@ func TestKubeletShutdownMakesWinddownStandAside(t *testing.T) {
 	assert.Empty(t, n.Read("/var/lib/winddown/report.json"))
 }
 
+// winddown's own drop-in allows less than this kubelet wants, so it takes no lock.
+func TestAKubeletWithoutALockIsNotStoodAsideFor(t *testing.T) {
+	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 180s\n"})
+	web := n.Deploy("Deployment", webPod("web"))
+	n.awaitKnown(web)
+	n.awaitMetric("enforcing 1")
+	n.verify(t, n.powerOff(), web)
+	assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+}
+
 func TestAllInOneLayout(t *testing.T) {
 	n := start(t, rig.Options{AllInOne: true})
 	n.grantOptionalRole()
