@@ -21,23 +21,23 @@ func load(text string) (*Set, error) {
 
 func TestEveryShapeOfWorkload(t *testing.T) {
 	set, err := load(`
-{kind: CronJob, metadata: {name: cron}, spec: {jobTemplate: {spec: {template: `+template+`}}}}
+{kind: CronJob, metadata: {name: cron}, spec: {jobTemplate: {spec: {template: ` + template + `}}}}
 ---
-{kind: Rollout, metadata: {name: custom, namespace: shop}, spec: {template: `+template+`}}
+{kind: Rollout, metadata: {name: custom, namespace: shop}, spec: {template: ` + template + `}}
 ---
 {kind: PodList, items: [{metadata: {generateName: item-}, spec: {containers: [{name: app}]}}]}
 ---
-[{kind: Deployment, metadata: {name: web}, spec: {template: `+template+`}}, {kind: ConfigMap}]
+[{kind: Deployment, metadata: {name: web}, spec: {template: ` + template + `}}, {kind: ConfigMap}]
 ---
 {kind: Service, metadata: {name: knative}, spec: {template: {spec: {containers: [{image: unnamed}]}}}}
 ---
-{kind: ScaledJob, metadata: {name: deep}, spec: {jobTargetRef: {template: `+template+`}}}
+{kind: ScaledJob, metadata: {name: deep}, spec: {jobTargetRef: {template: ` + template + `}}}
 ---
-{kind: RayCluster, metadata: {name: ray}, spec: {head: {template: `+template+`}, groups: [{groupName: gpu, podTemplate: `+template+`}]}}
+{kind: RayCluster, metadata: {name: ray}, spec: {head: {template: ` + template + `}, groups: [{groupName: gpu, podTemplate: ` + template + `}]}}
 ---
-{kind: ClusterPolicy, metadata: {name: policy}, spec: {rules: [{pattern: {spec: {template: `+template+`}}}]}}
+{kind: ClusterPolicy, metadata: {name: policy}, spec: {rules: [{pattern: {spec: {template: ` + template + `}}}]}}
 ---
-{kind: ReplicaSet, metadata: {name: web-5d4f, ownerReferences: [{kind: Deployment, name: web, controller: true}]}, spec: {template: `+template+`}}
+{kind: ReplicaSet, metadata: {name: web-5d4f, ownerReferences: [{kind: Deployment, name: web, controller: true}]}, spec: {template: ` + template + `}}
 `)
 	require.NoError(t, err)
 	var got []string

@@ -4,7 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -78,9 +80,15 @@ func (r *Run) immovable(ctx context.Context, pod inventory.Pod, unmounted bool) 
 	return nil
 }
 
+// systemDirs are on every node, and hold none of a pod's data.
+var systemDirs = []string{"/etc/", "/proc/", "/run/", "/sys/", "/usr/", "/var/log/", "/var/run/"}
+
 func (r *Run) isLocal(ctx context.Context, pod inventory.Pod, v corev1.Volume) (bool, error) {
 	if v.PersistentVolumeClaim != nil {
 		return r.node.Cluster.ClaimIsLocal(ctx, pod.Spec.Namespace, v.PersistentVolumeClaim.ClaimName)
+	}
+	if v.HostPath != nil {
+		return !slices.ContainsFunc(systemDirs, func(dir string) bool { return strings.HasPrefix(path.Clean(v.HostPath.Path)+"/", dir) }), nil
 	}
 	return v.Ephemeral != nil || (v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault), nil
 }

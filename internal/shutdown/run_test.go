@@ -172,6 +172,7 @@ func TestOnlyMovablePodsAreDeleted(t *testing.T) {
 		"StatefulSet with an emptyDir":  {pod: with(emptyDir(""), plain("StatefulSet", "p", "0s"))},
 		"StatefulSet with a local disk": {pod: with(claim("local"), plain("StatefulSet", "p", "0s"))},
 		"StatefulSet with an ephemeral": {pod: with(corev1.VolumeSource{Ephemeral: &corev1.EphemeralVolumeSource{}}, plain("StatefulSet", "p", "0s"))},
+		"StatefulSet with a host path":  {pod: with(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/lib/db"}}, plain("StatefulSet", "p", "0s"))},
 		"DaemonSet":                     {pod: plain("DaemonSet", "p", "0s")},
 		"an operator's":                 {pod: plain("Cluster", "p", "0s")},
 		"no other node":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.fault("other-node", errors.New("none")) }},

@@ -55,9 +55,9 @@ func TestRefusals(t *testing.T) {
 		"a: 1\nb: *c":                     "f:2: unknown anchor",
 		"a: 1\n\x00":                      "f:2: control character",
 		"a: 1\nb: {{ .Values.replicas }}": "f:2: a key is not text, as in an unrendered template",
-		"a: 1\n{{- if .Values.b }}\nb: 2":  "f:2: an unrendered template",
-		"a:\n  b: 1\n\tc: 2":               "f:3: indented with a tab",
-		"a:\n\tb: 1":                       "f:2: indented with a tab",
+		"a: 1\n{{- if .Values.b }}\nb: 2": "f:2: an unrendered template",
+		"a:\n  b: 1\n\tc: 2":              "f:3: indented with a tab",
+		"a:\n\tb: 1":                      "f:2: indented with a tab",
 	} {
 		_, err := Read("f", strings.NewReader(text))
 		assert.ErrorContains(t, err, want)

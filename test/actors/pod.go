@@ -22,7 +22,7 @@ const (
 )
 
 // LogDir is where containers write, on the node and inside each of them.
-const LogDir = "/witness"
+const LogDir = "/var/log/witness"
 
 // Port is where a container that serves listens.
 const Port = 8080
