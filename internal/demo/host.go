@@ -83,6 +83,7 @@ func (*host) Objections(context.Context, string, []*corev1.Pod) ([]string, error
 }
 
 func (*host) AllInOne(context.Context) bool                    { return false }
+func (*host) Breached(context.Context) bool                    { return false }
 func (*host) Pause(context.Context, time.Time) (string, error) { return "no kubelet runs", nil }
 func (*host) Keep(context.Context)                             {}
 func (*host) Retire(context.Context) error                     { return nil }

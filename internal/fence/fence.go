@@ -88,6 +88,12 @@ func (f *Fence) AllInOne(ctx context.Context) bool {
 	return err == nil && p.PID != 0 && p.IsParentOf(f.RuntimePID())
 }
 
+// Breached reports whether a kubelet is running, and not paused.
+func (f *Fence) Breached(ctx context.Context) bool {
+	p, _, _ := f.find(ctx) // one without a known unit runs all the same
+	return p.PID != 0 && !p.Paused
+}
+
 // Pause stops the kubelet's process, if one runs, and says what it did. Should
 // winddown be gone by until, systemd restarts the kubelet then.
 func (f *Fence) Pause(ctx context.Context, until time.Time) (string, error) {

@@ -18,10 +18,11 @@ type entry struct {
 	At    time.Duration `json:"at"`
 	Begin *beginning    `json:"begin,omitempty"`
 	// Admit adds pods to the report, or containers to a pod that is in it.
-	Admit   []report.Pod    `json:"admit,omitempty"`
-	Planned *report.Seconds `json:"planned,omitempty"`
-	Wave    *waveMark       `json:"wave,omitempty"`
-	Outcome report.Outcome  `json:"outcome,omitempty"`
+	Admit     []report.Pod    `json:"admit,omitempty"`
+	Planned   *report.Seconds `json:"planned,omitempty"`
+	Wave      *waveMark       `json:"wave,omitempty"`
+	Outcome   report.Outcome  `json:"outcome,omitempty"`
+	CalledOff bool            `json:"calledOff,omitempty"`
 
 	// Pod is the UID that the rest is about. Without it, Step is the node's.
 	Pod     string          `json:"pod,omitempty"`

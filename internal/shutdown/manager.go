@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"slices"
 	"sync"
 	"time"
 
@@ -57,7 +58,7 @@ func NewManager(n *Node, enforce bool) *Manager {
 	}
 	begin := entries[0].Begin
 	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.System.Uptime()), l))
-	if !enforce {
+	if !enforce || slices.ContainsFunc(entries, func(e entry) bool { return e.CalledOff }) {
 		m.current.callOff()
 	}
 	n.Log.Info("resuming a shutdown", zap.String("cause", string(begin.Cause)))
@@ -136,6 +137,7 @@ func (m *Manager) Cancel() <-chan struct{} {
 	if m.current == nil {
 		return nil
 	}
+	m.current.ledger.write(entry{CalledOff: true})
 	m.current.callOff()
 	return m.over
 }
@@ -195,6 +197,8 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 
 	if r.outcome() == report.Unfinished {
 		r.execute(ctx, keep)
+	} else if m.node.Fence.Breached(ctx) { // since an earlier process finished; its pods are back
+		r.callOff()
 	}
 	if ctx.Err() != nil {
 		return

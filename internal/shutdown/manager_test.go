@@ -67,6 +67,34 @@ func TestCancellingFinishesThePodsUnderWayAndBeginsNoOthers(t *testing.T) {
 	}
 }
 
+func TestACancellationOutlivesACrash(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(plain("ReplicaSet", "slow", "20s"))
+		w.run(plain("DaemonSet", "logs", "1s"))
+		w.begin(report.Command, budget)
+		time.Sleep(time.Second)
+		w.manager.Cancel()
+		w.crash()
+		w.startAgent()
+		time.Sleep(time.Minute)
+		assert.Empty(t, w.story("logs"))
+		assert.Contains(t, w.take(), "lift")
+	})
+}
+
+func TestAKubeletThatWasBroughtBackIsNotFencedAgain(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.shutDown(budget)
+		w.crash()
+		w.take()
+		w.breached = true
+		w.startAgent()
+		synctest.Wait()
+		assert.Equal(t, []string{"lift", "restore"}, w.take())
+		assert.Nil(t, w.manager.Current())
+	})
+}
+
 func TestNothingStopsIfTheKubeletCannotBeFenced(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(web())

@@ -66,6 +66,7 @@ type Cluster interface {
 // Fence keeps the kubelet from undoing a shutdown. See package fence.
 type Fence interface {
 	AllInOne(ctx context.Context) bool
+	Breached(ctx context.Context) bool
 	Pause(ctx context.Context, until time.Time) (detail string, err error)
 	Keep(ctx context.Context)
 	Retire(ctx context.Context) error

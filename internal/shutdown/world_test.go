@@ -47,6 +47,7 @@ type world struct {
 	faults   map[string]error
 	mounts   map[string]bool // by pod
 	allInOne bool
+	breached bool
 	stopping bool
 }
 
@@ -198,6 +199,8 @@ func (*world) ClaimIsLocal(_ context.Context, _, name string) (bool, error) {
 func (*world) Objections(context.Context, string, []*corev1.Pod) ([]string, error) { return nil, nil }
 
 func (w *world) AllInOne(context.Context) bool { return w.allInOne }
+func (w *world) Breached(context.Context) bool { return w.breached }
+
 func (w *world) Pause(ctx context.Context, _ time.Time) (string, error) {
 	return "", w.note(ctx, "pause")
 }

@@ -112,4 +112,12 @@ func TestATimerLiftsTheFenceOfADeadAgent(t *testing.T) {
 	n.Run("systemctl", "start", "winddown")
 	n.awaitUncordoned()
 	n.awaitMetric("shutdown_in_progress 0")
+
+	// An agent that is back within the hold leaves a kubelet that was restarted by hand.
+	t0 = time.Now()
+	n.Run("sh", "-c", "winddown stop --all && systemctl stop winddown && systemctl kill -s KILL kubelet && systemctl restart kubelet")
+	n.AwaitRunning(t0, app)
+	n.Run("systemctl", "start", "winddown")
+	n.awaitUncordoned()
+	n.awaitMetric("shutdown_in_progress 0")
 }
