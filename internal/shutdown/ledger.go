@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -71,14 +72,15 @@ type ledger struct {
 	doc       report.Document // without its pods
 	order     []string
 	pods      map[string]*progress
-	hooks     map[string]hookProgress // by container ID
-	deadlines map[int]time.Duration   // by wave
+	hooks     map[string]hookProgress  // by container ID
+	deadlines map[int]time.Duration    // by wave
+	kills     map[string]time.Duration // when SIGKILL is due, by the ID of a container that has not ended
 }
 
 func newLedger(journal state.Journal[entry], log *zap.Logger) *ledger {
 	return &ledger{
 		journal: journal, log: log, doc: report.New(report.KindReport, report.Winddown),
-		pods: map[string]*progress{}, hooks: map[string]hookProgress{}, deadlines: map[int]time.Duration{},
+		pods: map[string]*progress{}, hooks: map[string]hookProgress{}, deadlines: map[int]time.Duration{}, kills: map[string]time.Duration{},
 	}
 }
 
@@ -147,6 +149,11 @@ func (l *ledger) applyToPod(p *progress, e entry) {
 		case kind == ordering.HookStarted && l.hooks[e.ContainerID] == hookProgress{}:
 			l.hooks[e.ContainerID] = hookProgress{startAt: max(1, e.At+e.Event.At)}
 		}
+		if _, signalled := l.kills[e.ContainerID]; e.Event.Kind == ordering.Ended {
+			delete(l.kills, e.ContainerID)
+		} else if e.Event.Kind == ordering.Signalled && !signalled {
+			l.kills[e.ContainerID] = e.At + e.Event.At + e.Event.Timeout
+		}
 	case e.Step != nil:
 		p.Steps = withStep(p.Steps, *e.Step)
 	case e.Settled:
@@ -182,6 +189,12 @@ func (l *ledger) hook(containerID string) hookProgress {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.hooks[containerID]
+}
+
+func (l *ledger) killsDue() map[string]time.Duration {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return maps.Clone(l.kills)
 }
 
 func (l *ledger) deadline(wave int) (time.Duration, bool) {

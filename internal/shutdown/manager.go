@@ -26,6 +26,7 @@ type Manager struct {
 	// process left behind.
 	enforce bool
 	wake    chan struct{}
+	reapers sync.WaitGroup
 
 	mu        sync.Mutex
 	current   *Run
@@ -151,6 +152,7 @@ func (m *Manager) Overdue() bool {
 // Run carries shutdowns out and undoes them, until ctx ends. That stops nothing
 // and undoes nothing: the next process goes on from the journal.
 func (m *Manager) Run(ctx context.Context) {
+	defer m.reapers.Wait()
 	// An enforcer looks for a cordon of its own even if the disk has no note of one.
 	undo := m.enforce || m.node.owesUndo()
 	var problem string
@@ -203,6 +205,7 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 	if ctx.Err() != nil {
 		return
 	}
+	m.reap(ctx, r)
 	if outcome := r.outcome(); outcome == report.Aborted || outcome == report.Cancelled {
 		r.callOff()
 	}
@@ -214,6 +217,21 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 	}
 	close(r.done)
 	m.hold(ctx, r)
+}
+
+// reap kills each container that r signalled and left, once its grace period is
+// over. It may be half shut down, and containerd would never signal it again.
+func (m *Manager) reap(ctx context.Context, r *Run) {
+	for id, due := range r.ledger.killsDue() {
+		m.reapers.Go(func() {
+			if !sleep(ctx, time.Until(r.at(due))) {
+				return
+			}
+			if _, err := m.node.Runtime.StopContainer(ctx, id, 0); err != nil {
+				m.node.Log.Warn("cannot kill a container that outlived its grace period", zap.String("id", id), zap.Error(err))
+			}
+		})
+	}
 }
 
 // hold returns when r is called off. It does that itself once the hold is over,

@@ -120,6 +120,16 @@ func TestAShortBudgetKillsNoDatabase(t *testing.T) {
 	})
 }
 
+func TestAContainerThatOutlivesTheBudgetIsKilledWhenItsGraceEnds(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(plain("ReplicaSet", "stubborn", "never"))
+		assert.Equal(t, 1, w.shutDown(10*time.Second).LeftRunning())
+		<-w.manager.Cancel()
+		time.Sleep(time.Minute)
+		assert.Equal(t, "app signal 0s, app killed 30s", w.story("stubborn"))
+	})
+}
+
 func TestStorageWaitsForAStraggler(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(with(claim("remote"), actors.Pod("db", 300, actors.Main("app", "52s"))))
