@@ -19,11 +19,13 @@ type entry struct {
 	At    time.Duration `json:"at"`
 	Begin *beginning    `json:"begin,omitempty"`
 	// Admit adds pods to the report, or containers to a pod that is in it.
-	Admit     []report.Pod    `json:"admit,omitempty"`
-	Planned   *report.Seconds `json:"planned,omitempty"`
-	Wave      *waveMark       `json:"wave,omitempty"`
-	Outcome   report.Outcome  `json:"outcome,omitempty"`
-	CalledOff bool            `json:"calledOff,omitempty"`
+	Admit   []report.Pod    `json:"admit,omitempty"`
+	Planned *report.Seconds `json:"planned,omitempty"`
+	Wave    *waveMark       `json:"wave,omitempty"`
+	Outcome report.Outcome  `json:"outcome,omitempty"`
+	// Untouched has the pods that the kubelet had not begun to stop when it was fenced.
+	Untouched []string `json:"untouched,omitempty"`
+	CalledOff bool     `json:"calledOff,omitempty"`
 
 	// Pod is the UID that the rest is about. Without it, Step is the node's.
 	Pod     string          `json:"pod,omitempty"`
@@ -52,8 +54,8 @@ type waveMark struct {
 // progress is how far one pod has come.
 type progress struct {
 	report.Pod
-	settled bool
-	startAt time.Duration
+	settled, untouched bool
+	startAt            time.Duration
 }
 
 // hookProgress is how far one container's hook has come.
@@ -99,6 +101,11 @@ func (l *ledger) apply(e entry) {
 	l.doc.Seconds = max(l.doc.Seconds, report.SecondsOf(e.At))
 	for _, p := range e.Admit {
 		l.admit(p)
+	}
+	for _, uid := range e.Untouched {
+		if p := l.pods[uid]; p != nil {
+			p.untouched = true
+		}
 	}
 	if p := l.pods[e.Pod]; p != nil {
 		l.applyToPod(p, e)
@@ -182,7 +189,7 @@ func (l *ledger) pod(uid string) progress {
 	if p == nil {
 		return progress{}
 	}
-	return progress{timeline.Snapshot(p.Pod), p.settled, p.startAt}
+	return progress{timeline.Snapshot(p.Pod), p.settled, p.untouched, p.startAt}
 }
 
 func (l *ledger) hook(containerID string) hookProgress {

@@ -135,6 +135,9 @@ func (r *Run) prepare(ctx context.Context) error {
 		return err
 	}
 	detail, err := r.node.Fence.Pause(ctx, r.fencedUntil())
+	if err == nil && !r.ledger.done(report.Fence) {
+		r.noteUntouched(ctx)
+	}
 	r.step("", report.Fence, err, detail)
 	r.saveReport()
 	return err
@@ -151,10 +154,37 @@ func (r *Run) takeStock(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, runtimePatience)
 	defer cancel()
 	for {
-		if r.pods, err = r.node.Pods(ctx); err == nil || !sleep(ctx, 200*time.Millisecond) {
+		if r.pods, err = r.list(ctx); err == nil || !sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 	}
+}
+
+func (r *Run) noteUntouched(ctx context.Context) {
+	pods, err := r.node.Pods(ctx)
+	if err != nil {
+		pods = r.pods
+	}
+	var e entry
+	for _, pod := range pods {
+		if pod.Spec.DeletionTimestamp == nil {
+			e.Untouched = append(e.Untouched, pod.UID())
+		}
+	}
+	r.write(e)
+}
+
+// list hides the deletion of a pod that came after the fence: no kubelet has run
+// its hooks, or begun to count its grace period.
+func (r *Run) list(ctx context.Context) ([]inventory.Pod, error) {
+	pods, err := r.node.Pods(ctx)
+	for i, pod := range pods {
+		if pod.Spec.DeletionTimestamp != nil && r.ledger.pod(pod.UID()).untouched {
+			pods[i].Spec = new(*pod.Spec)
+			pods[i].Spec.DeletionTimestamp = nil
+		}
+	}
+	return pods, err
 }
 
 // announce cordons the node. /v1/serving has been failing since the Run began.

@@ -168,6 +168,33 @@ func TestATerminatingPodGetsNoSecondHookAndTheRestOfItsGrace(t *testing.T) {
 	})
 }
 
+func TestAnHTTPHookThatTheKubeletBeganIsGivenTime(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		pod := actors.Pod("leaving", 30, actors.Main("app", "1s").HTTPHook("12s"))
+		pod.Spec.Containers[0].Ports = []corev1.ContainerPort{{Name: "http"}}
+		pod.DeletionTimestamp = new(metav1.NewTime(w.t0.Add(27 * time.Second)))
+		w.node.Policy.Settle = 0
+		w.run(pod)
+		w.shutDown(budget)
+		assert.Equal(t, "app signal 10s, app exit 11s", w.story("leaving"))
+	})
+}
+
+func TestAPodThatIsDeletedBehindTheFenceGetsItsHook(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		deleted := w.run(actors.OwnedBy("DaemonSet", actors.Pod("logs", 30, actors.Main("app", "1s").ExecHook("1s")))).DeepCopy()
+		w.run(plain("ReplicaSet", "slow", "10s"))
+		r := w.begin(report.Command, budget)
+		time.Sleep(time.Second)
+		deleted.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second)))
+		w.mu.Lock()
+		w.pods[0] = deleted
+		w.mu.Unlock()
+		<-r.Done()
+		assert.Equal(t, "app hook 10s, app signal 11s, app exit 12s", w.story("logs"))
+	})
+}
+
 func TestOnlyMovablePodsAreDeleted(t *testing.T) {
 	emptyDir := func(medium corev1.StorageMedium) corev1.VolumeSource {
 		return corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{Medium: medium}}

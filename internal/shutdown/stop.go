@@ -36,7 +36,7 @@ func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.
 		if !errors.Is(err, runtime.ErrRunning) {
 			break
 		}
-		pods, _ := r.node.Pods(ctx) // without a new list, the old one is tried again
+		pods, _ := r.list(ctx) // without a new list, the old one is tried again
 		if i := slices.IndexFunc(pods, func(p inventory.Pod) bool { return p.UID() == pod.UID() }); i >= 0 {
 			pod, graph = pods[i], pods[i].Graph()
 			r.enter(pod, before.Wave)
@@ -118,10 +118,16 @@ func (c containers) PreStop(ctx context.Context, name string) error {
 			target.IP = c.pod.IPs[0]
 		}
 		return target.PreStop(ctx, hook)
-	case hook.Sleep != nil:
-		sleep(ctx, podspec.Seconds(hook.Sleep.Seconds)-age)
 	case hook.Exec != nil:
 		_ = c.Runtime.AwaitExecs(ctx, id) // a runtime that cannot tell leaves nothing to wait for
+	case hook.Sleep != nil:
+		sleep(ctx, podspec.Seconds(hook.Sleep.Seconds)-age)
+	default: // nothing shows when someone else's request ends
+		length := podspec.HookLength(c.pod.Spec, spec)
+		if length.Assumed {
+			length.Duration = podspec.StrictGraph(c.pod.Spec).Grace / 2
+		}
+		sleep(ctx, length.Duration-age)
 	}
 	return nil
 }

@@ -103,7 +103,7 @@ func (r *Run) due(ctx context.Context, i int) []inventory.Pod {
 	if ctx.Err() != nil || r.calledOff.Err() != nil {
 		return nil
 	}
-	if pods, err := r.node.Pods(ctx); err == nil {
+	if pods, err := r.list(ctx); err == nil {
 		r.pods = pods
 	} else {
 		r.node.Log.Warn("going by the last list of pods", zap.Error(err))
