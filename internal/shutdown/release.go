@@ -2,7 +2,6 @@ package shutdown
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -14,7 +13,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/ordering"
 )
 
 const (
@@ -91,32 +89,4 @@ func (r *Run) isLocal(ctx context.Context, pod inventory.Pod, v corev1.Volume) (
 		return !slices.ContainsFunc(systemDirs, func(dir string) bool { return strings.HasPrefix(path.Clean(v.HostPath.Path)+"/", dir) }), nil
 	}
 	return v.Ephemeral != nil || (v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault), nil
-}
-
-// guardJob keeps a Job that was interrupted from counting as succeeded, which
-// it would if its containers exited 0 on the signal.
-func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
-	interrupted := slices.DeleteFunc(r.ledger.pod(pod.UID()).Containers, func(c report.Container) bool {
-		return c.Role == string(ordering.Sidecar) || c.Role == string(ordering.Ephemeral) || (c.PreStop == nil && c.SignalAt == nil)
-	})
-	if !podspec.IsJob(pod.Spec) || len(interrupted) == 0 {
-		return
-	}
-	if pod.Object != "" && r.node.Cluster.Fail(ctx, refOf(pod)) == nil {
-		r.step(pod.UID(), report.Release, nil, "failed as disrupted, for its Job to run it again")
-		return
-	}
-	// Without the record of a clean exit, the kubelet fails the pod or runs the
-	// container again. No other record is ever removed.
-	var errs []error
-	for _, c := range interrupted {
-		if id, ok := pod.Latest[c.Name]; ok && (c.ExitCode == nil || *c.ExitCode == 0) {
-			errs = append(errs, r.node.Runtime.RemoveContainer(ctx, id))
-		}
-	}
-	err := errors.Join(errs...)
-	if err != nil {
-		err = fmt.Errorf("its Job may count it as succeeded: %w", err)
-	}
-	r.step(pod.UID(), report.Release, err, "left the runtime no record of a clean exit, so its Job does not count it as succeeded")
 }

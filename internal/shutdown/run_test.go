@@ -253,6 +253,19 @@ func TestAnInterruptedJobNeverCountsAsSucceeded(t *testing.T) {
 	}
 }
 
+func TestAJobIsGuardedBeforeItsSidecarsHaveEnded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(actors.OwnedBy("Job", actors.Pod("job", 30, actors.Sidecar("proxy", "20s"), actors.Main("app", "2s"))))
+		r := w.begin(report.Command, budget)
+		time.Sleep(time.Second)
+		assert.NotContains(t, w.take(), "fail job", "its replacement would run beside it")
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, []string{"fail job"}, w.take())
+		<-r.Done()
+		assert.NotContains(t, w.take(), "fail job")
+	})
+}
+
 func TestAllInOneWithdrawsBeforeTheFence(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(web())

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/inventory"
@@ -65,6 +66,18 @@ func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Po
 		case hook.startAt > 0:
 			c.hookAges[container.Name] = r.now() - hook.startAt
 		}
+	}
+	if podspec.IsJob(pod.Spec) {
+		watching, stopWatching := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		defer wg.Wait()
+		defer stopWatching()
+		wg.Go(func() {
+			// Its sidecars may take long, and the power may go before they have ended.
+			if r.awaitWork(watching, pod) {
+				r.guardJob(ctx, pod)
+			}
+		})
 	}
 	origin := r.now()
 	return ordering.Run(ctx, graph, c, func(e ordering.Event) {
