@@ -34,8 +34,8 @@ const (
 // ErrUnreachable matches every error that is not the API server's own answer.
 var ErrUnreachable = errors.New("no API server")
 
-// Client acts for one node. It connects on first use, since at boot the
-// kubelet's credentials may not exist yet.
+// Client acts for one node. It connects on first use, and again if its identity
+// changes: at boot the node's name and credentials are known only with the kubelet.
 type Client struct {
 	identity func() kubelet.Identity
 
@@ -46,6 +46,7 @@ type Client struct {
 }
 
 type api struct {
+	identity     kubelet.Identity
 	node         string
 	core         coreclient.CoreV1Interface
 	discovery    discoveryclient.DiscoveryV1Interface
@@ -68,10 +69,10 @@ func CheckKubeconfig(path string) error {
 func (c *Client) connect() (*api, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.api != nil {
+	identity := c.identity()
+	if c.api != nil && c.api.identity == identity {
 		return c.api, nil
 	}
-	identity := c.identity()
 	config, err := restConfig(identity.Kubeconfig)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
@@ -82,7 +83,7 @@ func (c *Client) connect() (*api, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	a := &api{node: identity.NodeName}
+	a := &api{identity: identity, node: identity.NodeName}
 	var errs [4]error
 	a.core, errs[0] = coreclient.NewForConfigAndClient(config, httpClient)
 	a.discovery, errs[1] = discoveryclient.NewForConfigAndClient(config, httpClient)

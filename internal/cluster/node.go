@@ -7,7 +7,6 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/client-go/util/retry"
@@ -78,19 +77,16 @@ func cordonIsOurs(node *corev1.Node) bool {
 	})
 }
 
-// Restore lifts our cordon, but nobody else's, and voids the receipt.
+// Restore lifts our cordon, but nobody else's, and voids the receipt. A Node
+// that is not found is an error, as its name may not be known yet.
 func (c *Client) Restore(ctx context.Context) error {
-	err := c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
+	return c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
 		if cordonIsOurs(node) {
 			patch.Spec.Unschedulable = new(false)
 		}
 		patch.Metadata.Annotations = map[string]*string{CordonAnnotation: nil, ReceiptAnnotation: nil}
 		return node.Annotations[CordonAnnotation] != "" || node.Annotations[ReceiptAnnotation] != ""
 	})
-	if apierrors.IsNotFound(err) {
-		return nil
-	}
-	return err
 }
 
 // WriteReceipt puts r on the Node.

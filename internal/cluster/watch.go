@@ -2,25 +2,35 @@ package cluster
 
 import (
 	"context"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 )
 
 // Watch follows the pods of this node, and of no other.
 type Watch struct {
-	store      cache.Store
-	controller cache.Controller
-	changed    chan struct{}
-	log        *zap.Logger
+	client   *Client
+	informer atomic.Pointer[informer]
+	changed  chan struct{}
+	log      *zap.Logger
 	// problem is why the API server was last not reached. It is empty if it was.
 	problem atomic.Pointer[string]
+}
+
+// informer follows the pods of one node.
+type informer struct {
+	node       string
+	store      cache.Store
+	controller cache.Controller
 }
 
 // listThenWatch starts from a plain list, which the API server answers from its
@@ -31,21 +41,26 @@ func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // NewWatch returns a Watch, which knows no pods until it is Run.
 func (c *Client) NewWatch(log *zap.Logger) *Watch {
-	w := &Watch{log: log, changed: make(chan struct{}, 1)}
+	return &Watch{client: c, log: log, changed: make(chan struct{}, 1)}
+}
+
+func (w *Watch) newInformer() *informer {
+	c := w.client
+	in := &informer{node: c.identity().NodeName}
 	notify := func() {
 		select {
 		case w.changed <- struct{}{}:
 		default:
 		}
 	}
-	w.store, w.controller = cache.NewInformerWithOptions(cache.InformerOptions{
+	in.store, in.controller = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{},
 		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.core.Pods("").List(ctx, a.onNode(options)) })
+				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.core.Pods("").List(ctx, onNode(in.node, options)) })
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				return request(c, w, func(a *api) (watch.Interface, error) { return a.core.Pods("").Watch(ctx, a.onNode(options)) })
+				return request(c, w, func(a *api) (watch.Interface, error) { return a.core.Pods("").Watch(ctx, onNode(in.node, options)) })
 			},
 		}},
 		Handler: cache.ResourceEventHandlerFuncs{
@@ -54,7 +69,7 @@ func (c *Client) NewWatch(log *zap.Logger) *Watch {
 			DeleteFunc: func(any) { notify() },
 		},
 	})
-	return w
+	return in
 }
 
 // request makes one of the watch's calls, and logs only a change of fortune.
@@ -77,13 +92,27 @@ func request[T any](c *Client, w *Watch, f func(*api) (T, error)) (result T, err
 	return result, err
 }
 
-func (a *api) onNode(options metav1.ListOptions) metav1.ListOptions {
-	options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", a.node).String()
+func onNode(node string, options metav1.ListOptions) metav1.ListOptions {
+	options.FieldSelector = fields.OneTermEqualSelector("spec.nodeName", node).String()
 	return options
 }
 
-// Run watches until ctx ends, through any outage.
-func (w *Watch) Run(ctx context.Context) { w.controller.RunWithContext(ctx) }
+// Run watches until ctx ends, through any outage. It starts again if the node
+// turns out to have another name.
+func (w *Watch) Run(ctx context.Context) {
+	for ctx.Err() == nil {
+		in := w.newInformer()
+		w.informer.Store(in)
+		named, cancel := context.WithCancel(ctx)
+		var wg sync.WaitGroup
+		wg.Go(func() { in.controller.RunWithContext(named) })
+		_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(context.Context) (bool, error) { // fails only when ctx ends
+			return w.client.identity().NodeName != in.node, nil
+		})
+		cancel()
+		wg.Wait()
+	}
+}
 
 // Changed receives after a pod has changed.
 func (w *Watch) Changed() <-chan struct{} { return w.changed }
@@ -96,9 +125,13 @@ func (w *Watch) Connected() bool {
 
 // Pods returns the pods as last seen, and whether they have been seen at all.
 func (w *Watch) Pods() ([]*corev1.Pod, bool) {
-	synced := w.controller.HasSynced()
+	in := w.informer.Load()
+	if in == nil {
+		return nil, false
+	}
+	synced := in.controller.HasSynced()
 	var pods []*corev1.Pod
-	for _, item := range w.store.List() {
+	for _, item := range in.store.List() {
 		if pod, ok := item.(*corev1.Pod); ok {
 			pods = append(pods, pod)
 		}
@@ -109,7 +142,7 @@ func (w *Watch) Pods() ([]*corev1.Pod, bool) {
 // Pods lists this node's pods once. It is false if that failed.
 func (c *Client) Pods(ctx context.Context) (pods []*corev1.Pod, ok bool) {
 	err := c.call(ctx, func(ctx context.Context, a *api) error {
-		list, err := a.core.Pods("").List(ctx, a.onNode(metav1.ListOptions{}))
+		list, err := a.core.Pods("").List(ctx, onNode(a.node, metav1.ListOptions{}))
 		if err != nil {
 			return err
 		}

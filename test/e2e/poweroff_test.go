@@ -139,7 +139,11 @@ func TestPoweroffUnderLoad(t *testing.T) {
 
 func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
 	// The ingress waits for a load balancer's health checks (kubereboot/kured#121).
-	n := start(t, rig.Options{Config: "listen: :9775\nwaves: [{name: apps}, {name: ingress, selector: app=ingress, settle: 4s}]"})
+	// The agent has credentials long before the kubelet tells it the node's name.
+	n := start(t, rig.Options{
+		Config: "listen: :9775\nkubeconfig: /etc/kubernetes/kubelet.conf\nwaves: [{name: apps}, {name: ingress, selector: app=ingress, settle: 4s}]",
+		Files:  map[string]string{"/etc/systemd/system/kubelet.service.d/late.conf": "[Service]\nExecStartPre=/bin/sleep 6\n"},
+	})
 	ingress := actors.Pod("ingress", 30, actors.Main("app", "0s").Serving("tcp"))
 	ingress.Spec.HostNetwork = true
 	web := n.Deploy("Deployment", webPod("web"))

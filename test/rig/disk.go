@@ -76,7 +76,7 @@ func (n *Node) writeSystem() {
 		}
 	}
 	n.Write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
-	n.Write("/etc/hostname", NodeName+"\n")
+	n.Write("/etc/hostname", "host\n")
 	n.Write("/etc/hosts", "127.0.0.1 localhost\n")
 	n.Write("/etc/resolv.conf", "")
 
@@ -167,7 +167,7 @@ imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0%}
 `+n.options.KubeletConfig)
 
-	const kubelet = "/rig/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --node-ip=" + NodeIP
+	const kubelet = "/rig/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --hostname-override=" + NodeName + " --node-ip=" + NodeIP
 	if n.options.AllInOne {
 		port = 6444
 		n.Write("/rig/k3s", `setpriv --pdeathsig KILL containerd --log-level=debug 2> >(exec setpriv --pdeathsig KILL workload companion $$) &
