@@ -77,7 +77,7 @@ func TestRuntimeStop(t *testing.T) {
 
 func TestRuntimeAddresses(t *testing.T) {
 	n := start(t, rig.Options{RuntimeOnly: true, DualStack: true})
-	pod := actors.Pod("web", 30, actors.Main("app", "0s").Serving("tcp4").With("-ready-file=/witness/ready").SleepHook(2))
+	pod := actors.Pod("web", 30, actors.Main("app", "0s").Serving("tcp4").With("-ready-file="+actors.LogDir+"/ready").SleepHook(2))
 	n.Write("/manifests/web.json", encode(t, pod))
 	n.StartOverCRI(t, pod)
 	n.Run("systemd-run", "--unit=winddown", "winddown", "agent", "--pod-manifest-path=/manifests", "--listen=:9775")
@@ -104,7 +104,7 @@ func TestRuntimeAddresses(t *testing.T) {
 
 	table := await(func(a probes.Address) bool { return strings.Contains(a.Reason, "503") })
 	assert.Len(t, table.NotReady, 2)
-	n.Write("/witness/ready", "")
+	n.Write(actors.LogDir+"/ready", "")
 	table = await(func(a probes.Address) bool { return a.Ready })
 	require.Len(t, table.NotReady, 1)
 	assert.Contains(t, table.NotReady[0].IP, "fd88:")

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
@@ -120,4 +121,21 @@ func TestATimerLiftsTheFenceOfADeadAgent(t *testing.T) {
 	n.Run("systemctl", "start", "winddown")
 	n.awaitUncordoned()
 	n.awaitMetric("shutdown_in_progress 0")
+}
+
+func TestAStragglerAndAPodDeletedBehindTheFence(t *testing.T) {
+	n := start(t, rig.Options{Config: "budget: 12s\nsettle: 0s"})
+	stubborn, logs := n.Deploy("Pod", actors.Pod("stubborn", 14, actors.Main("app", "never"))), n.Deploy("DaemonSet", simplePod("logs"))
+	n.awaitKnown(stubborn, logs)
+
+	t0 := time.Now()
+	n.Run("systemd-run", "winddown", "stop", "--all")
+	n.awaitLog(stubborn, "app", actors.Term)
+	require.NoError(t, n.API.CoreV1().Pods("default").Delete(t.Context(), n.Pods(logs)[0].Name, metav1.DeleteOptions{}))
+	n.awaitMetric(`last_shutdown_info{cause="command",outcome="partial"} 1`)
+	n.Until("the straggler is killed", func() bool {
+		_, _, code := n.Try("sh", "-c", "grep -qs -e '-takes=[n]ever' /proc/[0-9]*/cmdline")
+		return code != 0
+	})
+	n.verify(t, t0, stubborn, logs)
 }

@@ -139,7 +139,7 @@ func mountCgroups() {
 
 // setUpNetwork gives the node an address, and no way out.
 func setUpNetwork() {
-	must(unix.Sethostname([]byte("n1")))
+	must(unix.Sethostname([]byte("host")))
 	ip := exec.Command("ip", "-batch", "-")
 	ip.Stdin = strings.NewReader("link set lo up\nlink add eth0 up type bridge\naddress add 10.77.0.1/24 dev eth0\n")
 	ip.Stderr = os.Stderr
