@@ -122,8 +122,8 @@ func (l *Logind) Holders(ctx context.Context) ([]string, error) {
 	inhibitors, err := call[[]inhibitor](ctx, l, logindManager+".ListInhibitors")
 	var holders []string
 	for _, i := range inhibitors {
-		// Anyone may take a lock under any name, so only our own user's count.
-		if i.Mode == "delay" && slices.Contains(strings.Split(i.What, ":"), "shutdown") && int(i.UID) == os.Getuid() {
+		// Anyone may take a lock under any name, so only root's and our own count.
+		if i.Mode == "delay" && slices.Contains(strings.Split(i.What, ":"), "shutdown") && (i.UID == 0 || int(i.UID) == os.Getuid()) {
 			holders = append(holders, i.Who)
 		}
 	}

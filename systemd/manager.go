@@ -65,6 +65,16 @@ func (m *Manager) Stopping(ctx context.Context) (stopping bool, err error) {
 	return stopping, err
 }
 
+// Active reports whether a unit is.
+func (m *Manager) Active(ctx context.Context, unit string) (active bool, err error) {
+	err = m.do(ctx, "get the state of "+unit, func(ctx context.Context, conn *sd.Conn) error {
+		state, err := conn.GetUnitPropertyContext(ctx, unit, "ActiveState")
+		active = err == nil && state.Value.Value() == "active"
+		return err
+	})
+	return active, err
+}
+
 // UnitOf returns the unit that a process belongs to.
 func (m *Manager) UnitOf(ctx context.Context, pid int) (unit string, err error) {
 	err = m.do(ctx, fmt.Sprint("find the unit of process ", pid), func(ctx context.Context, conn *sd.Conn) error {
