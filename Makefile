@@ -27,4 +27,5 @@ bench:
 # Run "make build" first, as yourself.
 install:
 	install -D bin/winddown $(DESTDIR)$(PREFIX)/bin/winddown
+	ln -sf winddown $(DESTDIR)$(PREFIX)/bin/kubectl-winddown
 	cd systemd/units && find . -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)/etc/systemd)/{} \;

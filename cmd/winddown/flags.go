@@ -2,18 +2,14 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"io"
 	"io/fs"
-	"os"
+	"slices"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/manifest"
-	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -61,65 +57,16 @@ func load(cmd *cobra.Command, in manifest.Input) (*manifest.Set, error) {
 	return set, errors.Join(set.Faults...)
 }
 
-// output is a command's -o.
-type output struct {
-	cmd    *cobra.Command
-	format string
-}
-
-func outputFor(cmd *cobra.Command) *output {
-	o := &output{cmd: cmd, format: "text"}
-	cmd.Flags().VarP(config.Choice(&o.format, "text", "json"), "output", "o", "the output's format")
-	return o
-}
-
-func (o *output) json() bool { return o.format == "json" }
-
-func (o *output) print(doc report.Document) error {
-	if o.json() {
-		return render.JSON(o.cmd.OutOrStdout(), doc)
-	}
-	return render.Text(o.cmd.OutOrStdout(), doc)
-}
-
-// follow draws the reports that watch hands it, and ends the command by the last.
-func (o *output) follow(watch func(each func(report.Document) error) error) error {
-	out := o.cmd.OutOrStdout()
-	live := render.NewLive(out, terminalRows(out))
-	var last report.Document
-	err := watch(func(doc report.Document) error {
-		if last = doc; o.json() {
-			return nil
+// failOnFor gives cmd --fail-on, and returns what ends it once its findings have
+// been printed.
+func failOnFor(cmd *cobra.Command) func(found []report.Finding, printErr error) error {
+	failOn := string(report.Error)
+	cmd.Flags().Var(config.Choice(&failOn, string(report.Error), string(report.Warning), "never"), "fail-on", "the least severe finding to exit 1 for")
+	return func(found []report.Finding, printErr error) error {
+		fails := func(f report.Finding) bool { return f.Severity == report.Error || failOn == string(report.Warning) }
+		if printErr == nil && failOn != "never" && slices.ContainsFunc(found, fails) {
+			return errResult
 		}
-		return live.Update(doc)
-	})
-	switch {
-	case err != nil:
-		return err
-	case o.json():
-		err = render.JSON(out, last)
-	default:
-		err = live.Finish(last)
+		return printErr
 	}
-	if s := last.Shutdown; err == nil && s != nil && s.Outcome == report.Aborted {
-		failure := s.Steps[len(s.Steps)-1]
-		return fmt.Errorf("nothing was stopped: %s", failure.Detail)
-	}
-	if err == nil && last.LeftRunning() > 0 {
-		return errResult
-	}
-	return err
-}
-
-// terminalRows is 0 unless w is a terminal on which lines can be drawn again.
-func terminalRows(w io.Writer) int {
-	f, ok := w.(*os.File)
-	if !ok || os.Getenv("TERM") == "dumb" {
-		return 0
-	}
-	columns, rows, err := term.GetSize(int(f.Fd()))
-	if err != nil || columns < 80 {
-		return 0
-	}
-	return rows
 }

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"os/signal"
+	"path/filepath"
 	"runtime/debug"
 	"strings"
 	"syscall"
@@ -38,10 +39,13 @@ func run() int {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
+	if filepath.Base(os.Args[0]) == "kubectl-winddown" {
+		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl winddown"}
+	}
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = info.Main.Version
 	}
-	root.AddCommand(planCommand(), demoCommand(), agentCommand(), statusCommand(), stopCommand(), resumeCommand(), reportCommand(), systemStopCommand())
+	root.AddCommand(planCommand(), doctorCommand(), demoCommand(), agentCommand(), statusCommand(), stopCommand(), resumeCommand(), reportCommand(), systemStopCommand())
 
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:

@@ -2,119 +2,108 @@ package main
 
 import (
 	"errors"
-	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/findings"
-	"github.com/winddown-dev/winddown/internal/kubelet"
-	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/ordering"
 )
 
+var triggers = []report.Trigger{report.Delete, report.NodeShutdown, report.Winddown}
+
 type planOptions struct {
-	trigger        string
-	gracePeriod    int64
-	kubeletConfig  string
-	kubeletVersion string
-	failOn         string
-	settings       *config.Settings
+	planInput
+	trigger      string
+	compare      bool
+	gracePeriod  int64
+	trafficDelay time.Duration
+	settings     *config.Settings
 }
 
 func planCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:   "plan -f FILE|DIR|-",
+		Use:   "plan [-f FILE|DIR|-]",
 		Short: "Predict how pods will stop",
+		Long:  "Predicts how pods will stop. Without -f, it reads them from a cluster.",
 		Example: `  winddown plan -f deployment.yaml
-  kubectl get pods -o yaml | winddown plan -f - --trigger winddown`,
+  helm template . | winddown plan -f - -o sarif
+  winddown plan --node node-1 --compare -o html > node-1.html`,
 		Args: cobra.NoArgs,
 	}
-	o := planOptions{trigger: string(report.Delete), failOn: "error", settings: settingsFor(cmd, "", "budget", "settle")}
-	input, out := inputFor(cmd, "pods, workloads or lists"), outputFor(cmd)
+	o := planOptions{trigger: string(report.Delete), settings: settingsFor(cmd, "", "budget", "settle")}
+	o.bind(cmd)
+	out, verdict := outputFor(cmd, "html", "sarif"), failOnFor(cmd)
 	cmd.Flags().Var(config.Choice(&o.trigger, string(report.Delete), string(report.NodeShutdown), string(report.Winddown)), "trigger", "what stops the pods")
+	cmd.Flags().BoolVar(&o.compare, "compare", false, "show all three triggers side by side")
 	cmd.Flags().Int64Var(&o.gracePeriod, "grace-period", -1, "the delete request's grace period in seconds; ignored if negative")
-	cmd.Flags().StringVar(&o.kubeletConfig, "kubelet-config", "", "the KubeletConfiguration, for --trigger node-shutdown")
-	cmd.Flags().StringVar(&o.kubeletVersion, "kubelet-version", "", "the kubelet to model, 1.28 or later (default: a current one)")
-	cmd.Flags().Var(config.Choice(&o.failOn, "error", "warning", "never"), "fail-on", "the least severe finding to exit 1 for")
+	cmd.Flags().Var(config.Duration(&o.trafficDelay, 0), "traffic-delay", "how long load balancers go on sending to a withdrawn address")
+	cmd.MarkFlagsMutuallyExclusive("trigger", "compare")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if len(input.Paths) == 0 {
-			return errors.New("name the manifests to plan with -f")
+		trigger := report.Trigger(o.trigger)
+		if o.gracePeriod >= 0 && trigger != report.Delete {
+			return errors.New("--grace-period applies to --trigger delete only")
 		}
-		set, err := load(cmd, *input)
+		w, err := o.read(cmd, trigger, o.compare)
 		if err != nil {
 			return err
 		}
-		scenario, err := o.scenario(cmd, set)
-		if err != nil {
-			return err
+		var sizing *report.Sizing
+		if o.compare || trigger != report.Delete {
+			sizing = plan.Size(w.set.Specs(), w.version, w.kubelet, o.settings.Policy)
 		}
-		doc := scenario.Predict()
-		doc.Findings = findings.Check(set.Pods, scenario.BestCase())
-		if err := out.print(doc); err != nil {
-			return err
+		if o.compare {
+			c := o.comparison(w)
+			c.Sizing = sizing
+			return verdict(c.Findings, out.printComparison(c))
 		}
-		if o.failOn != "never" && slices.ContainsFunc(doc.Findings, func(f report.Finding) bool { return f.Severity == report.Error || o.failOn == "warning" }) {
-			return errResult
-		}
-		return nil
+		doc := o.predict(w, trigger)
+		doc.Sizing = sizing
+		return verdict(doc.Findings, out.print(doc))
 	}
 	return cmd
 }
 
-func (o planOptions) scenario(cmd *cobra.Command, set *manifest.Set) (plan.Scenario, error) {
-	version, err := parseKubeletVersion(o.kubeletVersion)
-	if err != nil {
-		return plan.Scenario{}, err
-	}
-	var request []time.Duration
-	if o.gracePeriod >= 0 {
-		request = append(request, podspec.Seconds(o.gracePeriod))
-	}
-	switch trigger := report.Trigger(o.trigger); {
-	case trigger == report.Delete:
-		return plan.Delete(set.Specs(), version, request...), nil
-	case request != nil:
-		return plan.Scenario{}, errors.New("--grace-period applies to --trigger delete only")
+func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document {
+	setting := findings.Setting{Kubelet: w.kubelet, TrafficDelay: o.trafficDelay}
+	var scenario plan.Scenario
+	switch pods := w.set.Specs(); {
+	case trigger == report.NodeShutdown:
+		scenario = plan.NodeShutdown(pods, w.version, w.kubelet)
 	case trigger == report.Winddown:
-		return plan.Winddown(plan.Targets(set.Specs()), o.settings.Policy), nil
-	case o.kubeletConfig == "":
-		return plan.Scenario{}, errors.New("--trigger node-shutdown needs --kubelet-config")
+		scenario, setting.Settle = plan.Winddown(plan.Targets(pods), o.settings.Policy), o.settings.Policy.Settle
+	case o.gracePeriod >= 0:
+		scenario = plan.Delete(pods, w.version, podspec.Seconds(o.gracePeriod))
+	default:
+		scenario = plan.Delete(pods, w.version)
 	}
-
-	kubeletConfig, err := kubelet.ReadConfig(o.kubeletConfig)
-	if err != nil {
-		return plan.Scenario{}, err
+	found := findings.Check(w.set, scenario.BestCase(), setting)
+	if trigger == report.NodeShutdown && !w.kubelet.On() && w.kubeletKnown {
+		found = slices.Insert(found, 0, findings.LeftToSystemd(w.kubelet.File, plan.StopTimeout))
 	}
-	if len(kubeletConfig.Groups) == 0 {
-		return plan.Scenario{}, fmt.Errorf("%s: graceful node shutdown is off, so the kubelet stops nothing: no hook runs, and systemd signals every container at once", o.kubeletConfig)
-	}
-	for _, p := range set.Pods {
-		if p.Template && p.Spec.PriorityClassName != "" && p.Spec.Priority == nil {
-			say(cmd, fmt.Sprintf("warning: %s:%d: PriorityClass %q is not in the input, so priority 0 is assumed", p.File, p.Line, p.Spec.PriorityClassName))
-		}
-	}
-	return plan.NodeShutdown(set.Specs(), version, kubeletConfig), nil
+	doc := scenario.Predict()
+	doc.Findings = found
+	return doc
 }
 
-var kubeletVersion = regexp.MustCompile(`^v?1\.(\d{1,3})(?:$|[.+-])`)
-
-func parseKubeletVersion(text string) (ordering.KubeletVersion, error) {
-	if text == "" {
-		return 0, nil
-	}
-	if m := kubeletVersion.FindStringSubmatch(text); m != nil {
-		if minor, _ := strconv.Atoi(m[1]); ordering.KubeletVersion(minor) >= ordering.OldestKubelet {
-			return ordering.KubeletVersion(minor), nil
+// comparison lists a finding once, in the words of the first trigger that has it.
+func (o *planOptions) comparison(w whatIf) report.Comparison {
+	c := report.Comparison{APIVersion: report.APIVersion, Kind: report.KindComparison, Findings: []report.Finding{}}
+	seen := map[report.Finding]bool{}
+	for _, trigger := range triggers {
+		doc := o.predict(w, trigger)
+		c.Plans = append(c.Plans, doc)
+		for _, f := range doc.Findings {
+			key := f
+			if key.Message, key.Remedy = "", ""; !seen[key] {
+				seen[key], c.Findings = true, append(c.Findings, f)
+			}
 		}
 	}
-	return 0, fmt.Errorf("--kubelet-version %q: want 1.%d or later", text, ordering.OldestKubelet)
+	return c
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bytes"
 	"encoding/json"
 	"os"
 	"path/filepath"
@@ -24,15 +23,6 @@ type recording struct {
 			Killed          bool
 		}
 	}
-}
-
-func planJSON(t *testing.T, args ...string) []byte {
-	var out bytes.Buffer
-	cmd := planCommand()
-	cmd.SetOut(&out)
-	cmd.SetArgs(append([]string{"-o", "json", "--fail-on", "never"}, args...))
-	require.NoError(t, cmd.Execute())
-	return out.Bytes()
 }
 
 func TestRecordings(t *testing.T) {

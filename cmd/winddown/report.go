@@ -17,7 +17,7 @@ func reportCommand() *cobra.Command {
 		Short: "Show the last shutdown: planned beside actual",
 		Args:  cobra.NoArgs,
 	}
-	settings, out := settingsFor(cmd, config.DefaultPath, "state-dir"), outputFor(cmd)
+	settings, out := settingsFor(cmd, config.DefaultPath, "state-dir"), outputFor(cmd, "html")
 	cmd.RunE = func(*cobra.Command, []string) error {
 		doc, err := shutdown.LastReport(settings.StateDir).Load()
 		if errors.Is(err, fs.ErrNotExist) {

@@ -13,10 +13,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var update = flag.Bool("update", false, "rewrite the expected output in testdata/script")
+var update = flag.Bool("update", false, "rewrite the expected output in testdata/script, and docs/findings.md")
 
 func TestMain(m *testing.M) {
-	testscript.Main(m, map[string]func(){"winddown": main})
+	testscript.Main(m, map[string]func(){"winddown": main, "kubectl-winddown": main})
 }
 
 func TestScripts(t *testing.T) {

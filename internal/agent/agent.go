@@ -12,9 +12,11 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/history"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/probes"
@@ -32,14 +34,17 @@ const (
 
 // Agent is one node's daemon.
 type Agent struct {
-	settings  *config.Settings
-	host      Host
-	log       *zap.Logger
-	inventory *inventory.Inventory
-	table     *probes.Table
-	node      *shutdown.Node
-	manager   *shutdown.Manager
-	inhibitor *inhibitor // nil unless it enforces on a host with a bus
+	settings     *config.Settings
+	host         Host
+	log          *zap.Logger
+	inventory    *inventory.Inventory
+	table        *probes.Table
+	node         *shutdown.Node
+	manager      *shutdown.Manager
+	history      *history.History
+	terminations *prometheus.HistogramVec
+	verdict      *verdict
+	inhibitor    *inhibitor // nil unless it enforces on a host with a bus
 
 	tcp, control net.Listener
 	enforcerLock *os.File
@@ -69,6 +74,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 		Runtime: client, Exits: runtime.NewExits(client), Pods: a.inventory.Refresh, Host: host.Host,
 		Policy: s.Policy, Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
 	}
+	a.history, a.terminations, a.verdict = history.Load(s.StateDir, log), newTerminationsMetric(), newVerdict(log)
 	a.manager = shutdown.NewManager(a.node, s.Mode == config.Enforce)
 	if s.Mode == config.Enforce && host.Logind != nil {
 		a.inhibitor = &inhibitor{agent: a, settled: make(chan struct{})}
@@ -98,6 +104,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	if a.host.Watch != nil {
 		wg.Go(func() { a.host.Watch.Run(ctx) })
+		wg.Go(func() { a.learn(ctx) })
 	}
 	if a.host.Logind != nil {
 		wg.Go(func() { a.superviseUnit(ctx) })

@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -50,6 +51,13 @@ func (c Client) SystemStop(ctx context.Context) (report.Document, error) {
 // Resume undoes StopAll, and is false if there was nothing to undo.
 func (c Client) Resume(ctx context.Context) (bool, error) {
 	return last[bool](post(ctx, c, "/resume", struct{}{}))
+}
+
+// Describe asks the agent about itself.
+func (c Client) Describe(ctx context.Context) (doctor.Agent, error) {
+	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+	defer cancel()
+	return last[doctor.Agent](post(ctx, c, "/describe", struct{}{}))
 }
 
 // MarkStopping has pods shown as terminating until the result is closed.

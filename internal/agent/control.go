@@ -28,6 +28,7 @@ func (a *Agent) controlRoutes() http.Handler {
 	mux.Handle("POST /system-stop", action(a.systemStop))
 	mux.Handle("POST /resume", action(a.resume))
 	mux.Handle("POST /stopping", action(a.markStopping))
+	mux.Handle("POST /describe", action(a.describe))
 	return mux
 }
 

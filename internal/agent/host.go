@@ -24,9 +24,10 @@ import (
 type Host struct {
 	shutdown.Host
 	Specs inventory.Sources
-	// Watch and Logind are nil where there is no API server, or no systemd.
-	Watch  *cluster.Watch
-	Logind func(context.Context) (*systemd.Logind, error)
+	// Watch is nil where there is no API server, and the next two without systemd.
+	Watch      *cluster.Watch
+	Logind     func(context.Context) (*systemd.Logind, error)
+	UnitActive func(ctx context.Context, unit string) (bool, error)
 	// KubeletConfig returns the running kubelet's, or the zero value.
 	KubeletConfig func() (kubelet.Config, error)
 }
@@ -45,9 +46,10 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 			}},
 			System: system{manager},
 		},
-		Specs:  inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch:  watch,
-		Logind: func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) },
+		Specs:      inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
+		Watch:      watch,
+		Logind:     func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) },
+		UnitActive: manager.Active,
 		KubeletConfig: func() (kubelet.Config, error) {
 			kubelets, err := kubelet.Find(os.Getpid())
 			if len(kubelets) == 0 {

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/systemd"
@@ -23,9 +24,6 @@ const (
 	lockName   = "inhibitor"
 	// reconcileInterval is how often the lock and the kubelet are checked on.
 	reconcileInterval = 5 * time.Second
-	// leastLimit is the least that logind has to allow. With less, the ordered
-	// unit does better.
-	leastLimit = 15 * time.Second
 	// downHold is how long a node stays fenced if an announced shutdown neither
 	// comes nor is called off.
 	downHold = 3 * time.Minute
@@ -155,14 +153,14 @@ func (in *inhibitor) start(ctx context.Context, logind *systemd.Logind) (*shutdo
 			return nil, err
 		}
 	}
-	budget := min(a.settings.Policy.Budget, max(limit, leastLimit)-time.Second)
+	budget := min(a.settings.Policy.Budget, max(limit, config.LeastLimit)-time.Second)
 	return a.manager.Start(ctx, shutdown.Request{Cause: report.Logind, Budget: budget, Hold: downHold})
 }
 
 func (in *inhibitor) readLimit(ctx context.Context, logind *systemd.Logind) (time.Duration, error) {
 	limit, err := logind.Limit(ctx)
 	in.limit.Store(int64(limit))
-	if err == nil && limit < leastLimit {
+	if err == nil && limit < config.LeastLimit {
 		err = fmt.Errorf("logind's InhibitDelayMaxSec is only %s, so the work is left to winddown-shutdown.service", limit)
 	}
 	return limit, err

@@ -8,6 +8,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
 )
@@ -26,6 +27,8 @@ var (
 	heldMetric      = describe("inhibitor_held", "Whether winddown holds logind's delay lock.")
 	limitMetric     = describe("inhibitor_limit_seconds", "How long logind lets a shutdown be delayed.")
 	progressMetric  = describe("shutdown_in_progress", "Whether a shutdown is under way or being held.")
+	gracefulMetric  = describe("graceful_shutdown", "Whether the node will shut down gracefully, as doctor says.")
+	findingsMetric  = describe("doctor_findings", "What doctor finds in the node, by ID.", "id")
 
 	lastInfoMetric       = describe("last_shutdown_info", "What set the last shutdown off, and how it ended.", "cause", "outcome")
 	lastStartMetric      = describe("last_shutdown_start_timestamp_seconds", "When the last shutdown began.")
@@ -37,7 +40,7 @@ var (
 
 func (a *Agent) metricsHandler() http.Handler {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{a}, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{a}, a.terminations, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return promhttp.HandlerFor(registry, promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
@@ -91,9 +94,24 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 		g.flag(heldMetric, c.inhibitor.held.Load())
 		g.set(limitMetric, time.Duration(c.inhibitor.limit.Load()).Seconds())
 	}
+	if d := c.diagnose(); d != nil {
+		g.diagnosis(*d)
+	}
 	if doc, err := c.lastReport(); err == nil && doc.Shutdown != nil {
 		g.shutdown(doc)
 	}
+}
+
+func (g gauges) diagnosis(d report.Diagnosis) {
+	g.flag(gracefulMetric, d.Graceful)
+	found := map[string]int{}
+	for _, rule := range doctor.NodeRules {
+		found[rule.ID] = 0
+	}
+	for _, f := range d.Findings {
+		found[f.ID]++
+	}
+	g.counts(findingsMetric, found)
 }
 
 func (g gauges) shutdown(doc report.Document) {

@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
@@ -79,23 +80,27 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 	if a.settings.Mode == config.Enforce {
 		trigger = report.Winddown
 	}
-	pods := a.snapshot()
-	specs := make([]*corev1.Pod, len(pods))
-	for i, pod := range pods {
-		specs[i] = pod.AsRunning()
+	byKubelet := func(scenario func([]*corev1.Pod) plan.Scenario) report.Document {
+		return a.planLearned(func(pods []inventory.Pod) report.Document {
+			specs := make([]*corev1.Pod, len(pods))
+			for i, pod := range pods {
+				specs[i] = pod.AsRunning()
+			}
+			return shutdown.MarkUnordered(scenario(specs).Predict(), pods)
+		})
 	}
 	switch cmp.Or(report.Trigger(r.URL.Query().Get("trigger")), trigger) {
 	case report.Delete:
-		send(w, shutdown.MarkUnordered(plan.Delete(specs, 0).Predict(), pods))
+		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, 0) }))
 	case report.Winddown:
-		send(w, a.node.Plan(r.Context(), pods, false))
+		send(w, a.planLearned(func(pods []inventory.Pod) report.Document { return a.node.Plan(r.Context(), pods, false) }))
 	case report.NodeShutdown:
 		kubelet, err := a.host.KubeletConfig()
-		if err != nil || len(kubelet.Groups) == 0 {
-			http.Error(w, cmp.Or(err, errors.New("the kubelet's graceful node shutdown is off")).Error(), http.StatusConflict)
+		if err != nil {
+			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
-		send(w, shutdown.MarkUnordered(plan.NodeShutdown(specs, 0, kubelet).Predict(), pods))
+		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.NodeShutdown(specs, 0, kubelet) }))
 	default:
 		http.Error(w, "trigger: want delete, node-shutdown or winddown", http.StatusBadRequest)
 	}

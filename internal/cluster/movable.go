@@ -36,9 +36,7 @@ func (c *Client) OtherNodeReady(ctx context.Context) error {
 
 // takesPods does not count a control-plane node that is closed to workloads.
 func takesPods(node corev1.Node) bool {
-	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
-		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
-	}) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
+	return isReady(node) && !slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Key == "node-role.kubernetes.io/control-plane" && t.Effect != corev1.TaintEffectPreferNoSchedule
 	})
 }

@@ -105,3 +105,19 @@ func (c *Client) RenewLease(ctx context.Context) error {
 		return err
 	})
 }
+
+// NodeNotReady reports whether the Node is known to be not ready.
+func (c *Client) NodeNotReady(ctx context.Context) (notReady bool) {
+	_ = c.call(ctx, func(ctx context.Context, a *api) error { // without an answer it is not known
+		node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
+		notReady = err == nil && !isReady(*node)
+		return err
+	})
+	return notReady
+}
+
+func isReady(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

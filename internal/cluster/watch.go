@@ -21,6 +21,7 @@ type Watch struct {
 	client   *Client
 	informer atomic.Pointer[informer]
 	changed  chan struct{}
+	deleted  chan *corev1.Pod
 	log      *zap.Logger
 	// problem is why the API server was last not reached. It is empty if it was.
 	problem atomic.Pointer[string]
@@ -41,7 +42,7 @@ func (listThenWatch) IsWatchListSemanticsUnSupported() bool { return true }
 
 // NewWatch returns a Watch, which knows no pods until it is Run.
 func (c *Client) NewWatch(log *zap.Logger) *Watch {
-	return &Watch{client: c, log: log, changed: make(chan struct{}, 1)}
+	return &Watch{client: c, log: log, changed: make(chan struct{}, 1), deleted: make(chan *corev1.Pod, 256)}
 }
 
 func (w *Watch) newInformer() *informer {
@@ -64,8 +65,11 @@ func (w *Watch) newInformer() *informer {
 			},
 		}},
 		Handler: cache.ResourceEventHandlerFuncs{
-			AddFunc:    func(any) { notify() },
-			UpdateFunc: func(_, _ any) { notify() },
+			AddFunc: func(any) { notify() },
+			UpdateFunc: func(before, after any) {
+				w.noteDeletion(before.(*corev1.Pod), after.(*corev1.Pod))
+				notify()
+			},
 			DeleteFunc: func(any) { notify() },
 		},
 	})
@@ -116,6 +120,18 @@ func (w *Watch) Run(ctx context.Context) {
 
 // Changed receives after a pod has changed.
 func (w *Watch) Changed() <-chan struct{} { return w.changed }
+
+// Deleted receives each pod whose deletion has just begun. What nobody takes is lost.
+func (w *Watch) Deleted() <-chan *corev1.Pod { return w.deleted }
+
+func (w *Watch) noteDeletion(before, after *corev1.Pod) {
+	if before.DeletionTimestamp == nil && after.DeletionTimestamp != nil {
+		select {
+		case w.deleted <- after:
+		default:
+		}
+	}
+}
 
 // Connected reports whether the watch's last call succeeded.
 func (w *Watch) Connected() bool {

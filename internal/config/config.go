@@ -25,6 +25,10 @@ const DefaultPath = "/etc/winddown/config.yaml"
 // Longest bounds every configured duration.
 const Longest = 24 * time.Hour
 
+// LeastLimit is the least delay that logind has to allow. With less, the ordered
+// unit does better.
+const LeastLimit = 15 * time.Second
+
 // The modes.
 const (
 	Observe = "observe"

@@ -7,14 +7,21 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-func graceCutByNode(s subject) []report.Finding {
+var graceCutByNode = rule{report.Rule{
+	ID: "grace-cut-by-node", Severity: report.Warning,
+	Summary: "The node's shutdown gives a pod less than it asks for.",
+	Detail:  "The kubelet cuts a pod's grace period to the period of its priority group. With graceful node shutdown off, systemd's stop timeout takes that place.",
+}, func(s subject) []finding {
 	asked, given := podspec.Grace(s.spec), podspec.Seconds(s.plan.GracePeriodSeconds)
 	if s.trigger != report.NodeShutdown || given >= asked || s.spec.DeletionGracePeriodSeconds != nil {
 		return nil
 	}
-	return []report.Finding{{
-		ID: "grace-cut-by-node", Severity: report.Warning,
-		Message: fmt.Sprintf("The pod asks for %s, but the kubelet's shutdown period for its priority gives it %s.", report.SecondsOf(asked), report.SecondsOf(given)),
-		Remedy:  "Lengthen that period in the kubelet's config, or move the pod to a priority with a longer one.",
+	limit := "systemd's stop timeout, as graceful node shutdown is off"
+	if s.Kubelet.On() {
+		limit = fmt.Sprint("the kubelet's shutdown period for priority ", podspec.Priority(s.spec))
+	}
+	return []finding{{
+		field: "terminationGracePeriodSeconds", remedy: s.moreTimeFromKubelet(asked),
+		message: fmt.Sprintf("The pod asks for %s and gets %s: %s.", report.SecondsOf(asked), report.SecondsOf(given), limit),
 	}}
-}
+}}

@@ -5,15 +5,26 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-func preStopCannotRun(s subject) (found []report.Finding) {
+var preStopCannotRun = rule{report.Rule{
+	ID: "prestop-cannot-run", Severity: report.Error,
+	Summary: "A preStop hook is bound to fail at once.",
+	Detail:  "The API server accepts a tcpSocket hook, a port name that the container does not declare, and an httpGet without a host on the host network. The kubelet can run none of them, and sends the stop signal without delay.",
+}, func(s subject) (found []finding) {
 	for c := range podspec.Containers(s.spec) {
-		if obstacle := podspec.HookObstacle(s.spec, c); obstacle != "" {
-			found = append(found, report.Finding{
-				ID: "prestop-cannot-run", Severity: report.Error, Container: c.Name,
-				Message: "The preStop hook fails at once: " + obstacle + ".",
-				Remedy:  "Use exec, sleep, or an httpGet with a declared port and, on the host network, a host.",
-			})
+		obstacle := podspec.HookObstacle(s.spec, c)
+		if obstacle == "" {
+			continue
 		}
+		f := finding{container: c.Name, field: "preStop", message: "The preStop hook fails at once: " + obstacle + "."}
+		switch get := podspec.PreStop(c).HTTPGet; {
+		case get == nil:
+			f.remedy = remedy("Use exec or httpGet or, for a delay, replace the container's hook with:", SleepHook(5))
+		case s.spec.Spec.HostNetwork && get.Host == "":
+			f.remedy = remedy("Add to the hook's httpGet:", "host: 127.0.0.1")
+		default:
+			f.remedy = remedy("Declare the port on the container, with its real number:", "ports:", "  - name: "+yamlText(get.Port.StrVal), "    containerPort: 8080")
+		}
+		found = append(found, f)
 	}
 	return found
-}
+}}

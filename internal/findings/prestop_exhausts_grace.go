@@ -9,22 +9,28 @@ import (
 	"github.com/winddown-dev/winddown/ordering"
 )
 
-func preStopExhaustsGrace(s subject) (found []report.Finding) {
+var preStopExhaustsGrace = rule{report.Rule{
+	ID: "prestop-exhausts-grace", Severity: report.Error,
+	Summary: "A preStop hook of known length leaves its container only the 2 s minimum.",
+	Detail:  "The hook counts against the grace period. When that is used up, the hook is abandoned, and SIGKILL follows the stop signal after 2 s.",
+}, func(s subject) (found []finding) {
 	grace := podspec.Seconds(s.plan.GracePeriodSeconds)
 	for _, c := range s.plan.Containers {
+		if c.PreStop == nil {
+			continue
+		}
 		hook := podspec.HookLength(s.spec, podspec.Container(s.spec, c.Name)).AtLeast
 		if hook == 0 || grace-hook.Truncate(time.Second) > ordering.MinStopTimeout {
 			continue
 		}
-		remedy := "Make the hook end by itself."
+		takes := "never ends"
 		if hook != ordering.Never {
-			remedy = fmt.Sprintf("Shorten the hook, or make the grace period %s plus the time the container needs to exit.", report.SecondsOf(hook))
+			takes = "takes " + report.SecondsOf(hook).String()
 		}
-		found = append(found, report.Finding{
-			ID: "prestop-exhausts-grace", Severity: report.Error, Container: c.Name,
-			Message: fmt.Sprintf("The preStop hook uses up the %ds grace period, which leaves 2s between the stop signal and SIGKILL.", s.plan.GracePeriodSeconds),
-			Remedy:  remedy,
+		found = append(found, finding{
+			container: c.Name, field: "preStop", remedy: s.moreTime("prestop-exhausts-grace"),
+			message: fmt.Sprintf("The preStop hook %s and the grace period is %ds, which leaves 2s between the stop signal and SIGKILL.", takes, s.plan.GracePeriodSeconds),
 		})
 	}
 	return found
-}
+}}

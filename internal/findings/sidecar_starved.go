@@ -6,22 +6,32 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-func sidecarStarved(s subject) (found []report.Finding) {
-	ends := map[string]report.Seconds{}
-	for _, c := range s.plan.Containers {
-		ends[c.Name] = *c.EndAt
-	}
+var sidecarStarved = rule{report.Rule{
+	ID: "sidecar-starved", Severity: report.Warning,
+	Summary: "The grace period runs out while a sidecar waits for its turn.",
+	Detail:  "Sidecars share the pod's grace period with the containers that stop before them. When it is over, all that still wait are signalled together, and get 2 s.",
+}, func(s subject) (found []finding) {
+	ends := s.ends()
 	for _, c := range s.plan.Containers {
 		for _, other := range c.WaitsFor {
-			if ends[other]-s.plan.StartAt >= report.Seconds(s.plan.GracePeriodSeconds) && ends[other] >= *c.SignalAt {
-				found = append(found, report.Finding{
-					ID: "sidecar-starved", Severity: report.Warning, Container: c.Name,
-					Message: fmt.Sprintf("The grace period runs out while this sidecar waits for %q, so it gets only 2s, and not in turn.", other),
-					Remedy:  "Make the grace period cover the main containers and each sidecar after them.",
+			if ends[other] >= report.Seconds(s.plan.GracePeriodSeconds) && ends[other] >= s.since(c.SignalAt) {
+				found = append(found, finding{
+					container: c.Name, remedy: s.moreTime("sidecar-starved"),
+					message: fmt.Sprintf("It waits for %q, which runs until %s, and the grace period is %ds. So it is signalled at %s with only 2s left.",
+						other, ends[other], s.plan.GracePeriodSeconds, s.since(c.SignalAt)),
 				})
 				break
 			}
 		}
 	}
 	return found
+}}
+
+// ends returns the earliest that each container can end.
+func (s subject) ends() map[string]report.Seconds {
+	ends := map[string]report.Seconds{}
+	for _, c := range s.plan.Containers {
+		ends[c.Name] = s.since(c.EndAt)
+	}
+	return ends
 }

@@ -1,22 +1,29 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-func staticPodPriority(s subject) []report.Finding {
-	// A bare Pod's manifest does not say whether it will be run as a static
-	// pod, so it is suspected only where priority makes a difference.
-	suspect := podspec.IsStatic(s.spec) || (!s.template && s.trigger == report.NodeShutdown)
-	if !suspect || s.spec.Spec.PriorityClassName == "" || s.spec.Spec.Priority != nil {
+var staticPodPriority = rule{report.Rule{
+	ID: "static-pod-priority", Severity: report.Warning,
+	Summary: "A static pod has a priority class but no number, so the kubelet stops it first.",
+	Detail:  "Admission turns a class into a number, and a static pod skips admission. Its mirror pod does show the number, which the kubelet never sees: plan the manifest, and not the mirror.",
+}, func(s subject) []finding {
+	class := s.spec.Spec.PriorityClassName
+	value, system := podspec.SystemPriorities[class]
+	// A bare Pod's manifest need not show that it will be run as a static pod, so
+	// it is suspected only where priority makes a difference.
+	suspect := podspec.IsStatic(s.spec) || (system && !s.template && s.trigger == report.NodeShutdown)
+	if !suspect || class == "" || s.spec.Spec.Priority != nil {
 		return nil
 	}
-	return []report.Finding{{
-		ID: "static-pod-priority", Severity: report.Warning,
-		Message: fmt.Sprintf("As a static pod it has priority 0, whatever its class %q says, so the kubelet stops it with the ordinary pods.", s.spec.Spec.PriorityClassName),
-		Remedy:  "Set spec.priority to the value of the class.",
+	return []finding{{
+		field:   "priorityClassName",
+		message: fmt.Sprintf("As a static pod it has priority 0, whatever its class %q says, so the kubelet stops it with the ordinary pods.", class),
+		remedy:  remedy("Add the value of the class to the pod's spec:", fmt.Sprint("priority: ", cmp.Or(value, podspec.CriticalPriority))),
 	}}
-}
+}}

@@ -5,18 +5,22 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-func zeroGrace(s subject) []report.Finding {
+var zeroGrace = rule{report.Rule{
+	ID: "zero-grace", Severity: report.Warning,
+	Summary: "The grace period is 0.",
+	Detail:  "Every delete is then a force delete: the object goes at once, while the containers run for up to 3 s more. On a StatefulSet this is an error, since the replacement can start beside the old pod, with the same identity.",
+}, func(s subject) []finding {
 	if podspec.Grace(s.spec) != 0 {
 		return nil
 	}
-	f := report.Finding{
-		ID: "zero-grace", Severity: report.Warning,
-		Message: "With a grace period of 0, a delete removes the pod object while its containers still run.",
-		Remedy:  "Set terminationGracePeriodSeconds to 1 or more.",
+	f := finding{
+		field:   "terminationGracePeriodSeconds",
+		message: "With a grace period of 0s, a delete removes the pod object while its containers still run. Hooks get 1s, and containers 2s.",
+		remedy:  remedy("Set in the pod's spec:", "terminationGracePeriodSeconds: 30"),
 	}
 	if podspec.Owner(s.spec) == "StatefulSet" {
-		f.Severity = report.Error
-		f.Message += " Its replacement can start beside it, with the same identity."
+		f.severity = report.Error
+		f.message += " Its replacement can start beside it, with the same identity."
 	}
-	return []report.Finding{f}
-}
+	return []finding{f}
+}}

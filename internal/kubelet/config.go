@@ -2,9 +2,12 @@
 package kubelet
 
 import (
+	"bytes"
 	"cmp"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	configv1 "k8s.io/kubelet/config/v1beta1"
@@ -27,6 +30,39 @@ type Config struct {
 	StaticPodPath string
 	// Groups is in the order of stopping, and empty if graceful node shutdown is off.
 	Groups []Group
+	// File is the last one that was read.
+	File string
+}
+
+// On reports whether graceful node shutdown is on.
+func (c Config) On() bool { return c.Total() > 0 }
+
+// Total is how long logind has to let the kubelet delay a shutdown.
+func (c Config) Total() (total time.Duration) {
+	for _, g := range c.Groups {
+		total += min(g.Period, longestPeriod)
+	}
+	return total
+}
+
+// OrDefault returns c if it is on, and otherwise one that suits default pods.
+func (c Config) OrDefault() Config {
+	if !c.On() {
+		c.Groups = []Group{{0, 35 * time.Second}, {podspec.CriticalPriority, 35 * time.Second}}
+	}
+	return c
+}
+
+// YAML returns the settings for c's groups, in the simpler form if that can say them.
+func (c Config) YAML() string {
+	if len(c.Groups) == 2 && c.Groups[0].Priority == 0 && c.Groups[1].Priority == podspec.CriticalPriority {
+		return fmt.Sprintf("shutdownGracePeriod: %.0fs\nshutdownGracePeriodCriticalPods: %.0fs", c.Total().Seconds(), c.Groups[1].Period.Seconds())
+	}
+	lines := []string{"shutdownGracePeriodByPodPriority:"}
+	for _, g := range c.Groups {
+		lines = append(lines, fmt.Sprintf("  - priority: %d\n    shutdownGracePeriodSeconds: %.0f", g.Priority, g.Period.Seconds()))
+	}
+	return strings.Join(lines, "\n")
 }
 
 // GroupOf returns the index of the group for a pod of that priority: the last
@@ -44,13 +80,38 @@ func (c Config) GroupOf(priority int32) int {
 // ReadConfig reads a KubeletConfiguration, and then any drop-ins on top of it.
 // A file may also be the kubelet's /configz, or a kubeadm config of several documents.
 func ReadConfig(paths ...string) (Config, error) {
-	var merged configv1.KubeletConfiguration
-	var last *yamldoc.Value
+	var docs []*yamldoc.Value
 	for _, path := range paths {
-		var err error
-		if last, err = findConfig(path); err != nil {
+		file, err := yamldoc.ReadFile(path)
+		if err != nil {
 			return Config{}, err
 		}
+		doc, err := findConfig(path, file)
+		if err != nil {
+			return Config{}, err
+		}
+		docs = append(docs, doc)
+	}
+	return merge(docs...)
+}
+
+// ParseConfig is ReadConfig for one text.
+func ParseConfig(name string, text []byte) (Config, error) {
+	file, err := yamldoc.Read(name, bytes.NewReader(text))
+	if err != nil {
+		return Config{}, err
+	}
+	doc, err := findConfig(name, file)
+	if err != nil {
+		return Config{}, err
+	}
+	return merge(doc)
+}
+
+func merge(docs ...*yamldoc.Value) (Config, error) {
+	var merged configv1.KubeletConfiguration
+	last := &yamldoc.Value{}
+	for _, last = range docs {
 		c, _, err := yamldoc.Decode[configv1.KubeletConfiguration](last)
 		if err != nil {
 			return Config{}, err
@@ -66,7 +127,7 @@ func ReadConfig(paths ...string) (Config, error) {
 		at := cmp.Or(last.Get("shutdownGracePeriodByPodPriority"), last.Get("shutdownGracePeriodCriticalPods"), last.Get("shutdownGracePeriod"), last)
 		return Config{}, at.Errorf("%v", err)
 	}
-	return Config{StaticPodPath: merged.StaticPodPath, Groups: groups}, nil
+	return Config{StaticPodPath: merged.StaticPodPath, Groups: groups, File: last.File}, nil
 }
 
 func override[T any](doc *yamldoc.Value, key string, field *T, value T) {
@@ -75,11 +136,7 @@ func override[T any](doc *yamldoc.Value, key string, field *T, value T) {
 	}
 }
 
-func findConfig(path string) (*yamldoc.Value, error) {
-	file, err := yamldoc.ReadFile(path)
-	if err != nil {
-		return nil, err
-	}
+func findConfig(path string, file yamldoc.File) (*yamldoc.Value, error) {
 	for _, doc := range file.Documents {
 		doc = cmp.Or(doc.Get("kubeletconfig"), doc)
 		if kind := doc.Get("kind").String(); doc.Kind == yamldoc.Mapping && (kind == "KubeletConfiguration" || kind == "") {

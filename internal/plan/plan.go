@@ -30,6 +30,25 @@ type member struct {
 	spec  *corev1.Pod
 	graph ordering.Pod
 	wave  int
+	// hooks and exits go with the graph's containers.
+	hooks, exits []podspec.Estimate
+}
+
+func newMember(spec *corev1.Pod, graph ordering.Pod, wave int) member {
+	m := member{spec: spec, graph: graph, wave: wave}
+	for c := range podspec.Containers(spec) {
+		var hook podspec.Estimate
+		if graph.Containers[len(m.hooks)].HasHook {
+			hook = podspec.HookLength(spec, c)
+		}
+		m.hooks, m.exits = append(m.hooks, hook), append(m.exits, podspec.ExitTime(spec, c))
+	}
+	return m
+}
+
+func (m member) assumed(container string) bool {
+	i := slices.IndexFunc(m.graph.Containers, func(c ordering.Container) bool { return c.Name == container })
+	return m.hooks[i].Assumed || m.exits[i].Assumed
 }
 
 // outlook settles the durations that a container leaves open.
@@ -89,11 +108,9 @@ func (s Scenario) predict(view outlook) report.Document {
 func (m member) under(view outlook) ordering.Pod {
 	graph := m.graph
 	graph.Containers = slices.Clone(graph.Containers)
-	i := 0
-	for c := range podspec.Containers(m.spec) {
-		node := &graph.Containers[i]
-		node.HookTakes, node.ExitsAfter = view(podspec.HookLength(m.spec, c), podspec.ExitTime(m.spec, c))
-		i++
+	for i := range graph.Containers {
+		c := &graph.Containers[i]
+		c.HookTakes, c.ExitsAfter = view(m.hooks[i], m.exits[i])
 	}
 	return graph
 }
@@ -110,8 +127,7 @@ func (s Scenario) entry(m member, start time.Duration, events []ordering.Event) 
 	p = timeline.Snapshot(p)
 	for i := range p.Containers {
 		c := &p.Containers[i]
-		spec := podspec.Container(m.spec, c.Name)
-		c.Assumed = podspec.HookLength(m.spec, spec).Assumed || podspec.ExitTime(m.spec, spec).Assumed
+		c.Assumed = m.assumed(c.Name)
 		if budget := report.SecondsOf(s.budget); budget > 0 && *c.EndAt > budget {
 			c.Why = strings.TrimPrefix(c.Why+"; but the budget ends at "+budget.String()+", when winddown leaves it to the system", "; but ")
 		}

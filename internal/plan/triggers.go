@@ -18,13 +18,33 @@ import (
 func Delete(pods []*corev1.Pod, version ordering.KubeletVersion, request ...time.Duration) Scenario {
 	s := Scenario{trigger: report.Delete, simulate: atOnce}
 	for _, pod := range pods {
-		s.pods = append(s.pods, member{spec: pod, graph: podspec.Graph(pod, version, request...)})
+		s.pods = append(s.pods, newMember(pod, podspec.Graph(pod, version, request...), 0))
 	}
 	return s
 }
 
-// NodeShutdown is the kubelet's graceful node shutdown, which config must have on.
+// StopTimeout is systemd's default time from SIGTERM to SIGKILL.
+const StopTimeout = 90 * time.Second
+
+// LeftToSystemd is a node's shutdown that nobody manages: no hooks and no order.
+func LeftToSystemd(pods []*corev1.Pod, stopTimeout time.Duration) Scenario {
+	s := Scenario{trigger: report.NodeShutdown, waves: []string{"left to systemd"}, simulate: atOnce}
+	for _, pod := range pods {
+		graph := podspec.Graph(pod, 0)
+		graph.Order, graph.Grace = ordering.Unordered, stopTimeout
+		for i := range graph.Containers {
+			graph.Containers[i].HasHook = false
+		}
+		s.pods = append(s.pods, newMember(pod, graph, 0))
+	}
+	return s
+}
+
+// NodeShutdown is a node's shutdown without winddown.
 func NodeShutdown(pods []*corev1.Pod, version ordering.KubeletVersion, config kubelet.Config) Scenario {
+	if !config.On() {
+		return LeftToSystemd(pods, StopTimeout)
+	}
 	s := Scenario{trigger: report.NodeShutdown}
 	for _, g := range config.Groups {
 		s.waves = append(s.waves, fmt.Sprintf("priority %d, up to %s", g.Priority, report.SecondsOf(g.Period)))
@@ -32,7 +52,7 @@ func NodeShutdown(pods []*corev1.Pod, version ordering.KubeletVersion, config ku
 	for _, pod := range pods {
 		i := config.GroupOf(podspec.Priority(pod))
 		request := min(config.Groups[i].Period, podspec.Grace(pod))
-		s.pods = append(s.pods, member{spec: pod, graph: podspec.Graph(pod, version, request), wave: i})
+		s.pods = append(s.pods, newMember(pod, podspec.Graph(pod, version, request), i))
 	}
 	s.simulate = func(graphs [][]ordering.Pod) []ordering.Span {
 		groups := make([]ordering.Group, len(graphs))
@@ -66,7 +86,7 @@ func Targets(pods []*corev1.Pod) []Target {
 func Stop(targets []Target) Scenario {
 	s := Scenario{trigger: report.Winddown, simulate: atOnce}
 	for _, t := range targets {
-		s.pods = append(s.pods, member{spec: t.Spec, graph: t.Graph})
+		s.pods = append(s.pods, newMember(t.Spec, t.Graph, 0))
 	}
 	return s
 }
@@ -78,7 +98,7 @@ func Winddown(targets []Target, policy waves.Policy) Scenario {
 		s.waves = append(s.waves, w.Name)
 	}
 	for _, t := range targets {
-		s.pods = append(s.pods, member{spec: t.Spec, graph: t.Graph, wave: policy.WaveOf(t.Spec)})
+		s.pods = append(s.pods, newMember(t.Spec, t.Graph, policy.WaveOf(t.Spec)))
 	}
 	s.simulate = func(graphs [][]ordering.Pod) []ordering.Span {
 		layout := Layout(targets, policy)

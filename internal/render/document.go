@@ -1,9 +1,9 @@
 package render
 
 import (
-	"cmp"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
@@ -20,10 +20,8 @@ func Text(w io.Writer, doc report.Document) error {
 		}
 		out.blank()
 	}
-	pods := slices.Clone(doc.Pods)
-	slices.SortStableFunc(pods, func(a, b report.Pod) int { return cmp.Compare(a.Wave, b.Wave) })
 	waves := doc.Waves
-	for _, p := range pods {
+	for _, p := range byWave(doc.Pods) {
 		for ; len(waves) > 0 && waves[0].Wave <= p.Wave; waves = waves[1:] {
 			out.say(0, fmt.Sprintf("-- Wave %d (%s): %s to %s", waves[0].Wave, waves[0].Name, waves[0].Start, waves[0].End))
 			out.blank()
@@ -31,25 +29,30 @@ func Text(w io.Writer, doc report.Document) error {
 		out.pod(p, doc.Seconds)
 		out.blank()
 	}
-	for _, f := range doc.Findings {
-		out.finding(f)
-	}
+	out.findings(doc.Findings)
+	out.sizing(doc.Sizing)
 	out.summary(doc)
 	return out.writeTo(w)
 }
 
-func (out *page) finding(f report.Finding) {
-	subject := f.Namespace + "/" + f.Pod
-	if f.Container != "" {
-		subject += ", container " + f.Container
+func byWave(pods []report.Pod) []report.Pod {
+	waves := map[int][]report.Pod{}
+	for _, p := range pods {
+		waves[p.Wave] = append(waves[p.Wave], p)
 	}
-	out.say(0, fmt.Sprintf("%s %s: %s (%s:%d)", f.Severity, f.ID, subject, f.File, f.Line))
-	out.say(2, f.Message)
-	out.say(2, f.Remedy)
-	out.blank()
+	sorted := make([]report.Pod, 0, len(pods))
+	for _, wave := range slices.Sorted(maps.Keys(waves)) {
+		sorted = append(sorted, waves[wave]...)
+	}
+	return sorted
 }
 
 func (out *page) summary(doc report.Document) {
+	out.say(0, legend)
+	out.say(0, summaryOf(doc)+".")
+}
+
+func summaryOf(doc report.Document) string {
 	text := fmt.Sprintf("%s in %s", count(len(doc.Pods), "pod"), doc.Seconds)
 	switch {
 	case doc.Kind == report.KindPlan:
@@ -61,6 +64,5 @@ func (out *page) summary(doc report.Document) {
 	if n := doc.LeftRunning(); n > 0 {
 		text += fmt.Sprintf(", %d left running", n)
 	}
-	out.say(0, legend)
-	out.say(0, text+".")
+	return text
 }

@@ -1,5 +1,5 @@
 // Package render draws plans, live stops and reports. Its text fits 80 columns
-// and uses no colour.
+// and uses no colour. It also writes JSON, HTML and SARIF.
 package render
 
 import (

@@ -1,4 +1,4 @@
-// Package report holds the JSON that plan, stop, demo and report print.
+// Package report holds the JSON that the commands print.
 // Scripts are written against it: add fields, and never rename or remove one.
 package report
 
@@ -12,10 +12,12 @@ import (
 // APIVersion is the version of every Document.
 const APIVersion = "winddown.dev/v1"
 
-// The kinds of Document.
+// The kinds of document.
 const (
-	KindPlan   = "Plan"
-	KindReport = "Report"
+	KindPlan       = "Plan"
+	KindReport     = "Report"
+	KindComparison = "Comparison"
+	KindDiagnosis  = "Diagnosis"
 )
 
 // Trigger is what stops the pods.
@@ -53,6 +55,7 @@ type Document struct {
 	Shutdown   *Shutdown `json:"shutdown,omitempty"`
 	Waves      []Wave    `json:"waves,omitempty"`
 	Pods       []Pod     `json:"pods"`
+	Sizing     *Sizing   `json:"sizing,omitempty"`
 	Findings   []Finding `json:"findings"`
 }
 
@@ -64,6 +67,11 @@ func New(kind string, trigger Trigger) Document {
 // Killed counts the containers that were killed.
 func (d Document) Killed() int {
 	return d.count(func(c Container) bool { return c.Killed })
+}
+
+// Hooks counts the preStop hooks that were started.
+func (d Document) Hooks() int {
+	return d.count(func(c Container) bool { return c.PreStop != nil })
 }
 
 // LeftRunning counts the containers that were not seen to end.
@@ -139,7 +147,9 @@ type Container struct {
 	Role string `json:"role"`
 	Times
 	// Assumed marks a container whose own durations were guessed.
-	Assumed  bool     `json:"assumed"`
+	Assumed bool `json:"assumed"`
+	// Learned marks one whose durations are those of its earlier terminations.
+	Learned  bool     `json:"learned,omitempty"`
 	WaitsFor []string `json:"waitsFor,omitempty"`
 	// Why says in words why it waited or was killed.
 	Why      string `json:"why,omitempty"`
@@ -164,26 +174,4 @@ type Hook struct {
 	End       *Seconds `json:"end,omitempty"`
 	Abandoned bool     `json:"abandoned,omitempty"`
 	Error     string   `json:"error,omitempty"`
-}
-
-// Severity ranks a finding.
-type Severity string
-
-// The severities.
-const (
-	Error   Severity = "error"
-	Warning Severity = "warning"
-)
-
-// Finding is a problem with how a pod will stop.
-type Finding struct {
-	ID        string   `json:"id"`
-	Severity  Severity `json:"severity"`
-	Namespace string   `json:"namespace"`
-	Pod       string   `json:"pod"`
-	Container string   `json:"container,omitempty"`
-	File      string   `json:"file,omitempty"`
-	Line      int      `json:"line,omitempty"`
-	Message   string   `json:"message"`
-	Remedy    string   `json:"remedy"`
 }

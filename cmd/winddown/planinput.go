@@ -1,0 +1,146 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"regexp"
+	"slices"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+// planInput is the flags that say which pods to plan, under which kubelet.
+type planInput struct {
+	files          *manifest.Input
+	query          cluster.Query
+	kubeletConfig  string
+	kubeletVersion string
+}
+
+// whatIf is what they come to.
+type whatIf struct {
+	set     *manifest.Set
+	version ordering.KubeletVersion
+	// kubelet has graceful node shutdown off, as by default, unless it is known.
+	kubelet      kubelet.Config
+	kubeletKnown bool
+}
+
+func (in *planInput) bind(cmd *cobra.Command) {
+	in.files = inputFor(cmd, "pods, workloads or lists")
+	f := cmd.Flags()
+	f.StringVar(&in.query.Node, "node", "", "read the pods of this node, and its kubelet's version and config")
+	f.StringVarP(&in.query.Namespace, "namespace", "n", "", "read the pods of this namespace (default: the context's)")
+	f.BoolVarP(&in.query.AllNamespaces, "all-namespaces", "A", false, "read the pods of all namespaces")
+	f.StringVarP(&in.query.Selector, "selector", "l", "", "read only the pods with these labels")
+	f.StringVar(&in.query.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them)")
+	f.StringVar(&in.query.Context, "context", "", "the kubeconfig's context")
+	f.StringVar(&in.kubeletConfig, "kubelet-config", "", "the KubeletConfiguration, for its node shutdown")
+	f.StringVar(&in.kubeletVersion, "kubelet-version", "", "the kubelet to model, 1.28 or later (default: a current one)")
+	for _, flag := range []string{"node", "namespace", "all-namespaces", "selector"} {
+		cmd.MarkFlagsMutuallyExclusive("filename", flag)
+	}
+}
+
+func (in *planInput) read(cmd *cobra.Command, trigger report.Trigger, compare bool) (w whatIf, err error) {
+	if w.version, err = parseKubeletVersion(in.kubeletVersion); err != nil {
+		return w, err
+	}
+	if w.kubeletKnown = in.kubeletConfig != ""; w.kubeletKnown {
+		if w.kubelet, err = kubelet.ReadConfig(in.kubeletConfig); err != nil {
+			return w, err
+		}
+	}
+	byKubelet := compare || trigger == report.NodeShutdown
+	if len(in.files.Paths) > 0 {
+		w.set, err = load(cmd, *in.files)
+	} else {
+		err = in.readCluster(cmd, &w, byKubelet)
+	}
+	switch {
+	case err != nil || !byKubelet:
+	case w.kubeletKnown:
+		warnOfPriorities(cmd, w.set)
+	case compare:
+		say(cmd, "warning: without --kubelet-config, graceful node shutdown is taken to be off, as by default")
+	default:
+		err = errors.New("--trigger node-shutdown needs --kubelet-config")
+	}
+	return w, err
+}
+
+// readCluster goes on with a warning if it may read only the pods.
+func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) error {
+	ctx := cmd.Context()
+	warn := func(err error) {
+		if err != nil {
+			say(cmd, "warning: "+err.Error())
+		}
+	}
+	reader, err := cluster.NewReader(in.query)
+	if err != nil {
+		return err
+	}
+	pods, err := reader.Pods(ctx)
+	if err != nil {
+		return err
+	} else if len(pods) == 0 {
+		return errors.New("no running pod of the cluster matches")
+	}
+	services, err := reader.Services(ctx)
+	warn(err)
+	w.set = manifest.Of(pods, services)
+
+	if in.query.Node != "" && in.kubeletVersion == "" {
+		version, err := reader.KubeletVersion(ctx)
+		if err == nil {
+			w.version, err = parseKubeletVersion(version)
+		}
+		warn(err)
+	}
+	if in.query.Node != "" && byKubelet && !w.kubeletKnown {
+		text, err := reader.KubeletConfig(ctx)
+		if err == nil {
+			w.kubelet, err = kubelet.ParseConfig("configz", text)
+		}
+		w.kubeletKnown, w.kubelet.File = err == nil, ""
+		warn(err)
+	}
+	return nil
+}
+
+func warnOfPriorities(cmd *cobra.Command, set *manifest.Set) {
+	for _, p := range set.Pods {
+		_, system := podspec.SystemPriorities[p.Spec.PriorityClassName]
+		if p.Spec.PriorityClassName != "" && p.Spec.Priority == nil && !system && !podspec.IsStatic(p.Pod) {
+			say(cmd, fmt.Sprintf("warning: %s:%d: PriorityClass %q is not in the input, so priority 0 is assumed", p.File, p.Line, p.Spec.PriorityClassName))
+		}
+	}
+	if slices.ContainsFunc(set.Pods, func(p manifest.Pod) bool {
+		return p.Annotations[podspec.ConfigMirror] != "" && podspec.Priority(p.Pod) != 0
+	}) {
+		say(cmd, `warning: a mirror pod may show a priority that its manifest lacks, and the kubelet goes by the manifest: plan that too, or run "winddown doctor" on the node`)
+	}
+}
+
+var kubeletVersion = regexp.MustCompile(`^v?1\.(\d{1,3})(?:$|[.+-])`)
+
+func parseKubeletVersion(text string) (ordering.KubeletVersion, error) {
+	if text == "" {
+		return 0, nil
+	}
+	if m := kubeletVersion.FindStringSubmatch(text); m != nil {
+		if minor, _ := strconv.Atoi(m[1]); ordering.KubeletVersion(minor) >= ordering.OldestKubelet {
+			return ordering.KubeletVersion(minor), nil
+		}
+	}
+	return 0, fmt.Errorf("kubelet version %q: want 1.%d or later", text, ordering.OldestKubelet)
+}

@@ -1,0 +1,98 @@
+package agent
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/prometheus/client_golang/prometheus"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/history"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// lateness is how much later than the kubelet the watch may hear of a deletion,
+// and how much later than its grace period a container may end.
+const lateness = 5 * time.Second
+
+func newTerminationsMetric() *prometheus.HistogramVec {
+	return prometheus.NewHistogramVec(prometheus.HistogramOpts{
+		Name: "winddown_container_termination_seconds", Help: "Time from a pod's deletion to a container's end.",
+		Buckets: []float64{0.5, 1, 2, 5, 10, 20, 29, 35, 60, 120, 300, 900},
+	}, []string{"role", "result"})
+}
+
+// learn measures each deletion that the watch sees begin, until ctx ends.
+func (a *Agent) learn(ctx context.Context) {
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case deleted := <-a.host.Watch.Deleted():
+			began, pods := time.Now(), a.snapshot()
+			asked := deleted.DeletionTimestamp.Add(-podspec.Graph(deleted, 0).Grace)
+			i := slices.IndexFunc(pods, func(p inventory.Pod) bool { return p.UID() == string(deleted.UID) })
+			if i >= 0 && began.Sub(asked).Abs() < lateness && a.manager.Current() == nil {
+				wg.Go(func() { a.measure(ctx, pods[i], deleted, began) })
+			}
+		}
+	}
+}
+
+func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.Pod, began time.Time) {
+	spec := pod.AsRunning()
+	spec.DeletionGracePeriodSeconds = deleted.DeletionGracePeriodSeconds
+	ctx, cancel := context.WithTimeout(ctx, podspec.Graph(spec, 0).Grace+2*lateness)
+	defer cancel()
+
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	ends := map[string]history.End{}
+	for name, instance := range pod.Running {
+		wg.Go(func() {
+			// The kubelet removes the record soon after, so an event may be all there is.
+			status, err := a.node.Runtime.Status(ctx, instance.ID)
+			if err == nil && status.Running {
+				status.ExitCode, err = a.node.Exits.Wait(ctx, instance.ID)
+				status.FinishedAt = time.Now()
+			}
+			if after := status.FinishedAt.Sub(began); err == nil && after > -time.Second {
+				mu.Lock()
+				defer mu.Unlock()
+				ends[name] = history.End{After: max(0, after), ExitCode: status.ExitCode}
+			}
+		})
+	}
+	wg.Wait()
+	if len(ends) == 0 || a.manager.Current() != nil { // a fence has held the kubelet up
+		return
+	}
+
+	terminations := history.Measure(spec, ends)
+	a.history.Add(spec, slices.DeleteFunc(slices.Clone(terminations), func(t history.Termination) bool { return !t.Teaches(spec) }))
+	for _, t := range terminations {
+		a.terminations.WithLabelValues(string(t.Role), map[bool]string{false: "exited", true: "killed"}[t.Killed]).Observe(t.Took.Seconds())
+	}
+}
+
+// planLearned has predict plan the pods with what their past has taught.
+func (a *Agent) planLearned(predict func([]inventory.Pod) report.Document) report.Document {
+	pods := slices.Clone(a.snapshot())
+	learned := make([][]string, len(pods))
+	for i := range pods {
+		pods[i].Spec, learned[i] = a.history.Apply(pods[i].Spec)
+	}
+	doc := predict(pods)
+	for i, p := range doc.Pods {
+		for j, c := range p.Containers {
+			p.Containers[j].Learned = slices.Contains(learned[i], c.Name)
+		}
+	}
+	return doc
+}

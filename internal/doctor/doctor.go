@@ -1,0 +1,67 @@
+// Package doctor says whether a node will shut down gracefully. It only reads.
+package doctor
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/findings"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+// Patient is a node, or the files of one.
+type Patient struct {
+	// Root is "/" for this node.
+	Root string
+	// KubeletConfig, if set, is read in place of the one that would be found.
+	KubeletConfig string
+	// Live is nil for a tree of files.
+	Live *Live
+}
+
+// Live is the ways to ask a running node.
+type Live struct {
+	Logind     func(context.Context) (*systemd.Logind, error)
+	UnitActive func(ctx context.Context, unit string) (bool, error)
+	Agent      func(context.Context) (Agent, error)
+	// Pods is nil to leave them unexamined.
+	Pods func(context.Context) (Pods, error)
+}
+
+// Agent is what a running agent says of itself.
+type Agent struct {
+	Mode         string        `json:"mode"`
+	Budget       time.Duration `json:"budget"`
+	ShuttingDown bool          `json:"shuttingDown"`
+}
+
+func (a Agent) enforces() bool { return a.Mode == config.Enforce }
+
+// Examine fails only for a file that is there and cannot be read.
+func Examine(ctx context.Context, p Patient) (report.Diagnosis, error) {
+	f, err := gather(ctx, p)
+	if err != nil {
+		return report.Diagnosis{}, err
+	}
+	d := f.diagnose()
+	d.Findings = append(d.Findings, f.staticPodFindings()...)
+	switch {
+	case p.Live == nil:
+		d.Checks = append(d.Checks, report.Check{Name: "pods", Skipped: true, Detail: "only files were read"})
+	case p.Live.Pods != nil:
+		check, found := f.examinePods(ctx, p.Live.Pods, d.Enforcer)
+		d.Checks, d.Findings = append(d.Checks, check), append(d.Findings, found...)
+	}
+	return d, nil
+}
+
+// NodeRules describes what Examine can find in a node, as opposed to its pods.
+var NodeRules = []report.Rule{findings.NoGracefulShutdown, inhibitDelayTooLow, noLogind, inhibitorMissing, twoEnforcers, kubeletPaused}
+
+// Rules describes what only Examine can find.
+func Rules() []report.Rule {
+	return slices.Concat(NodeRules, []report.Rule{preStopBinaryMissing, staleReadyAddress})
+}

@@ -1,0 +1,137 @@
+package doctor
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/findings"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/plan"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+var staleReadyAddress = report.Rule{
+	ID: "stale-ready-address", Severity: report.Warning,
+	Summary: "The API server has a pod as ready that cannot serve.",
+	Detail:  "Its Services go on sending it requests. The kubelet does not report a container's end until the whole pod is down, and the node controller leaves pods ready if the kubelet itself reported the node as not ready.",
+}
+
+// Pods is a node's pods as its runtime has them, and as the API server does.
+type Pods struct {
+	Running []inventory.Pod
+	Process func(ctx context.Context, containerID string) (runtime.Process, error)
+	// Listed is empty, and NodeNotReady false, without an API server.
+	Listed       []*corev1.Pod
+	NodeNotReady bool
+}
+
+// planFindings returns those of plan's findings that have that ID.
+func (f *facts) planFindings(set *manifest.Set, scenario plan.Scenario, id string) []report.Finding {
+	found := findings.Check(set, scenario.BestCase(), findings.Setting{Kubelet: f.kubelet})
+	return slices.DeleteFunc(found, func(f report.Finding) bool { return f.ID != id })
+}
+
+// staticPodFindings reads the manifests, since mirror pods hide the fault.
+func (f *facts) staticPodFindings() (found []report.Finding) {
+	dir := cmp.Or(f.process.Flag("pod-manifest-path"), f.kubelet.StaticPodPath)
+	if !f.kubelet.On() || dir == "" {
+		return nil
+	}
+	entries, _ := os.ReadDir(f.path(dir)) // a node need have none
+	for _, entry := range entries {
+		file := filepath.Join(dir, entry.Name())
+		if strings.HasPrefix(entry.Name(), ".") || !f.has(file) {
+			continue
+		}
+		if set, err := manifest.Load(manifest.Input{Paths: []string{f.path(file)}}); err == nil { // or the kubelet runs no pod from it
+			found = append(found, f.planFindings(set, plan.NodeShutdown(set.Specs(), 0, f.kubelet), "static-pod-priority")...)
+		}
+	}
+	return found
+}
+
+func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pods, error), enforcer string) (report.Check, []report.Finding) {
+	pods, err := list(ctx)
+	if err != nil {
+		return report.Check{Name: "pods", Skipped: true, Detail: err.Error()}, nil
+	}
+	found := pods.stale()
+	var specs []*corev1.Pod
+	var seen, hidden int
+	for _, pod := range pods.Running {
+		specs = append(specs, pod.AsRunning())
+		for _, name := range slices.Sorted(maps.Keys(pod.Running)) {
+			process, err := pods.Process(ctx, pod.Running[name].ID)
+			if err != nil {
+				hidden++
+				continue
+			}
+			seen++
+			for _, finding := range examineProcess(pod.Spec, podspec.Container(pod.Spec, name), process) {
+				found = appendFor(found, finding, pod.Spec, name)
+			}
+		}
+	}
+	switch enforcer {
+	case "kubelet":
+		if f.kubelet.On() {
+			found = append(found, f.planFindings(manifest.Of(specs, nil), plan.NodeShutdown(specs, 0, f.kubelet), "grace-cut-by-node")...)
+		}
+	case "":
+		off := *f
+		off.kubelet.Groups = nil
+		found = append(found, off.planFindings(manifest.Of(specs, nil), plan.LeftToSystemd(specs, f.stopTimeout), "grace-cut-by-node")...)
+	}
+
+	detail := fmt.Sprintf("looked at the hooks and signal handlers of %d container(s), and at %d pod(s) in the API server", seen, len(pods.Listed))
+	if hidden > 0 {
+		detail += fmt.Sprintf("; the processes of %d container(s) could not be seen", hidden)
+	}
+	return report.Check{Name: "pods", Detail: detail}, found
+}
+
+func appendFor(found []report.Finding, f report.Finding, pod *corev1.Pod, container string) []report.Finding {
+	if findings.Ignored(pod, f.ID) {
+		return found
+	}
+	f.Namespace, f.Pod, f.Container = pod.Namespace, pod.Name, container
+	return append(found, f)
+}
+
+func (p Pods) stale() (found []report.Finding) {
+	running := map[string]inventory.Pod{}
+	for _, pod := range p.Running {
+		running[string(pod.Object)] = pod
+	}
+	for _, pod := range p.Listed {
+		if !podspec.IsReady(pod) || pod.DeletionTimestamp != nil || pod.Status.PodIP == "" {
+			continue
+		}
+		var cause string
+		for c, role := range podspec.Containers(pod) {
+			if _, runs := running[string(pod.UID)].Running[c.Name]; !runs && (role == ordering.Main || role == ordering.Sidecar) {
+				cause = fmt.Sprintf("its container %q is not running", c.Name)
+			}
+		}
+		if p.NodeNotReady {
+			cause = cmp.Or(cause, "its node is not")
+		}
+		if cause != "" {
+			found = appendFor(found, staleReadyAddress.Finding(fmt.Sprintf("%s is listed as ready, but %s.", pod.Status.PodIP, cause),
+				fmt.Sprintf("Bring the kubelet back or, if this lasts:\nkubectl delete pod -n %s %s", pod.Namespace, pod.Name)), pod, "")
+		}
+	}
+	return found
+}

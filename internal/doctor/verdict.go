@@ -1,0 +1,207 @@
+package doctor
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/findings"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+var (
+	inhibitDelayTooLow = report.Rule{
+		ID: "inhibit-delay-too-low", Severity: report.Error,
+		Summary: "logind allows less delay than the shutdown needs.",
+		Detail:  "The kubelet raises InhibitDelayMaxSec with a drop-in of its own, 99-kubelet.conf. If one with a later name sets less, the kubelet takes no lock at all, and graceful node shutdown is off. The finding's file is the one that wins. For winddown, a low limit shortens the budget.",
+	}
+	noLogind = report.Rule{
+		ID: "no-logind", Severity: report.Error,
+		Summary: "The node has no systemd-logind.",
+		Detail:  "Without it nothing can delay a shutdown, and the kubelet's settings for one are accepted but have no effect.",
+	}
+	inhibitorMissing = report.Rule{
+		ID: "inhibitor-missing", Severity: report.Error,
+		Summary: "The kubelet or winddown should hold logind's delay lock, and does not.",
+		Detail:  "The kubelet tries for its lock only as it starts, and a failure is only a line in its log.",
+	}
+	twoEnforcers = report.Rule{
+		ID: "two-enforcers", Severity: report.Warning,
+		Summary: "Both the kubelet and winddown are set to stop the pods.",
+		Detail:  "Both would run every hook, so winddown only observes while the kubelet holds a lock. Pods then stay listed as ready until they are dead.",
+	}
+	kubeletPaused = report.Rule{
+		ID: "kubelet-paused", Severity: report.Error,
+		Summary: "The kubelet's process is stopped.",
+		Detail:  "winddown pauses it for a shutdown, and for the hold after \"stop --all\". It then starts no pod and reports no status.",
+	}
+)
+
+const kubeletDropIn = "99-kubelet.conf"
+
+// diagnose gives the errors of an enforcer as warnings if the node is covered
+// all the same.
+func (f *facts) diagnose() report.Diagnosis {
+	d := report.Diagnosis{APIVersion: report.APIVersion, Kind: report.KindDiagnosis, Findings: []report.Finding{}, Checks: f.checks()}
+	kubeletOn := f.kubelet.On() || f.holds("kubelet") // k3s takes its settings as arguments
+	kubeletFaults, winddownFaults := f.kubeletFaults(), f.winddownFaults()
+	switch {
+	case f.live && f.holds("kubelet"), !f.live && kubeletOn && f.noLogind == "" && len(kubeletFaults) == 0:
+		d.Enforcer, d.Summary = "kubelet", "Yes: the kubelet will shut this node down gracefully."
+	case f.winddownCovers():
+		d.Enforcer, d.Summary = "winddown", "Yes: winddown will shut this node down gracefully."
+	}
+	if d.Enforcer == "kubelet" && f.process.Paused {
+		d.Enforcer = ""
+	}
+	if d.Graceful = d.Enforcer != ""; !d.Graceful {
+		d.Summary = "No: this node will not shut down gracefully."
+	}
+
+	if !kubeletOn && !f.agent.enforces() {
+		d.Findings = append(d.Findings, findings.LeftToSystemd(f.kubelet.File, f.stopTimeout))
+	}
+	if f.noLogind != "" {
+		d.Findings = append(d.Findings, noLogind.Finding(fmt.Sprintf("Nothing can delay a shutdown, as %s.", f.noLogind),
+			"Install systemd-logind and D-Bus, and run:\nsystemctl unmask systemd-logind\nsystemctl start systemd-logind"))
+	} else if d.Findings = append(d.Findings, kubeletFaults...); d.Enforcer != "kubelet" {
+		d.Findings = append(d.Findings, winddownFaults...)
+	}
+	if kubeletOn && f.agent.enforces() {
+		two := twoEnforcers.Finding("winddown is set to enforce, but stands aside whenever the kubelet's graceful node shutdown is working.",
+			"Set this in the kubelet's config, and restart it:\nshutdownGracePeriod: 0s\nshutdownGracePeriodCriticalPods: 0s\nshutdownGracePeriodByPodPriority: []")
+		two.File = f.kubelet.File
+		d.Findings = append(d.Findings, two)
+	}
+	for i := range d.Findings {
+		if d.Graceful {
+			d.Findings[i].Severity = report.Warning
+		}
+	}
+	if f.process.Paused {
+		d.Findings = append(d.Findings, f.paused())
+	}
+	return d
+}
+
+func (f *facts) holds(who string) bool { return slices.Contains(f.holders, who) }
+
+func (f *facts) winddownCovers() bool {
+	byLogind := f.noLogind == "" && f.limit >= config.LeastLimit && (!f.live || f.holds("winddown"))
+	return f.agent.enforces() && (f.agentRuns || !f.live) && (byLogind || f.orderedUnitRuns)
+}
+
+func (f *facts) kubeletFaults() []report.Finding {
+	needed := f.kubelet.Total()
+	if needed == 0 || f.holds("kubelet") {
+		return nil
+	}
+	// A kubelet that is starting overrides every file up to its own.
+	outranked := len(f.limits) > 0 && isDropIn(f.limits[len(f.limits)-1].File) && filepath.Base(f.limits[len(f.limits)-1].File) > kubeletDropIn
+	switch {
+	case f.limit < needed && (outranked || f.process.PID != 0):
+		return []report.Finding{f.tooLow(needed, "kubelet", fmt.Sprintf(
+			"The kubelet needs %s. It takes no lock with less, so graceful node shutdown is off, and not just shorter.", seconds(needed)))}
+	case f.live:
+		return []report.Finding{inhibitorMissing.Finding("The kubelet is set to shut the node down gracefully, but holds no lock.",
+			"Restart it, and see what it logs:\nsystemctl restart kubelet\njournalctl -u kubelet -g shutdown")}
+	default:
+		return nil
+	}
+}
+
+func (f *facts) winddownFaults() (found []report.Finding) {
+	if !f.agent.enforces() {
+		return nil
+	}
+	if f.live && !f.agent.ShuttingDown && (!f.agentRuns || !f.holds("winddown")) {
+		found = append(found, inhibitorMissing.Finding("winddown is set to enforce, but is not running or holds no lock.",
+			"Restart it, and see what it says:\nsystemctl restart winddown\nsystemctl status winddown"))
+	}
+	needed := max(config.LeastLimit, f.agent.Budget+time.Second)
+	if f.limit < config.LeastLimit {
+		found = append(found, f.tooLow(needed, "", fmt.Sprintf("With less than %s, winddown leaves the work to %s.", seconds(config.LeastLimit), orderedUnit)))
+	} else if f.limit < needed {
+		found = append(found, f.tooLow(needed, "", fmt.Sprintf("That cuts winddown's budget of %s short.", seconds(f.agent.Budget))))
+	}
+	return found
+}
+
+func isDropIn(file string) bool { return strings.HasSuffix(filepath.Dir(file), ".d") }
+
+// tooLow offers a drop-in whose name sorts after the winner's.
+func (f *facts) tooLow(needed time.Duration, restart, consequence string) report.Finding {
+	finding := inhibitDelayTooLow.Finding(fmt.Sprintf("logind allows a delay of %s. %s", seconds(f.limit), consequence), "")
+	name, prose := "zz-winddown.conf", "Add a drop-in that wins"
+	if len(f.limits) > 0 {
+		winner := f.limits[len(f.limits)-1]
+		finding.File, finding.Line = filepath.Join(f.root, winner.File), winner.Line
+		for isDropIn(winner.File) && name < filepath.Base(winner.File) && len(name) < 64 {
+			name = "z" + name
+		}
+		if winner.Value >= needed {
+			prose = "logind has not read this file yet. Have it do so"
+			name = ""
+		} else if !strings.HasPrefix(winner.File, "/etc/") {
+			prose += " (or mask this one, with a link of its name in /etc to /dev/null)"
+		}
+	}
+	commands := []string{prose + ":"}
+	if name != "" {
+		commands = append(commands, "mkdir -p /etc/systemd/logind.conf.d",
+			fmt.Sprintf(`printf '[Login]\nInhibitDelayMaxSec=%.0f\n' \`, (needed+10*time.Second).Seconds()), "  > /etc/systemd/logind.conf.d/"+name)
+	}
+	commands = append(commands, "systemctl kill --signal=HUP systemd-logind")
+	if restart != "" {
+		commands = append(commands, "systemctl restart "+restart)
+	}
+	finding.Remedy = strings.Join(commands, "\n")
+	return finding
+}
+
+func (f *facts) paused() report.Finding {
+	if f.agent.ShuttingDown {
+		held := kubeletPaused.Finding(fmt.Sprintf("winddown has paused the kubelet (process %d) for a shutdown.", f.process.PID), "To call that off:\nwinddown resume")
+		held.Severity = report.Warning
+		return held
+	}
+	return kubeletPaused.Finding(fmt.Sprintf("The kubelet (process %d) is paused, and no agent is shutting the node down.", f.process.PID),
+		"Restart it. Do not send it SIGCONT, as its caches are stale:\nsystemctl kill --signal=KILL kubelet\nsystemctl restart kubelet")
+}
+
+func (f *facts) checks() []report.Check {
+	kubelet := "graceful node shutdown is off"
+	if f.kubelet.On() {
+		kubelet = fmt.Sprintf("graceful node shutdown is set to %s. It acts only on shutdowns that logind announces, and withdraws no traffic first", seconds(f.kubelet.Total()))
+	}
+	kubelet += " (" + cmp.Or(f.kubelet.File, "no config was found") + ")"
+
+	winddown := "does not enforce"
+	if f.agent.enforces() {
+		winddown = "is set to enforce"
+	}
+	if f.agent.enforces() && f.agent.Budget > 0 {
+		winddown += ", with a budget of " + seconds(f.agent.Budget)
+	}
+
+	logind := "allows a delay of " + seconds(f.limit)
+	if n := len(f.limits); n > 0 && f.limits[n-1].Value == f.limit {
+		logind += fmt.Sprintf(" (%s:%d)", filepath.Join(f.root, f.limits[n-1].File), f.limits[n-1].Line)
+	}
+	locks := report.Check{Name: "locks", Detail: cmp.Or(strings.Join(slices.Sorted(slices.Values(f.holders)), ", "), "none")}
+	if !f.live {
+		locks.Skipped, locks.Detail = true, "only files were read"
+	}
+	return []report.Check{{Name: "kubelet", Detail: kubelet}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}
+}
+
+func seconds(d time.Duration) string {
+	if d > 365*24*time.Hour {
+		return "any length"
+	}
+	return report.SecondsOf(d).String()
+}

@@ -1,0 +1,86 @@
+package findings
+
+import (
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"k8s.io/apimachinery/pkg/util/validation"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+// A remedy is one line of prose, and then lines to paste.
+func remedy(prose string, lines ...string) string {
+	return prose + "\n" + strings.Join(lines, "\n")
+}
+
+// yamlText quotes whatever YAML might take for more than a text.
+func yamlText(text string) string {
+	if len(validation.IsDNS1035Label(text)) == 0 && !slices.Contains([]string{"y", "n", "yes", "no", "on", "off", "true", "false", "null"}, text) {
+		return text
+	}
+	return strconv.Quote(text)
+}
+
+func wholeSeconds(s report.Seconds) int64 { return int64(math.Ceil(float64(s))) }
+
+// SleepHook is a preStop hook that needs nothing of the image, as lines to paste.
+func SleepHook(seconds int64) string {
+	return fmt.Sprintf("lifecycle:\n  preStop:\n    sleep:\n      seconds: %d", seconds)
+}
+
+func ignoring(prose, id string) string {
+	return remedy(prose+" To accept it instead, add to the pod's metadata:", "annotations:", "  "+podspec.IgnoreAnnotation+": "+id)
+}
+
+// allowance is the time that a remedy adds for the durations that are not known.
+const allowance = 15 * time.Second
+
+// needs returns the grace period that would cut nothing short, in seconds. It is
+// false if none would.
+func (s subject) needs() (int64, bool) {
+	const ample = 365 * 24 * time.Hour
+	graph := podspec.StrictGraph(s.spec)
+	graph.Grace = ample
+	var extra time.Duration
+	for i, c := range graph.Containers {
+		spec := podspec.Container(s.spec, c.Name)
+		hook, exit := podspec.HookLength(s.spec, spec), podspec.ExitTime(s.spec, spec)
+		graph.Containers[i].HookTakes, graph.Containers[i].ExitsAfter = hook.AtLeast, exit.AtLeast
+		if !c.Stopped && (hook.Assumed || exit.Assumed) {
+			extra = allowance
+		}
+	}
+	length := ordering.Length(ordering.Simulate(graph))
+	// The runtime takes some tenths of a second for each container.
+	return wholeSeconds(report.SecondsOf(length+extra)) + 3, length < ample
+}
+
+// moreTime is the remedy for a pod that runs out of its grace period.
+func (s subject) moreTime(id string) string {
+	seconds, possible := s.needs()
+	own := fmt.Sprint("terminationGracePeriodSeconds: ", seconds)
+	switch {
+	case !possible:
+		return ignoring("No grace period is long enough: make each hook and container end by itself.", id)
+	case podspec.Grace(s.spec) < podspec.Seconds(seconds) && podspec.Grace(s.spec) <= podspec.Seconds(s.plan.GracePeriodSeconds):
+		return remedy("Make it quicker, or set in the pod's spec:", own)
+	case s.trigger == report.NodeShutdown:
+		return s.moreTimeFromKubelet(podspec.Seconds(seconds))
+	default:
+		return remedy("Ask for a longer grace period when deleting it:", fmt.Sprint("--grace-period=", seconds))
+	}
+}
+
+func (s subject) moreTimeFromKubelet(period time.Duration) string {
+	config := s.Kubelet.OrDefault()
+	config.Groups = slices.Clone(config.Groups)
+	config.Groups[config.GroupOf(podspec.Priority(s.spec))].Period = period
+	return remedy(fmt.Sprintf("Have logind allow %s, and set in the kubelet's config:", report.SecondsOf(config.Total())), config.YAML())
+}

@@ -1,0 +1,122 @@
+// Package history learns how long containers really take to stop, from the
+// deletions that the kubelet carries out on this node.
+package history
+
+import (
+	"errors"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"time"
+
+	"go.uber.org/zap"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/state"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+const (
+	// kept is how many terminations of a container count. The slowest stands for them.
+	kept = 5
+	// maxContainers bounds the file. Those seen longest ago make way.
+	maxContainers = 2000
+)
+
+// Termination is one container's.
+type Termination struct {
+	Container string        `json:"-"`
+	Role      ordering.Role `json:"-"`
+	// Took counts from the deletion.
+	Took time.Duration `json:"-"`
+	// Hook and Exit part the time that was the container's own.
+	Hook   time.Duration `json:"hook"`
+	Exit   time.Duration `json:"exit"`
+	Killed bool          `json:"killed,omitempty"`
+	At     time.Time     `json:"at"`
+}
+
+// History has the last terminations of each container of each workload.
+type History struct {
+	file state.File[map[string][]Termination]
+	log  *zap.Logger
+
+	mu   sync.Mutex
+	past map[string][]Termination
+}
+
+// Load starts afresh if the file cannot be read.
+func Load(stateDir string, log *zap.Logger) *History {
+	h := &History{file: state.File[map[string][]Termination](filepath.Join(stateDir, "terminations.json")), log: log, past: map[string][]Termination{}}
+	past, err := h.file.Load()
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		log.Warn("cannot read the past terminations", zap.Error(err))
+	}
+	maps.Copy(h.past, past)
+	maps.DeleteFunc(h.past, func(_ string, list []Termination) bool { return len(list) == 0 })
+	return h
+}
+
+// keyOf is the same for the pods of one workload, across its rollouts.
+func keyOf(pod *corev1.Pod, container string) string {
+	kind, name := "Pod", pod.Name
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	}
+	return strings.Join([]string{pod.Namespace, kind, name, container}, "/")
+}
+
+// Add records terminations of pod's containers.
+func (h *History) Add(pod *corev1.Pod, terminations []Termination) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for _, t := range terminations {
+		key := keyOf(pod, t.Container)
+		h.past[key] = append(h.past[key][max(0, len(h.past[key])-kept+1):], t)
+	}
+	for len(h.past) > maxContainers {
+		last := func(key string) time.Time { return h.past[key][len(h.past[key])-1].At }
+		delete(h.past, slices.MinFunc(slices.Collect(maps.Keys(h.past)), func(a, b string) int { return last(a).Compare(last(b)) }))
+	}
+	if err := h.file.Save(h.past); err != nil {
+		h.log.Warn("cannot save the past terminations", zap.Error(err))
+	}
+}
+
+// Apply returns a copy of pod that declares the durations that were learned in
+// place of assumed ones, and the names of the containers that this changed.
+func (h *History) Apply(original *corev1.Pod) (pod *corev1.Pod, learned []string) {
+	pod = new(*original)
+	pod.Annotations = maps.Clone(pod.Annotations)
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	for c := range podspec.Containers(pod) {
+		past := h.past[keyOf(pod, c.Name)]
+		hook, exit := podspec.HookLength(pod, c), podspec.ExitTime(pod, c)
+		if len(past) == 0 || (!hook.Assumed && !exit.Assumed) {
+			continue
+		}
+		slowest := past[0]
+		for _, t := range past {
+			if !slowest.Killed && (t.Killed || t.Hook+t.Exit > slowest.Hook+slowest.Exit) {
+				slowest = t
+			}
+		}
+		if hook.Assumed {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.PreStopTakesPrefix+c.Name, slowest.Hook.String())
+		}
+		if exit.Assumed && slowest.Killed {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.ExitAfterPrefix+c.Name, "never")
+		} else if exit.Assumed {
+			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.ExitAfterPrefix+c.Name, slowest.Exit.String())
+		}
+		learned = append(learned, c.Name)
+	}
+	return pod, learned
+}

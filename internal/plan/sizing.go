@@ -1,0 +1,86 @@
+package plan
+
+import (
+	"fmt"
+	"reflect"
+	"slices"
+	"sort"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+// longestBudget is the most that can be configured.
+const longestBudget = 24 * time.Hour
+
+// cautious lets whatever is not known take all the time it may.
+func cautious(hook, exit podspec.Estimate) (time.Duration, time.Duration) {
+	settle := func(e podspec.Estimate) time.Duration {
+		if e.Assumed {
+			return ordering.Never
+		}
+		return e.Duration
+	}
+	return settle(hook), settle(exit)
+}
+
+// Size finds the smallest budgets under which each pod stops as it would with no
+// limit but its own grace period. The kubelet's keeps the groups of config.
+func Size(pods []*corev1.Pod, version ordering.KubeletVersion, config kubelet.Config, policy waves.Policy) *report.Sizing {
+	config = kubelet.Config{Groups: slices.Clone(config.OrDefault().Groups)}
+	for i := range config.Groups {
+		config.Groups[i].Period = 0
+	}
+	var sizing report.Sizing
+	var targets []Target
+	seen := map[string]bool{}
+	for _, pod := range pods {
+		m := newMember(pod, podspec.Graph(pod, version), 0)
+		if slices.ContainsFunc(ordering.Simulate(m.under(best)), func(e ordering.Event) bool { return e.Killed }) {
+			sizing.KilledPods = append(sizing.KilledPods, podspec.Key(pod))
+		}
+		if slices.ContainsFunc(m.graph.Containers, func(c ordering.Container) bool { return !c.Stopped && m.assumed(c.Name) }) {
+			sizing.AssumedPods++
+		}
+
+		graph := m.under(cautious)
+		if events := ordering.Simulate(graph); len(events) > 0 {
+			period := &config.Groups[config.GroupOf(podspec.Priority(pod))].Period
+			*period = max(*period, time.Second, (ordering.Length(events) + time.Second - 1).Truncate(time.Second))
+		}
+		// The search simulates many times, and pods that are alike add nothing.
+		graph.Order = ordering.Strict
+		if key := fmt.Sprint(policy.WaveOf(pod), shapeOf(graph)); !seen[key] {
+			seen[key], targets = true, append(targets, Target{Spec: pod, Graph: graph, Serves: true})
+		}
+	}
+	sizing.KubeletSeconds, sizing.KubeletConfig = int64(config.Total().Seconds()), config.YAML()
+	sizing.BudgetSeconds = smallestBudget(Layout(targets, policy))
+	return &sizing
+}
+
+func shapeOf(graph ordering.Pod) ordering.Pod {
+	graph.Containers = slices.Clone(graph.Containers)
+	for i := range graph.Containers {
+		graph.Containers[i].Name = ""
+	}
+	return graph
+}
+
+func smallestBudget(layout []ordering.Wave) int64 {
+	within := func(budget time.Duration) []ordering.Span {
+		return ordering.SimulateWaves(waves.Policy{Budget: budget}.StopBudget(), layout)
+	}
+	unlimited, tried := within(1000*longestBudget), int(longestBudget.Seconds())
+	i := sort.Search(tried, func(i int) bool { return reflect.DeepEqual(within(time.Duration(i+1)*time.Second), unlimited) })
+	if i == tried {
+		return 0
+	}
+	return int64(i + 1)
+}

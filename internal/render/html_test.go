@@ -1,0 +1,74 @@
+package render
+
+import (
+	"bytes"
+	"encoding/json"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	"golang.org/x/net/html"
+
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+func documentNaming(text string) report.Document {
+	times := report.Times{PreStop: &report.Hook{End: new(report.Seconds(1))}, SignalAt: new(report.Seconds(2)), EndAt: new(report.Seconds(4)), Killed: true}
+	steps := []report.Step{{Phase: report.Phase(text), Detail: text}}
+	return report.Document{
+		Kind: report.KindReport, Seconds: 8, Shutdown: &report.Shutdown{Cause: report.Cause(text), Outcome: report.Outcome(text), Steps: steps},
+		Waves: []report.Wave{{Name: text}}, Sizing: &report.Sizing{KubeletConfig: text, KilledPods: []string{text}},
+		Pods:     []report.Pod{{Namespace: text, Name: text, Seconds: 4, Steps: steps, Containers: []report.Container{{Name: text, Role: text, Why: text, Times: times, Planned: &times}}}},
+		Findings: []report.Finding{{ID: text, Severity: report.Error, Namespace: text, Pod: text, Container: text, File: text, Message: text, Remedy: text + "\n" + text}},
+	}
+}
+
+// parts returns the elements of doc's page with their attributes, and its text.
+func parts(t *testing.T, doc report.Document) (elements []string, text string) {
+	var page bytes.Buffer
+	require.NoError(t, HTML(&page, doc.Findings, doc.Sizing, doc))
+	root, err := html.Parse(&page)
+	require.NoError(t, err)
+	for n := range root.Descendants() {
+		if n.Type == html.TextNode {
+			text += n.Data
+			continue
+		}
+		element := n.Data
+		for _, a := range n.Attr {
+			element += " " + a.Key + "=" + a.Val
+		}
+		elements = append(elements, element)
+	}
+	return elements, text
+}
+
+func TestNamesStayTextInHTML(t *testing.T) {
+	const markup = `"'></pre></style></title><script>alert(1)</script><img src=x onerror=alert(1)>&amp;<!--`
+	plainElements, plainText := parts(t, documentNaming("NAME"))
+	elements, text := parts(t, documentNaming(markup))
+	assert.Equal(t, plainElements, elements)
+	assert.Equal(t, strings.ReplaceAll(plainText, "NAME", markup), text)
+}
+
+func TestHTMLPlacesBarsAndNeedsNoOtherFile(t *testing.T) {
+	elements, text := parts(t, documentNaming("NAME"))
+	assert.Subset(t, elements, []string{
+		"i class=hook style=left:0%;width:12.5%", "i class=wait style=left:12.5%;width:12.5%", "i class=stop style=left:25%;width:25%", // on the page's axis
+		"i class=kill style=left:100%;width:0%", "i class=planned style=left:50%;width:50%", // on the pod's
+	})
+	assert.NotRegexp(t, `(?m)^(script|link|img)|src=|href=[^#]`, strings.Join(elements, "\n"))
+	assert.NotContains(t, text, "url(")
+}
+
+func TestSARIFKeepsAPathAndAName(t *testing.T) {
+	var out bytes.Buffer
+	require.NoError(t, SARIF(&out, []report.Rule{{ID: "a"}, {ID: "b"}}, []report.Finding{{ID: "b", Namespace: "n", Pod: "[x](y){0}", File: "a b#c.yaml", Line: 3}}))
+	var log sarifLog
+	require.NoError(t, json.Unmarshal(out.Bytes(), &log))
+	result := log.Runs[0].Results[0]
+	assert.Equal(t, 1, result.RuleIndex)
+	assert.Equal(t, "a%20b%23c.yaml", result.Locations[0].Physical.Artifact.URI)
+	assert.Contains(t, result.Message.Text, `n/\[x\](y){{0}}`)
+}

@@ -1,0 +1,89 @@
+package render
+
+import (
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+const cellWidth = 18
+
+// Comparison sets each container's times under each trigger side by side.
+func Comparison(w io.Writer, c report.Comparison) error {
+	var out page
+	row := func(name string, cell func(report.Document) string) {
+		line := fmt.Sprintf("%-*s", nameWidth, clip(name, nameWidth))
+		for _, plan := range c.Plans {
+			line += fmt.Sprintf("  %-*s", cellWidth, clip(cell(plan), cellWidth))
+		}
+		out.say(2, line)
+	}
+	header := func() { row("", func(d report.Document) string { return string(d.Trigger) }) }
+	for i, pod := range c.Plans[0].Pods {
+		if len(pod.Containers) == 0 {
+			continue
+		}
+		out.say(0, pod.Key())
+		header()
+		for j, container := range inTurn(pod.Containers) {
+			row(container.Name, func(d report.Document) string { return span(inTurn(d.Pods[i].Containers)[j]) })
+		}
+		row("(grace period)", func(d report.Document) string { return fmt.Sprint(d.Pods[i].GracePeriodSeconds, "s") })
+		out.blank()
+	}
+	out.say(0, "All pods")
+	header()
+	row("stopped by", func(d report.Document) string { return d.Seconds.String() })
+	row("killed", func(d report.Document) string { return count(d.Killed(), "container") })
+	row("hooks run", func(d report.Document) string { return fmt.Sprint(d.Hooks()) })
+	row("traffic withdrawn", func(d report.Document) string { return withdrawal[d.Trigger] })
+	out.blank()
+	out.findings(c.Findings)
+	out.sizing(c.Sizing)
+	out.say(0, "Times run from the stop signal to the end.   X SIGKILL   ? duration assumed")
+	return out.writeTo(w)
+}
+
+var withdrawal = map[report.Trigger]string{report.Delete: "as the stop begins", report.NodeShutdown: "after the stop", report.Winddown: "before the stop"}
+
+func span(c report.Container) string {
+	text := moment(c.SignalAt) + " to " + moment(c.EndAt) + strings.TrimSpace(guess(c.Assumed))
+	if c.Killed {
+		text += " X"
+	}
+	return text
+}
+
+func (out *page) sizing(s *report.Sizing) {
+	if s == nil {
+		return
+	}
+	out.say(0, "The smallest budget that cuts no pod short:")
+	out.say(2, "winddown: "+budgetOf(s))
+	out.say(2, fmt.Sprintf("the kubelet: %ds, with", s.KubeletSeconds))
+	out.verbatim(s.KubeletConfig)
+	for _, note := range caveats(s) {
+		out.say(2, note)
+	}
+	out.blank()
+}
+
+func budgetOf(s *report.Sizing) string {
+	if s.BudgetSeconds == 0 {
+		return "none, as it would be over 24h"
+	}
+	return fmt.Sprintf("--budget=%ds", s.BudgetSeconds)
+}
+
+func caveats(s *report.Sizing) []string {
+	notes := []string{"logind's InhibitDelayMaxSec has to be longer."}
+	if s.AssumedPods > 0 {
+		notes = append(notes, fmt.Sprintf("This allows the whole grace period to %s with assumed durations.", count(s.AssumedPods, "pod")))
+	}
+	if n := len(s.KilledPods); n > 0 {
+		notes = append(notes, fmt.Sprintf("Whatever the budget, the grace period is too short in %s, such as %s.", count(n, "pod"), s.KilledPods[0]))
+	}
+	return notes
+}
