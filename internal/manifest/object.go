@@ -44,7 +44,7 @@ func (s *Set) object(v *yamldoc.Value, defaultKind string) error {
 		return s.fragment(v, kind+" has no pod template")
 	case builtIn:
 		return s.pod(source{object: v, template: template, kind: kind})
-	case v.Get("spec", "containers") != nil && resembles(kind, "Pod"):
+	case v.Get("spec", "containers") != nil && (resembles(kind, "Pod") || v.Get("apiVersion").String() == "v1"):
 		return v.Get("kind").Errorf(`unknown kind %q: did you mean "Pod"?`, kind)
 	default:
 		s.custom(v, kind)

@@ -160,7 +160,7 @@ func (a axis) ticks() (ticks []htmlMark) {
 	for i := 0; float64(a.to-a.from)/step > 8; i++ {
 		step *= []float64{2, 2.5, 2}[i%3]
 	}
-	for n := math.Ceil(float64(a.from)/step - 1e-6); n*step <= float64(a.to)+1e-6; n++ {
+	for n := max(0, math.Ceil(float64(a.from)/step-1e-6)); n*step <= float64(a.to)+1e-6; n++ {
 		at := report.Seconds(n * step)
 		ticks = append(ticks, htmlMark{Label: moment(&at), Left: a.percent(at)})
 	}

@@ -60,6 +60,7 @@ func TestHTMLPlacesBarsAndNeedsNoOtherFile(t *testing.T) {
 	})
 	assert.NotRegexp(t, `(?m)^(script|link|img)|src=|href=[^#]`, strings.Join(elements, "\n"))
 	assert.NotContains(t, text, "url(")
+	assert.Contains(t, text, "\n0s1s2s3s4s5s6s7s8sends\n")
 }
 
 func TestSARIFKeepsAPathAndAName(t *testing.T) {

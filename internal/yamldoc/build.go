@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
@@ -199,7 +200,7 @@ func (p *jsonParser) value(depth int) (*Value, error) {
 		v.literal = "null"
 	default:
 		v.Text = fmt.Sprint(token)
-		v.literal = v.Text
+		v.literal = strings.TrimSuffix(v.Text, ".0") // kubectl takes 30.0 for a whole number
 	}
 	return v, nil
 }

@@ -140,6 +140,7 @@ func parseYAML(p piece) (File, error) {
 var (
 	yamlError = regexp.MustCompile(`^yaml: (?:line (\d+): )?(.*)`)
 	tabIndent = regexp.MustCompile(`(?m)^[ -]*\t[ \t]*[^\s#]`)
+	slashes   = regexp.MustCompile(`(?m)^[ \t]*//`)
 	// templating is an action that is no YAML: one outside quotes.
 	templating = regexp.MustCompile(`(?m)^[ -]*(?:[\w./-]+: +)?\{\{`)
 )
@@ -172,6 +173,8 @@ func syntaxError(p piece, err error) error {
 		line, cause = tab, "indented with a tab, where YAML takes only spaces"
 	case action > 0 && action <= line+1:
 		line, cause = action, Unrendered
+	case near(slashes) > 0 && near(slashes) <= line:
+		line, cause = near(slashes), `a comment begins with "#" in YAML, and JSON has none`
 	case bytes.Contains(p.data, []byte("{{")):
 		cause += " (if this is a template, render it first)"
 	}

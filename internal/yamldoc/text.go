@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"regexp"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -32,14 +33,32 @@ func readText(name string, r io.Reader) ([]byte, error) {
 	if mark := []byte("\n\uFEFF"); bytes.Contains(data, mark) {
 		data = bytes.ReplaceAll(data, mark, newline)
 	}
-	data = bytes.TrimRight(data, "\x1a")
+	data = unpaste(bytes.TrimRight(data, "\x1a"))
 	if i := slices.IndexFunc(data, func(b byte) bool { return b < ' ' && !unicode.IsSpace(rune(b)) }); i >= 0 {
 		return nil, &Error{name, 1 + bytes.Count(data[:i], newline), fmt.Sprintf("control character %q: is this a text file?", data[i])}
 	}
 	return data, nil
 }
 
-var newline = []byte("\n")
+var (
+	newline = []byte("\n")
+	fence   = []byte("```")
+	noBreak = []byte("\u00A0")
+	// structure is a line's indentation, its dashes and its key.
+	structure = regexp.MustCompile(`(?m)^[ \x{A0}-]*(?:"?[\w./-]+"?:[ \x{A0}]+)?`)
+)
+
+// unpaste undoes what a web page or a chat adds to a copied text. It keeps lines
+// at their numbers.
+func unpaste(data []byte) []byte {
+	if bytes.Contains(data, noBreak) {
+		data = structure.ReplaceAllFunc(data, func(match []byte) []byte { return bytes.ReplaceAll(match, noBreak, []byte(" ")) })
+	}
+	if end := bytes.IndexByte(data, '\n'); end > 0 && bytes.HasPrefix(data, fence) {
+		data = bytes.TrimSuffix(bytes.TrimRightFunc(data[end:], unicode.IsSpace), fence)
+	}
+	return data
+}
 
 func readAll(name string, r io.Reader) (data []byte, err error) {
 	var size int64
