@@ -14,11 +14,11 @@ const cellWidth = 18
 func Comparison(w io.Writer, c report.Comparison) error {
 	var out page
 	row := func(name string, cell func(report.Document) string) {
-		line := fmt.Sprintf("%-*s", nameWidth, clip(name, nameWidth))
+		cells := []string{fmt.Sprintf("%-*s", nameWidth, clip(name, nameWidth))}
 		for _, plan := range c.Plans {
-			line += fmt.Sprintf("  %-*s", cellWidth, clip(cell(plan), cellWidth))
+			cells = append(cells, fmt.Sprintf("%-*s", cellWidth, clip(cell(plan), cellWidth)))
 		}
-		out.say(2, line)
+		out.say(2, strings.Join(cells, "  "))
 	}
 	header := func() { row("", func(d report.Document) string { return string(d.Trigger) }) }
 	for i, pod := range c.Plans[0].Pods {

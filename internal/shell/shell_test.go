@@ -41,7 +41,11 @@ func TestLength(t *testing.T) {
 func TestAsPID1(t *testing.T) {
 	for want, commands := range map[Deafness][][]string{
 		Listens: {
-			nil, {"/app"}, {"tini", "--", "sleep", "1"}, {"sh", "/entrypoint.sh"}, sh("app --flag 'a; b'"), sh("migrate && exec app"),
+			nil,
+			{"/app"},
+			{"tini", "--", "sleep", "1"},
+			{"sh", "/entrypoint.sh"},
+			sh("app --flag 'a; b'"), sh("migrate && exec app"),
 			sh("trap 'exit' TERM; sleep 100 & wait"), sh(". /lib.sh; run"), sh("if test -e /a; then exec a; else exec b; fi"), sh("'unclosed"),
 		},
 		Idler:      {{"sleep", "3600"}, {"/usr/bin/tail", "-f", "/dev/null"}, sh("setup; exec sleep infinity")},
@@ -63,7 +67,9 @@ func TestQuits(t *testing.T) {
 		assert.Zero(t, after)
 	}
 	for _, argv := range [][]string{
-		{"pilot-agent", "request", "POST", "drain"}, {"/wait-shutdown"}, sh("kill -USR1 1"), sh("touch /tmp/shutdown"), sh("echo stop"),
+		{"pilot-agent", "request", "POST", "drain"},
+		{"/wait-shutdown"},
+		sh("kill -USR1 1"), sh("touch /tmp/shutdown"), sh("echo stop"),
 		sh("while nc -z localhost 80; do sleep 1; done; kill 1"), sh("/wait-for-app && kill 1"),
 	} {
 		_, quits := Quits(argv)

@@ -48,14 +48,15 @@ func (v *Value) Get(path ...string) *Value {
 	if v == nil || len(path) == 0 {
 		return v
 	}
+	step, rest := path[0], path[1:]
 	if v.Kind == Sequence {
-		if i, err := strconv.Atoi(path[0]); err == nil && i >= 0 && i < len(v.Children) {
-			return v.Children[i].Get(path[1:]...)
+		if i, err := strconv.Atoi(step); err == nil && i >= 0 && i < len(v.Children) {
+			return v.Children[i].Get(rest...)
 		}
 	}
 	for _, child := range v.Children {
-		if child.Key == path[0] {
-			return child.Get(path[1:]...)
+		if child.Key == step {
+			return child.Get(rest...)
 		}
 	}
 	return nil
