@@ -50,6 +50,12 @@ func SettleWithin(allotted, settle time.Duration) time.Duration {
 	return max(0, min(settle, allotted/2))
 }
 
+// HandoverWithin returns how long p may take over a handover, when its wave has
+// left to go. What it needs for stopping is kept back, up to half.
+func HandoverWithin(left, settle time.Duration, p Pod) time.Duration {
+	return left - min(left/2, settle+p.Grace+tail)
+}
+
 // LimitWithin returns the [Pod.Limit] for a pod whose wave has left to go.
 func LimitWithin(left time.Duration) time.Duration {
 	return max(time.Second, wholeSeconds(left-tail))

@@ -57,8 +57,8 @@ func (t Target) PreStop(ctx context.Context, hook *corev1.LifecycleHandler) erro
 	}
 }
 
-// probe runs p once.
-func (t Target) probe(ctx context.Context, p *corev1.Probe) error {
+// Probe runs p once, and returns nil if it succeeds.
+func (t Target) Probe(ctx context.Context, p *corev1.Probe) error {
 	timeout := time.Duration(max(1, p.TimeoutSeconds)) * time.Second
 	if p.Exec != nil {
 		return t.exec(ctx, expand(p.Exec.Command, t.Container.Env), timeout)

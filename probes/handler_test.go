@@ -27,7 +27,7 @@ func targetAt(l net.Listener) Target {
 }
 
 func (t Target) try(tb testing.TB, h corev1.ProbeHandler) error {
-	return t.probe(tb.Context(), &corev1.Probe{ProbeHandler: h, TimeoutSeconds: 60})
+	return t.Probe(tb.Context(), &corev1.Probe{ProbeHandler: h, TimeoutSeconds: 60})
 }
 
 func get(path string, headers ...corev1.HTTPHeader) *corev1.HTTPGetAction {

@@ -30,9 +30,9 @@ func (t Target) repeat(ctx context.Context, p *corev1.Probe, startedAt time.Time
 		}
 		next = time.After(period)
 
-		err := t.probe(ctx, p)
+		err := t.Probe(ctx, p)
 		for n := 1; n < attempts && errors.Is(err, errNotRun); n++ {
-			err = t.probe(ctx, p)
+			err = t.Probe(ctx, p)
 		}
 		if ctx.Err() != nil {
 			return

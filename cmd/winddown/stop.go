@@ -37,14 +37,15 @@ func stopCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "stop NAMESPACE/NAME... | stop --all",
 		Short: "Stop some pods in order, or all of this node's",
-		Long: `Stops the named pods over CRI, on a node where no kubelet runs.
+		Long: `Stops the named pods of this node, once they have handed over. Beside a live
+kubelet it withdraws and evicts them, and otherwise it stops them over CRI.
 
 With --all, has the agent carry the node's whole shutdown out, without the
 power-off. The node stays fenced until "winddown resume", a reboot or --hold.`,
 	}
 	o := stopOptions{
 		StopAll:  agent.StopAll{Hold: 10 * time.Minute},
-		settings: settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir"),
+		settings: settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "settle"),
 		input:    inputFor(cmd, "the pods' specs, where there is no API server"),
 		out:      outputFor(cmd),
 	}
@@ -97,10 +98,18 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 	if err != nil {
 		return err
 	}
-	if o.DryRun {
-		return o.out.print(shutdown.PlanStop(pods))
+	predict, stop := shutdown.PlanStop, node.Stop
+	live, err := kubeletRuns(client.PID())
+	if live {
+		predict, stop = shutdown.PlanEvict, node.Evict
 	}
-	if err := refuseBesideKubelet(client.PID()); err != nil {
+	if o.DryRun {
+		return o.out.print(predict(pods))
+	}
+	if live {
+		err = checkEvictable(ctx, node, pods)
+	}
+	if err != nil {
 		return err
 	}
 
@@ -123,7 +132,7 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 	wg.Go(func() { node.Exits.Run(watching) })
 	return o.out.follow(func(each func(report.Document) error) (err error) {
 		// A stop that has begun is seen through, even if its output is lost.
-		node.Stop(ctx, pods).Follow(context.WithoutCancel(ctx), func(doc report.Document) bool {
+		stop(ctx, pods).Follow(context.WithoutCancel(ctx), func(doc report.Document) bool {
 			err = each(doc)
 			return true
 		})
@@ -148,7 +157,7 @@ func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdow
 	sources.API() // now, or a silent API server would use up the time that Refresh has for the runtime
 	return &shutdown.Node{
 		Runtime: client, Exits: runtime.NewExits(client), Pods: inventory.New(client, sources, zap.NewNop()).Refresh,
-		Host: shutdown.Host{Cluster: api}, Log: zap.NewNop(),
+		Host: shutdown.Host{Cluster: api}, Policy: o.settings.Policy, StateDir: o.settings.StateDir, Log: zap.NewNop(),
 	}, nil
 }
 
@@ -171,15 +180,27 @@ func pick(ctx context.Context, node *shutdown.Node, names []string) ([]inventory
 	return slices.DeleteFunc(pods, func(p inventory.Pod) bool { return !slices.Contains(names, podspec.Key(p.Spec)) }), nil
 }
 
-func refuseBesideKubelet(runtimePID int) error {
+// kubeletRuns reports whether one would restart what is stopped over CRI.
+func kubeletRuns(runtimePID int) (bool, error) {
 	if runtimePID == 0 {
-		return errors.New("cannot see the runtime's processes, to tell whether a kubelet would restart the pod: run this in the host's PID namespace")
+		return false, errors.New("cannot see the runtime's processes, to tell whether a kubelet would restart the pod: run this in the host's PID namespace")
 	}
 	kubelets, err := kubelet.Find(runtimePID)
-	for _, p := range kubelets {
-		if !p.Paused {
-			return fmt.Errorf("a kubelet is running (process %d), and would restart what is stopped over CRI: delete or evict the pod through the API server, or use --all", p.PID)
+	return slices.ContainsFunc(kubelets, func(p kubelet.Process) bool { return !p.Paused }), err
+}
+
+// checkEvictable comes first, so that no pod hands over for nothing.
+func checkEvictable(ctx context.Context, node *shutdown.Node, pods []inventory.Pod) error {
+	for _, pod := range pods {
+		if podspec.IsStatic(pod.Spec) {
+			return fmt.Errorf("%s is a static pod, which the running kubelet would restart: remove its manifest", podspec.Key(pod.Spec))
+		} else if pod.Source != inventory.FromAPI && (pod.Source != inventory.FromFile || pod.Object == "") {
+			return fmt.Errorf("a kubelet is running, so %s has to be evicted, but no API server shows it", podspec.Key(pod.Spec))
 		}
+	}
+	objections, err := node.Objections(ctx, pods)
+	if len(objections) > 0 {
+		return errors.New(strings.Join(objections, "; "))
 	}
 	return err
 }

@@ -14,11 +14,13 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/history"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/steward"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
@@ -106,6 +108,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		wg.Go(func() { a.host.Watch.Run(ctx) })
 		wg.Go(func() { a.learn(ctx) })
 	}
+	wg.Go(func() { a.steward().Run(ctx) })
 	if a.host.Logind != nil {
 		wg.Go(func() { a.superviseUnit(ctx) })
 	}
@@ -117,6 +120,17 @@ func (a *Agent) Run(ctx context.Context) error {
 		return fmt.Errorf("serve HTTP: %w", err)
 	}
 	return nil
+}
+
+func (a *Agent) steward() *steward.Steward {
+	return &steward.Steward{
+		Handovers: a.node.Handovers(), Running: a.snapshot, Log: a.log,
+		ShuttingDown: func() bool { return a.manager.Current() != nil },
+		Listed: func() []*corev1.Pod {
+			pods, _ := a.host.Specs.API()
+			return pods
+		},
+	}
 }
 
 // superviseUnit reports readiness only once the lock has been tried for, so that

@@ -35,11 +35,11 @@ func (a *Agent) learn(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case deleted := <-a.host.Watch.Deleted():
-			began, pods := time.Now(), a.snapshot()
+			began := time.Now()
 			asked := deleted.DeletionTimestamp.Add(-podspec.Graph(deleted, 0).Grace)
-			i := slices.IndexFunc(pods, func(p inventory.Pod) bool { return p.UID() == string(deleted.UID) })
-			if i >= 0 && began.Sub(asked).Abs() < lateness && a.manager.Current() == nil {
-				wg.Go(func() { a.measure(ctx, pods[i], deleted, began) })
+			pod, running := inventory.Find(a.snapshot(), string(deleted.UID))
+			if running && began.Sub(asked).Abs() < lateness && a.manager.Current() == nil {
+				wg.Go(func() { a.measure(ctx, pod, deleted, began) })
 			}
 		}
 	}

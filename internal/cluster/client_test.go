@@ -36,12 +36,12 @@ func TestASilentServerIsWaitedForOnlyOnce(t *testing.T) {
 		fmt.Fprint(w, "{}")
 	})
 	ctx, pod := t.Context(), Ref{"shop", "web", "uid"}
-	require.ErrorIs(t, c.MarkNotReady(ctx, pod), ErrUnreachable)
+	require.ErrorIs(t, c.MarkNotReady(ctx, pod, false), ErrUnreachable)
 
 	answers.Store(true)
-	require.ErrorIs(t, c.MarkNotReady(ctx, pod), ErrUnreachable, "it is not asked again")
+	require.ErrorIs(t, c.MarkNotReady(ctx, pod, false), ErrUnreachable, "it is not asked again")
 	require.NoError(t, c.RenewLease(ctx))
-	assert.NoError(t, c.MarkNotReady(ctx, pod), "the Lease's renewal found it back")
+	assert.NoError(t, c.MarkNotReady(ctx, pod, false), "the Lease's renewal found it back")
 }
 
 func TestARefusalIsAnAnswer(t *testing.T) {

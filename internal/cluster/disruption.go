@@ -2,6 +2,7 @@ package cluster
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	corev1 "k8s.io/api/core/v1"
@@ -49,21 +50,39 @@ func (c *Client) Objections(ctx context.Context, namespace string, pods []*corev
 
 func (c *Client) tryEvictions(ctx context.Context, pods []*corev1.Pod) (objections []string, err error) {
 	for _, pod := range pods {
-		err := c.call(ctx, func(ctx context.Context, a *api) error {
-			eviction := &policyv1.Eviction{
-				TypeMeta:      metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-				ObjectMeta:    metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name},
-				DeleteOptions: &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}},
-			}
-			// A refusal asks for a retry, which would only run into the deadline.
-			return a.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").
-				Param("dryRun", metav1.DryRunAll).Body(eviction).MaxRetries(0).Do(ctx).Error()
-		})
-		if apierrors.IsTooManyRequests(err) {
+		err := c.evict(ctx, RefOf(pod), &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+		if errors.Is(err, ErrNotNow) {
 			objections = append(objections, fmt.Sprintf("a disruption budget protects %s/%s", pod.Namespace, pod.Name))
-		} else if unlessGone(err) != nil {
+		} else if err != nil {
 			return objections, err
 		}
 	}
 	return objections, nil
+}
+
+// ErrNotNow matches an eviction that a disruption budget or a webhook put off.
+var ErrNotNow = errors.New("put off")
+
+// Evict has the kubelet stop a pod, if its disruption budgets allow.
+func (c *Client) Evict(ctx context.Context, pod Ref) error {
+	return c.evict(ctx, pod, &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}})
+}
+
+func (c *Client) evict(ctx context.Context, pod Ref, options *metav1.DeleteOptions) error {
+	err := c.call(ctx, func(ctx context.Context, a *api) error {
+		eviction := &policyv1.Eviction{
+			TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
+			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
+		}
+		// A refusal asks for a retry, which would only run into the deadline.
+		request := a.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0)
+		for _, dryRun := range options.DryRun {
+			request.Param("dryRun", dryRun)
+		}
+		return request.Body(eviction).Do(ctx).Error()
+	})
+	if apierrors.IsTooManyRequests(err) {
+		return fmt.Errorf("%w: %w", ErrNotNow, err)
+	}
+	return unlessGone(err)
 }

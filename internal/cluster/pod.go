@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"time"
@@ -9,12 +10,11 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
-const (
-	shutdownReason  = "NodeShutdown"
-	shutdownMessage = "winddown is shutting the node down."
-)
+const shutdownMessage = "winddown is shutting the node down."
 
 // Ref names a pod object. Every write is conditional on the UID, so that none
 // reaches a successor of the same name.
@@ -23,16 +23,20 @@ type Ref struct {
 	UID             types.UID
 }
 
+// RefOf names pod.
+func RefOf(pod *corev1.Pod) Ref { return Ref{pod.Namespace, pod.Name, pod.UID} }
+
 type statusPatch struct {
 	Metadata struct {
-		UID types.UID `json:"uid"`
+		UID             types.UID `json:"uid"`
+		ResourceVersion string    `json:"resourceVersion,omitempty"`
 	} `json:"metadata"`
 	Status corev1.PodStatus `json:"status"`
 }
 
-func (c *Client) patchStatus(ctx context.Context, pod Ref, status corev1.PodStatus) error {
+func (c *Client) patchStatus(ctx context.Context, pod Ref, version string, status corev1.PodStatus) error {
 	patch := statusPatch{Status: status}
-	patch.Metadata.UID = pod.UID
+	patch.Metadata.UID, patch.Metadata.ResourceVersion = pod.UID, version
 	return c.call(ctx, func(ctx context.Context, a *api) error {
 		_, err := a.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encode(patch), metav1.PatchOptions{FieldManager: manager}, "status")
 		return unlessGone(err)
@@ -46,27 +50,53 @@ func unlessGone(err error) error {
 	return err
 }
 
-func condition(kind corev1.PodConditionType, status corev1.ConditionStatus, reason string) corev1.PodCondition {
-	return corev1.PodCondition{Type: kind, Status: status, Reason: reason, Message: shutdownMessage, LastTransitionTime: metav1.Now()}
+// Condition is one to set on a pod.
+type Condition struct {
+	Type            corev1.PodConditionType
+	Holds           bool
+	Reason, Message string
+	// Since is the time of the transition, if that was not now.
+	Since time.Time
+	// IfVersion, if set, makes the write fail if the pod has changed since.
+	IfVersion string
 }
 
+// OpenGate lets a pod become ready.
+func OpenGate(ifVersion string) Condition {
+	return Condition{Type: podspec.Serving, Holds: true, Reason: "Serving", Message: "Nothing is stopping the pod.", IfVersion: ifVersion}
+}
+
+func conditions(list ...Condition) (converted []corev1.PodCondition) {
+	for _, c := range list {
+		status := map[bool]corev1.ConditionStatus{false: corev1.ConditionFalse, true: corev1.ConditionTrue}[c.Holds]
+		converted = append(converted, corev1.PodCondition{
+			Type: c.Type, Status: status, Reason: c.Reason, Message: c.Message, LastTransitionTime: metav1.NewTime(cmp.Or(c.Since, time.Now())),
+		})
+	}
+	return converted
+}
+
+// SetCondition leaves the pod's other conditions as they are.
+func (c *Client) SetCondition(ctx context.Context, pod Ref, condition Condition) error {
+	return c.patchStatus(ctx, pod, condition.IfVersion, corev1.PodStatus{Conditions: conditions(condition)})
+}
+
+var notReady = Condition{Type: corev1.PodReady, Reason: podspec.NodeShutdown, Message: shutdownMessage}
+
 // MarkNotReady takes a pod out of its Services, until a kubelet says otherwise.
-func (c *Client) MarkNotReady(ctx context.Context, pod Ref) error {
-	return c.patchStatus(ctx, pod, corev1.PodStatus{Conditions: []corev1.PodCondition{
-		condition(corev1.PodReady, corev1.ConditionFalse, shutdownReason),
-	}})
+func (c *Client) MarkNotReady(ctx context.Context, pod Ref, closeGate bool) error {
+	list := []Condition{notReady}
+	if closeGate {
+		list = append(list, Condition{Type: podspec.Serving, Reason: podspec.NodeShutdown, Message: shutdownMessage})
+	}
+	return c.patchStatus(ctx, pod, "", corev1.PodStatus{Conditions: conditions(list...)})
 }
 
 // Fail ends a pod as disrupted, whatever its containers' exit codes. The reason
 // is the kubelet's, so that pod failure policies treat the two alike.
 func (c *Client) Fail(ctx context.Context, pod Ref) error {
-	return c.patchStatus(ctx, pod, corev1.PodStatus{
-		Phase: corev1.PodFailed, Reason: "Terminated", Message: shutdownMessage,
-		Conditions: []corev1.PodCondition{
-			condition(corev1.PodReady, corev1.ConditionFalse, shutdownReason),
-			condition(corev1.DisruptionTarget, corev1.ConditionTrue, corev1.PodReasonTerminationByKubelet),
-		},
-	})
+	disrupted := Condition{Type: corev1.DisruptionTarget, Holds: true, Reason: corev1.PodReasonTerminationByKubelet, Message: shutdownMessage}
+	return c.patchStatus(ctx, pod, "", corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Terminated", Message: shutdownMessage, Conditions: conditions(notReady, disrupted)})
 }
 
 // Delete removes the object of a pod whose containers have all ended.
@@ -77,9 +107,10 @@ func (c *Client) Delete(ctx context.Context, pod Ref) error {
 	})
 }
 
-// Event is a note on a pod, or on the Node if Pod is zero.
+// Event is a note on a pod or, if Pod is zero, on a Node: by default the client's.
 type Event struct {
 	Pod             Ref
+	Node            string
 	Warning         bool
 	Reason, Message string
 }
@@ -90,7 +121,8 @@ func (c *Client) WriteEvent(ctx context.Context, e Event) error {
 		namespace, about := e.Pod.Namespace, corev1.ObjectReference{Kind: "Pod", APIVersion: "v1", Namespace: e.Pod.Namespace, Name: e.Pod.Name, UID: e.Pod.UID}
 		if e.Pod == (Ref{}) {
 			// "kubectl describe node" looks for the name in place of the UID.
-			namespace, about = metav1.NamespaceDefault, corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: a.node, UID: types.UID(a.node)}
+			node := cmp.Or(e.Node, a.node)
+			namespace, about = metav1.NamespaceDefault, corev1.ObjectReference{Kind: "Node", APIVersion: "v1", Name: node, UID: types.UID(node)}
 		}
 		event := &corev1.Event{
 			ObjectMeta:     metav1.ObjectMeta{Name: fmt.Sprintf("%.200s.%x", about.Name, time.Now().UnixNano())},

@@ -63,7 +63,7 @@ func (r *Reader) Pods(ctx context.Context) (pods []*corev1.Pod, err error) {
 		options = onNode(r.query.Node, options)
 	}
 	err = eachItem(ctx, r.core.Pods(r.query.Namespace).List, options, func(pod *corev1.Pod) {
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if !podspec.IsFinished(pod) {
 			podspec.Slim(pod)
 			pods = append(pods, pod)
 		}

@@ -79,10 +79,11 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 }
 
 // confine returns pod with its probes and hooks turned into commands of the
-// embedded runtime, so that no manifest makes the demo call a real address.
+// embedded runtime, and no handover, so that no manifest makes the demo call a real address.
 func confine(original *corev1.Pod) *corev1.Pod {
 	pod := original.DeepCopy()
 	pod.Spec.ReadinessGates, pod.Status.PodIPs = nil, nil
+	delete(pod.Annotations, podspec.HandoverAnnotation)
 	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = nil, nil
 	for c := range podspec.Containers(pod) {
 		c.StartupProbe = nil

@@ -65,17 +65,20 @@ func (h *host) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([
 	return nil, nil
 }
 
-func (*host) MarkNotReady(context.Context, cluster.Ref) error { return nil }
-func (*host) Restore(context.Context) error                   { return nil }
+func (*host) MarkNotReady(context.Context, cluster.Ref, bool) error { return nil }
+func (*host) Restore(context.Context) error                         { return nil }
 
 var errNoAPI = cluster.ErrUnreachable
 
-func (*host) Cordon(context.Context) (bool, error)                       { return false, errNoAPI }
-func (*host) RenewLease(context.Context) error                           { return errNoAPI }
-func (*host) WriteReceipt(context.Context, cluster.Receipt) error        { return errNoAPI }
-func (*host) WriteEvent(context.Context, cluster.Event) error            { return errNoAPI }
-func (*host) Fail(context.Context, cluster.Ref) error                    { return errNoAPI }
-func (*host) Delete(context.Context, cluster.Ref) error                  { return errNoAPI }
+func (*host) Cordon(context.Context) (bool, error)                               { return false, errNoAPI }
+func (*host) RenewLease(context.Context) error                                   { return errNoAPI }
+func (*host) WriteReceipt(context.Context, cluster.Receipt) error                { return errNoAPI }
+func (*host) WriteEvent(context.Context, cluster.Event) error                    { return errNoAPI }
+func (*host) Fail(context.Context, cluster.Ref) error                            { return errNoAPI }
+func (*host) Delete(context.Context, cluster.Ref) error                          { return errNoAPI }
+func (*host) Evict(context.Context, cluster.Ref) error                           { return errNoAPI }
+func (*host) SetCondition(context.Context, cluster.Ref, cluster.Condition) error { return errNoAPI }
+
 func (*host) OtherNodeReady(context.Context) error                       { return errNoAPI }
 func (*host) ClaimIsLocal(context.Context, string, string) (bool, error) { return false, errNoAPI }
 func (*host) Objections(context.Context, string, []*corev1.Pod) ([]string, error) {

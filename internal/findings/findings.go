@@ -33,6 +33,7 @@ var rules = []rule{
 	trafficRace,
 	graceCutByNode,
 	staticPodPriority,
+	handoverInvalid,
 }
 
 // Rules describes what Check can find.

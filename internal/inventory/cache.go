@@ -12,6 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/state"
 )
 
@@ -65,7 +66,7 @@ func (c *cache) update(running []Pod, api map[string]*corev1.Pod, synced bool) {
 		}
 	}
 	for uid, pod := range api {
-		if pod.Status.Phase != corev1.PodSucceeded && pod.Status.Phase != corev1.PodFailed {
+		if !podspec.IsFinished(pod) {
 			pods[uid] = cachedPod{trim(pod), pod.UID}
 		}
 	}

@@ -56,7 +56,7 @@ func (s specs) match(sandbox runtime.Sandbox) Pod {
 		p.Source, p.Spec = FromFile, file
 	}
 
-	p.Spec = p.Spec.DeepCopy()
+	p.Spec, p.Handover = p.Spec.DeepCopy(), sandbox.Annotations[podspec.HandoverAnnotation]
 	p.Spec.Namespace, p.Spec.Name, p.Spec.UID, p.Spec.Status = sandbox.Namespace, sandbox.Name, types.UID(sandbox.UID), status
 	if static {
 		metav1.SetMetaDataAnnotation(&p.Spec.ObjectMeta, podspec.ConfigSource, "file")

@@ -7,6 +7,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/probes"
@@ -32,6 +33,8 @@ type Pod struct {
 	// Object is the UID in the API server, which for a static pod is its
 	// mirror's. It is empty if the pod is not known to be there.
 	Object types.UID
+	// Handover is the annotation as the sandbox has it.
+	Handover string
 	// Sandboxes has the IDs of those not yet stopped: usually one.
 	Sandboxes []string
 	// IPs are as the runtime reports them, so none on the host network.
@@ -44,6 +47,19 @@ type Pod struct {
 
 // UID is the pod's UID in the runtime.
 func (p Pod) UID() string { return string(p.Spec.UID) }
+
+// Ref names p's object in the API server.
+func (p Pod) Ref() cluster.Ref {
+	return cluster.Ref{Namespace: p.Spec.Namespace, Name: p.Spec.Name, UID: p.Object}
+}
+
+// Find returns the pod with that UID in the runtime.
+func Find(pods []Pod, uid string) (Pod, bool) {
+	if i := slices.IndexFunc(pods, func(p Pod) bool { return p.UID() == uid }); i >= 0 {
+		return pods[i], true
+	}
+	return Pod{}, false
+}
 
 // Graph returns the graph by which to stop p now. A pod that the kubelet has
 // begun to stop gets the rest of its grace.

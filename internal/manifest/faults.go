@@ -77,7 +77,7 @@ func (s *Set) checkFields(from source, unknown []yamldoc.Unknown) {
 		}
 	}
 	for _, a := range from.object.Get("metadata", "annotations").Each() {
-		if declares(a.Key) {
+		if declares(a.Key) || a.Key == podspec.HandoverAnnotation {
 			s.Faults = append(s.Faults, a.Errorf("annotation %s is on the %s: it belongs on the pod template", a.Key, from.kind))
 		}
 	}
@@ -117,7 +117,7 @@ func (s *Set) checkAnnotations(p Pod, annotations *yamldoc.Value) error {
 	for _, a := range annotations.Each() {
 		domain, container, _ := strings.Cut(a.Key, "/")
 		if !declares(a.Key) {
-			if strings.Contains(strings.ToLower(domain), "winddown") && a.Key != podspec.IgnoreAnnotation {
+			if strings.Contains(strings.ToLower(domain), "winddown") && a.Key != podspec.IgnoreAnnotation && a.Key != podspec.HandoverAnnotation {
 				s.Warnings = append(s.Warnings, a.Errorf("unknown annotation %s", a.Key))
 			}
 			continue

@@ -40,7 +40,7 @@ func (s *Set) pod(from source) error {
 	if len(p.Spec.Containers) == 0 {
 		return s.fragment(template, fmt.Sprintf("%s %q has no containers", from.kind, p.Name))
 	}
-	if err := p.locate(template.Get("spec")); err != nil {
+	if err := p.locate(template); err != nil {
 		return err
 	}
 	s.checkFields(from, unknown)
@@ -78,7 +78,8 @@ func (p *Pod) adopt(from source) {
 }
 
 // locate notes the lines that findings point to.
-func (p *Pod) locate(spec *yamldoc.Value) error {
+func (p *Pod) locate(template *yamldoc.Value) error {
+	spec := template.Get("spec")
 	note := func(container string, fields ...*yamldoc.Value) {
 		for _, v := range fields {
 			if v != nil {
@@ -86,7 +87,7 @@ func (p *Pod) locate(spec *yamldoc.Value) error {
 			}
 		}
 	}
-	note("", spec.Get("terminationGracePeriodSeconds"), spec.Get("priorityClassName"))
+	note("", spec.Get("terminationGracePeriodSeconds"), spec.Get("priorityClassName"), template.Get("metadata", "annotations", podspec.HandoverAnnotation))
 	seen := map[string]bool{}
 	for _, list := range []string{"initContainers", "containers", "ephemeralContainers"} {
 		for _, c := range spec.Get(list).Each() {

@@ -66,11 +66,7 @@ func IsJob(pod *corev1.Pod) bool {
 }
 
 // IsReady reports whether pod's status has Ready true.
-func IsReady(pod *corev1.Pod) bool {
-	return slices.ContainsFunc(pod.Status.Conditions, func(c corev1.PodCondition) bool {
-		return c.Type == corev1.PodReady && c.Status == corev1.ConditionTrue
-	})
-}
+func IsReady(pod *corev1.Pod) bool { return Holds(pod, corev1.PodReady) }
 
 // HasHostPort reports whether traffic can reach pod at the node's own address.
 func HasHostPort(pod *corev1.Pod) bool {

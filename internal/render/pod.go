@@ -70,6 +70,9 @@ func (out *page) pod(p report.Pod, now report.Seconds) {
 	if p.Unordered {
 		out.say(2, "unordered: no spec was known, so sidecars could not be told apart")
 	}
+	if p.ByKubelet && p.State == report.Stopped {
+		out.say(2, "stopped by the kubelet, whose hooks and signals the runtime does not show")
+	}
 	for _, step := range p.Steps {
 		out.say(2, stepText(step))
 	}

@@ -116,6 +116,8 @@ type Pod struct {
 	State PodState `json:"state,omitempty"`
 	// Unordered means that no spec was known, so sidecars could not be told apart.
 	Unordered bool `json:"unordered,omitempty"`
+	// ByKubelet means that it was evicted, so only its containers' ends were seen.
+	ByKubelet bool `json:"byKubelet,omitempty"`
 	// Steps is what was done to the pod besides stopping its containers.
 	Steps []Step `json:"steps,omitempty"`
 }

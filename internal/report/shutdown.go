@@ -58,6 +58,7 @@ type Phase string
 const (
 	Announce Phase = "announce"
 	Fence    Phase = "fence"
+	Handover Phase = "handover"
 	Withdraw Phase = "withdraw"
 	Stop     Phase = "stop"
 	Unmount  Phase = "unmount"

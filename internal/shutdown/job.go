@@ -44,7 +44,7 @@ func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
 	if !podspec.IsJob(pod.Spec) || len(interrupted) == 0 || guarded {
 		return
 	}
-	if pod.Object != "" && r.node.Cluster.Fail(ctx, refOf(pod)) == nil {
+	if pod.Object != "" && r.node.Cluster.Fail(ctx, pod.Ref()) == nil {
 		r.step(pod.UID(), report.Release, nil, "failed as disrupted, for its Job to run it again")
 		return
 	}

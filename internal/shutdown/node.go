@@ -53,11 +53,13 @@ type Cluster interface {
 	WriteEvent(ctx context.Context, e cluster.Event) error
 
 	Selected(ctx context.Context, namespace string) (map[types.UID]bool, error)
-	MarkNotReady(ctx context.Context, pod cluster.Ref) error
+	MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate bool) error
+	SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error
 	AwaitUnlisted(ctx context.Context, namespace string, pods []types.UID) ([]types.UID, error)
 
 	Fail(ctx context.Context, pod cluster.Ref) error
 	Delete(ctx context.Context, pod cluster.Ref) error
+	Evict(ctx context.Context, pod cluster.Ref) error
 	OtherNodeReady(ctx context.Context) error
 	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
 	Objections(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error)
@@ -116,10 +118,6 @@ func (n *Node) owesUndo() bool {
 func (n *Node) stopping(ctx context.Context) bool {
 	stopping, err := n.System.Stopping(ctx)
 	return err == nil && stopping
-}
-
-func refOf(pod inventory.Pod) cluster.Ref {
-	return cluster.Ref{Namespace: pod.Spec.Namespace, Name: pod.Spec.Name, UID: pod.Object}
 }
 
 func sleep(ctx context.Context, d time.Duration) bool {

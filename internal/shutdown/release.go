@@ -28,7 +28,7 @@ func (r *Run) cleanUp(ctx context.Context, pod inventory.Pod) {
 	if owner := podspec.Owner(pod.Spec); r.node.Release && pod.Object != "" && (owner == "ReplicaSet" || owner == "StatefulSet") {
 		err := r.immovable(ctx, pod, unmounted)
 		if err == nil {
-			err = r.node.Cluster.Delete(ctx, refOf(pod))
+			err = r.node.Cluster.Delete(ctx, pod.Ref())
 		}
 		r.step(pod.UID(), report.Release, err, "deleted, to be replaced on another node")
 	}

@@ -63,7 +63,7 @@ func TestPhasesRunInOrderAndAsPlanned(t *testing.T) {
 			"not-ready web", "unlisted", "other-node", "delete web",
 			"not-ready db", "unlisted", "unmount db", "other-node", "delete db",
 			"not-ready logs", "unlisted",
-			"not-ready apiserver", "unlisted", "receipt db,logs,web",
+			"receipt db,logs,web", "not-ready apiserver", "unlisted",
 			"receipt apiserver,db,logs,web",
 		}, w.take())
 		assert.Equal(t, "app hook 2s, app signal 5s, app exit 6s, proxy signal 6s, proxy exit 7s", w.story("web"))

@@ -38,8 +38,8 @@ func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.
 			break
 		}
 		pods, _ := r.list(ctx) // without a new list, the old one is tried again
-		if i := slices.IndexFunc(pods, func(p inventory.Pod) bool { return p.UID() == pod.UID() }); i >= 0 {
-			pod, graph = pods[i], pods[i].Graph()
+		if now, ok := inventory.Find(pods, pod.UID()); ok {
+			pod, graph = now, now.Graph()
 			r.enter(pod, before.Wave)
 		}
 	}

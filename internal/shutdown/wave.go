@@ -54,15 +54,27 @@ func (r *Run) sweep(ctx context.Context, i int, pods []inventory.Pod, deadline t
 	wave, cancel := context.WithDeadline(ctx, r.at(deadline))
 	defer cancel()
 	for n := 1; len(pods) > 0; n++ {
-		r.withdraw(wave, pods, ordering.SettleWithin(deadline-r.now(), r.policy.SettleOf(i)))
 		if slices.ContainsFunc(pods, isControlPlane) {
 			r.receipt(wave)
 		}
-		if ctx.Err() != nil || r.calledOff.Err() != nil {
-			return
+		withdraw := func(pods ...inventory.Pod) {
+			r.withdraw(wave, pods, ordering.SettleWithin(deadline-r.now(), r.policy.SettleOf(i)))
 		}
+		// A pod that hands over goes at its own pace, and holds up no other.
+		var together []inventory.Pod
 		for _, pod := range pods {
-			r.launch(ctx, pod, ordering.LimitWithin(deadline-r.now()))
+			if !r.owesHandover(pod) {
+				together = append(together, pod)
+				continue
+			}
+			r.launch(ctx, pod, deadline, func() {
+				r.handOver(ctx, pod, ordering.HandoverWithin(deadline-r.now(), r.policy.SettleOf(i), pod.Graph()), 0)
+				withdraw(pod)
+			})
+		}
+		withdraw(together...)
+		for _, pod := range together {
+			r.launch(ctx, pod, deadline, func() {})
 		}
 		for _, pod := range pods {
 			select {
@@ -78,12 +90,14 @@ func (r *Run) sweep(ctx context.Context, i int, pods []inventory.Pod, deadline t
 	}
 }
 
-func (r *Run) launch(ctx context.Context, pod inventory.Pod, limit time.Duration) {
+// launch stops pod after first has returned, unless the shutdown is off by then.
+func (r *Run) launch(ctx context.Context, pod inventory.Pod, deadline time.Duration, first func()) {
 	done := make(chan struct{})
 	r.launched[pod.UID()] = done
 	r.stops.Go(func() {
 		defer close(done)
-		if r.stopContainers(ctx, pod, limit) {
+		first()
+		if ctx.Err() == nil && r.calledOff.Err() == nil && r.stopContainers(ctx, pod, ordering.LimitWithin(deadline-r.now())) {
 			r.cleanUp(ctx, pod)
 		}
 	})

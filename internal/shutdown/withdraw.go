@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/inventory"
@@ -28,6 +29,9 @@ func (r *Run) withdraw(ctx context.Context, pods []inventory.Pod, settle time.Du
 		p := r.ledger.pod(pod.UID())
 		return !p.State.Before(report.Stopping) || (p.settled && !podspec.IsReady(pod.Spec))
 	})
+	if r.calledOff.Err() != nil {
+		return false
+	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(r.calledOff, cancel)()
@@ -63,7 +67,8 @@ func (r *Run) markNotReady(ctx context.Context, pods []inventory.Pod) (marked []
 		wg.Go(func() {
 			err := skipped("it is not known to the API server")
 			if pod.Object != "" {
-				err = r.node.Cluster.MarkNotReady(ctx, refOf(pod))
+				open := podspec.IsGated(pod.Spec) && podspec.Condition(pod.Spec, podspec.Serving).Status != corev1.ConditionFalse
+				err = r.node.Cluster.MarkNotReady(ctx, pod.Ref(), open)
 			}
 			if err != nil {
 				r.step(pod.UID(), report.Withdraw, err, "")

@@ -3,7 +3,9 @@ package shutdown
 import (
 	"context"
 	"errors"
+	"fmt"
 	"net"
+	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -172,8 +174,16 @@ func (w *world) Selected(context.Context, string) (map[types.UID]bool, error) {
 	return selected, nil
 }
 
-func (w *world) MarkNotReady(ctx context.Context, pod cluster.Ref) error {
-	return w.note(ctx, "not-ready "+pod.Name)
+func (w *world) MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate bool) error {
+	return w.note(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate])
+}
+
+func (w *world) SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error {
+	return w.note(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
+}
+
+func (w *world) Evict(ctx context.Context, pod cluster.Ref) error {
+	return w.note(ctx, "evict "+pod.Name)
 }
 
 func (w *world) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([]types.UID, error) {

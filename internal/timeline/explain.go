@@ -56,7 +56,7 @@ func explainWait(p report.Pod, c report.Container, ends map[string]*report.Secon
 
 func explainEnd(p report.Pod, c report.Container) string {
 	switch {
-	case c.Killed && (*c.KillAt-*c.SignalAt).String() == report.SecondsOf(ordering.MinStopTimeout).String():
+	case c.Killed && c.KillAt != nil && (*c.KillAt-*c.SignalAt).String() == report.SecondsOf(ordering.MinStopTimeout).String():
 		return fmt.Sprintf("killed, as the %ds grace period left it only the 2s minimum", p.GracePeriodSeconds)
 	case c.Killed:
 		return fmt.Sprintf("killed, as it outlived the %ds grace period", p.GracePeriodSeconds)
@@ -64,7 +64,7 @@ func explainEnd(p report.Pod, c report.Container) string {
 		return "not stopped: " + c.Error
 	case c.EndAt == nil && p.State == report.LeftRunning:
 		return "left running"
-	case c.EndAt != nil && c.SignalAt == nil:
+	case c.EndAt != nil && c.SignalAt == nil && !p.ByKubelet:
 		return "ended before it was signalled"
 	default:
 		return ""

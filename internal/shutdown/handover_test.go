@@ -1,0 +1,92 @@
+package shutdown
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// handingOver returns a gated pod whose done handler is "true" or "false".
+func handingOver(name, done string, timeout int) *corev1.Pod {
+	pod := plain("StatefulSet", name, "1s")
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: podspec.Serving}}
+	pod.Annotations[podspec.HandoverAnnotation] = fmt.Sprintf(
+		`{timeoutSeconds: %d, begin: {exec: {command: [sleep, "2"]}}, done: {exec: {command: [%q]}}, undo: {exec: {command: ["true"]}}}`, timeout, done)
+	return pod
+}
+
+func TestAHandoverDelaysOnlyItsPodAndOnlyByItsTimeout(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(handingOver("leader", "false", 20))
+		w.run(handingOver("follower", "true", 20))
+		malformed := plain("StatefulSet", "malformed", "1s")
+		malformed.Annotations[podspec.HandoverAnnotation] = "done: {"
+		w.run(malformed)
+		w.run(plain("DaemonSet", "logs", "1s"))
+		doc := w.shutDown(budget)
+
+		assert.Equal(t, "app signal 0s, app exit 1s", w.story("follower"))
+		assert.Equal(t, "app signal 0s, app exit 1s", w.story("malformed"))
+		assert.Equal(t, "app signal 20s, app exit 21s", w.story("leader"))
+		assert.Equal(t, "app signal 21s, app exit 22s", w.story("logs"))
+		assert.Equal(t, report.Done, result(doc, "follower", report.Handover))
+		assert.Equal(t, report.Failed, result(doc, "leader", report.Handover))
+		assert.Equal(t, report.Failed, result(doc, "malformed", report.Handover))
+		calls := w.take()
+		assert.Subset(t, calls, []string{"set leader undo-owed=true", "not-ready leader and its gate"})
+		assert.NotContains(t, calls, "set follower undo-owed=true")
+	})
+}
+
+func TestAHandoverKeepsItsDeadlineAcrossACrashAndWithinTheBudget(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(handingOver("short", "false", 20))
+		w.run(handingOver("long", "false", 3600))
+		w.begin(report.Command, budget)
+		time.Sleep(10 * time.Second)
+		w.crash()
+		w.startAgent()
+		<-w.manager.Current().Done()
+		assert.Equal(t, "app signal 20s, app exit 21s", w.story("short"))
+		assert.Equal(t, "app signal 1m23s, app exit 1m24s", w.story("long"), "time is kept for its settle and its grace period")
+	})
+}
+
+func TestALaterPatchOfTheAnnotationIsIgnored(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(plain("StatefulSet", "db", "1s"))
+		patched := handingOver("db", "false", 20)
+		patched.UID = "db"
+		w.mu.Lock()
+		w.pods[0] = patched
+		w.mu.Unlock()
+		assert.Empty(t, result(w.shutDown(budget), "db", report.Handover))
+	})
+}
+
+func TestAPodThatIsNotEvictedIsPutBackToWork(t *testing.T) {
+	for _, refusal := range []error{errors.New("forbidden"), cluster.ErrNotNow} {
+		inWorld(t, func(t *testing.T, w *world) {
+			w.run(handingOver("db", "false", 5))
+			w.fault("evict", refusal)
+			pods, _ := w.node.Pods(t.Context())
+			r := w.node.Evict(t.Context(), pods)
+			<-r.Done()
+			assert.Equal(t, []string{
+				"set db undo-owed=true", "set db stop-requested=false", "set db serving=false", "unlisted", "evict db",
+				"set db serving=true", "set db undo-owed=false", "set db stop-requested=false",
+			}, slices.Compact(w.take()))
+			assert.Empty(t, w.story("db"))
+			assert.Equal(t, 1, r.Report().LeftRunning())
+		})
+	}
+}
