@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"slices"
 	"time"
@@ -53,17 +54,16 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		var sizing *report.Sizing
 		if o.compare || trigger != report.Delete {
-			sizing = plan.Size(w.set.Specs(), w.version, w.kubelet, o.settings.Policy)
+			w.sizing = plan.Size(w.set.Specs(), w.version, w.kubelet, o.settings.Policy)
 		}
 		if o.compare {
 			c := o.comparison(w)
-			c.Sizing = sizing
+			c.Sizing = w.sizing
 			return verdict(c.Findings, out.printComparison(c))
 		}
 		doc := o.predict(w, trigger)
-		doc.Sizing = sizing
+		doc.Sizing = w.sizing
 		return verdict(doc.Findings, out.print(doc))
 	}
 	return cmd
@@ -76,7 +76,10 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 	case trigger == report.NodeShutdown:
 		scenario = plan.NodeShutdown(pods, w.version, w.kubelet)
 	case trigger == report.Winddown:
-		scenario, setting.Settle = plan.Winddown(plan.Targets(pods), o.settings.Policy), o.settings.Policy.Settle
+		policy := o.settings.Policy
+		scenario = plan.Winddown(plan.Targets(pods), policy)
+		setting.Settle, setting.Budget = policy.Settle, policy.Budget
+		setting.EnoughBudgetSeconds = cmp.Or(w.sizing.BudgetSeconds, int64(config.Longest.Seconds()))
 	case o.gracePeriod >= 0:
 		scenario = plan.Delete(pods, w.version, podspec.Seconds(o.gracePeriod))
 	default:

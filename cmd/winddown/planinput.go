@@ -32,6 +32,8 @@ type whatIf struct {
 	// kubelet has graceful node shutdown off, as by default, unless it is known.
 	kubelet      kubelet.Config
 	kubeletKnown bool
+	// sizing is set for a whole node.
+	sizing *report.Sizing
 }
 
 func (in *planInput) bind(cmd *cobra.Command) {

@@ -52,6 +52,9 @@ type Setting struct {
 	// Settle is winddown's pause after a withdrawal. TrafficDelay is how long
 	// traffic goes on arriving after one.
 	Settle, TrafficDelay time.Duration
+	// Budget is winddown's, and EnoughBudgetSeconds one that would cut nothing short.
+	Budget              time.Duration
+	EnoughBudgetSeconds int64
 }
 
 // subject is a pod with its best-case plan, so that no finding rests on an

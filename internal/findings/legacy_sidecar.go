@@ -23,9 +23,9 @@ var proxies = map[string]time.Duration{
 
 var (
 	// lingers matches a setting that has a proxy outlast its stop signal.
-	lingers = regexp.MustCompile(`EXIT_ON_ZERO_ACTIVE_CONNECTIONS|terminationDrainDuration|(?i)min.sigterm.delay|block-shutdown-duration`)
+	lingers = regexp.MustCompile(`EXIT_ON_ZERO_ACTIVE_CONNECTIONS\W*true|terminationDrainDuration|(?i)min.sigterm.delay|block-shutdown-duration`)
 	// dismisses matches a Job's way of ending its proxy.
-	dismisses = regexp.MustCompile(`(?i)quitquitquit|/shutdown|linkerd-await|scuttle|pkill|killall|ISTIO_QUIT_API`)
+	dismisses = regexp.MustCompile(`(?i)quitquitquit|/shutdown|linkerd-await|scuttle|\b(p?kill|killall)\b|ISTIO_QUIT_API`)
 )
 
 var legacySidecar = rule{report.Rule{
@@ -73,7 +73,7 @@ func (s subject) harmOf(proxy, app report.Container) string {
 	signal, end := s.since(proxy.SignalAt), s.since(app.EndAt)
 	gone := signal + report.SecondsOf(drain)
 	switch {
-	case podspec.HookLength(s.spec, spec).Assumed || mentions(spec, lingers):
+	case podspec.HookLength(s.spec, spec).Assumed || mentions(spec, lingers) || lingers.MatchString(s.spec.Annotations["proxy.istio.io/config"]):
 		return ""
 	case end > gone:
 		return fmt.Sprintf("This proxy is signalled at %s and gone by %s, but %q runs until at least %s: %s without it.", signal, gone, app.Name, end, end-gone)
@@ -87,5 +87,5 @@ func (s subject) harmOf(proxy, app report.Container) string {
 // mentions looks at c's command, arguments and environment.
 func mentions(c *corev1.Container, pattern *regexp.Regexp) bool {
 	return slices.ContainsFunc(slices.Concat(c.Command, c.Args), pattern.MatchString) ||
-		slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return pattern.MatchString(v.Name) || pattern.MatchString(v.Value) })
+		slices.ContainsFunc(c.Env, func(v corev1.EnvVar) bool { return pattern.MatchString(v.Name + "=" + v.Value) })
 }

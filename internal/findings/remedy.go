@@ -66,16 +66,29 @@ func (s subject) needs() (int64, bool) {
 func (s subject) moreTime(id string) string {
 	seconds, possible := s.needs()
 	own := fmt.Sprint("terminationGracePeriodSeconds: ", seconds)
-	switch {
+	needed := podspec.Seconds(seconds)
+	byNode := s.trigger == report.NodeShutdown && s.nodeAllows() < needed
+	switch short := podspec.Grace(s.spec) < needed; {
 	case !possible:
 		return ignoring("No grace period is long enough: make each hook and container end by itself.", id)
-	case podspec.Grace(s.spec) < podspec.Seconds(seconds) && podspec.Grace(s.spec) <= podspec.Seconds(s.plan.GracePeriodSeconds):
+	case byNode && short:
+		prose, settings, _ := strings.Cut(s.moreTimeFromKubelet(needed), "\n")
+		return remedy(prose, settings, "# and in the pod's spec:", own)
+	case byNode:
+		return s.moreTimeFromKubelet(needed)
+	case short:
 		return remedy("Make it quicker, or set in the pod's spec:", own)
-	case s.trigger == report.NodeShutdown:
-		return s.moreTimeFromKubelet(podspec.Seconds(seconds))
 	default:
 		return remedy("Ask for a longer grace period when deleting it:", fmt.Sprint("--grace-period=", seconds))
 	}
+}
+
+// nodeAllows is the most that the node's shutdown would give the pod.
+func (s subject) nodeAllows() time.Duration {
+	if !s.Kubelet.On() {
+		return podspec.Seconds(s.plan.GracePeriodSeconds)
+	}
+	return s.Kubelet.Groups[s.Kubelet.GroupOf(podspec.Priority(s.spec))].Period
 }
 
 func (s subject) moreTimeFromKubelet(period time.Duration) string {

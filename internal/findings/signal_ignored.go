@@ -34,8 +34,8 @@ var signalIgnored = rule{SignalIgnored, func(s subject) (found []finding) {
 			f.message = fmt.Sprintf("Its PID 1 only idles, with no handler for the stop signal. It is killed %s later.", wait)
 			f.remedy = ShareProcesses
 		case shell.Shell:
-			f.message = fmt.Sprintf("Its PID 1 is %s without a trap, so nothing acts on the stop signal. It is killed %s later.", path.Base(podspec.Command(spec)[0]), wait)
-			f.remedy = remedy(`Begin the script with this, and run its long command as "COMMAND & wait":`, `trap 'kill $!; wait' TERM`)
+			f.message = fmt.Sprintf("Its PID 1 is %s, with no trap that would run at the stop signal. It is killed %s later.", path.Base(podspec.Command(spec)[0]), wait)
+			f.remedy = remedy(`Begin the script with this, and run its long command as "COMMAND & wait":`, `trap 'kill $!; wait; exit' TERM`)
 		case shell.SomeShells:
 			f.message = fmt.Sprintf("Its PID 1 is a shell with no trap or exec. In dash, or bash before 5.1, the stop signal reaches nothing, and it is killed %s later.", wait)
 			f.remedy = remedy("Put this before the script's last command:", "exec")

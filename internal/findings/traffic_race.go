@@ -31,7 +31,7 @@ var trafficRace = rule{report.Rule{
 		if c.Role != string(ordering.Main) || (!receives(spec, service) && slices.ContainsFunc(s.spec.Spec.Containers, func(c corev1.Container) bool { return receives(&c, service) })) {
 			continue
 		}
-		if podspec.HookLength(s.spec, spec).Assumed || mentions(spec, servesOn) {
+		if mentions(spec, servesOn) || (podspec.HookLength(s.spec, spec).Assumed && !quitsAtOnce(podspec.PreStop(spec))) {
 			return nil
 		}
 		if server == nil || *c.SignalAt > *server.SignalAt {
@@ -59,6 +59,15 @@ var trafficRace = rule{report.Rule{
 	}
 	return []finding{f}
 }}
+
+// quitsAtOnce reports whether a hook ends its server after nothing but its sleeps.
+// An httpGet may well drain first.
+func quitsAtOnce(hook *corev1.LifecycleHandler) bool {
+	_, quits := hookQuits(hook)
+	return quits && hook.Exec != nil && slices.ContainsFunc(hook.Exec.Command, closesListener.MatchString)
+}
+
+var closesListener = regexp.MustCompile(`\b(nginx|apachectl|httpd|p?kill|killall)\b`)
 
 // receives reports whether c declares a port that service sends to.
 func receives(c *corev1.Container, service *corev1.Service) bool {

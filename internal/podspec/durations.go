@@ -2,6 +2,7 @@ package podspec
 
 import (
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -97,9 +98,13 @@ func HookLength(pod *corev1.Pod, c *corev1.Container) Estimate {
 	}
 }
 
+var unsplit = regexp.MustCompile(`^(\S*/)?(sleep|sh|bash) `)
+
 // HookObstacle says why c's preStop hook is bound to fail at once, or is empty.
 func HookObstacle(pod *corev1.Pod, c *corev1.Container) string {
 	switch hook := PreStop(c); {
+	case hook != nil && hook.Exec != nil && len(hook.Exec.Command) == 1 && unsplit.MatchString(hook.Exec.Command[0]):
+		return fmt.Sprintf("no shell splits its command, so %q is taken for one program's name", hook.Exec.Command[0])
 	case hook == nil, hook.Exec != nil, hook.Sleep != nil:
 		return ""
 	case hook.TCPSocket != nil:

@@ -29,10 +29,28 @@ func Length(argv []string) (least time.Duration, certain bool) {
 	list := sequence(script(argv))
 	certain = len(list) > 0
 	for _, stmt := range list {
+		if mayLeave(stmt) {
+			return least, false
+		}
 		d, known := statementLength(stmt)
 		least, certain = least+min(d, ordering.Never-least), certain && known
 	}
 	return least, certain
+}
+
+// mayLeave reports whether stmt is a test or holds an exit, so that what follows
+// it need not run.
+func mayLeave(stmt *syntax.Stmt) (leaves bool) {
+	_, isTest := stmt.Cmd.(*syntax.TestClause)
+	if name, _ := unwrap(words(stmt.Cmd)); isTest || stmt.Negated || slices.Contains([]string{"[", "test", "grep", "pgrep", "pidof"}, name) {
+		return true
+	}
+	syntax.Walk(stmt, func(node syntax.Node) bool {
+		name, _ := unwrap(words(node))
+		leaves = leaves || name == "exit"
+		return true
+	})
+	return leaves
 }
 
 // statementLength makes a guess of loops, branches, pipes and variables.

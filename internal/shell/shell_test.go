@@ -26,6 +26,8 @@ func TestLength(t *testing.T) {
 		{sh("sleep 15; nginx -s quit"), 15 * time.Second, false},
 		{sh("sleep inf; sleep inf"), ordering.Never, true},
 		{sh("while pgrep envoy; do sleep 5; done"), 0, false},
+		{sh("sleep 1; [ -f /drain ] && sleep 60"), time.Second, false},
+		{sh("if ! leader; then exit 0; fi; sleep 60"), 0, false},
 		{sh("sleep 30 &"), 0, false},
 		{sh("sleep $DELAY"), 0, false},
 		{sh("echo 'sleep 30' # sleep 40"), 0, true},
@@ -47,9 +49,11 @@ func TestAsPID1(t *testing.T) {
 			{"sh", "/entrypoint.sh"},
 			sh("app --flag 'a; b'"), sh("migrate && exec app"),
 			sh("trap 'exit' TERM; sleep 100 & wait"), sh(". /lib.sh; run"), sh("if test -e /a; then exec a; else exec b; fi"), sh("'unclosed"),
+			sh("trap exit TERM; while true; do sleep 1; done"), sh("if debug; then exec sleep inf; fi; app"),
 		},
-		Idler:      {{"sleep", "3600"}, {"/usr/bin/tail", "-f", "/dev/null"}, sh("setup; exec sleep infinity")},
-		Shell:      {sh("export; sleep 9999"), sh("while true; do work; done"), sh("app | tee log"), sh("app & wait"), sh("exec 2>&1; echo exec trap; sleep 9")},
+		Idler: {{"sleep", "3600"}, {"/usr/bin/tail", "-f", "/dev/null"}, sh("setup; exec sleep infinity")},
+		Shell: {sh("export; sleep 9999"), sh("while true; do work; done"), sh("app | tee log"), sh("app & wait"),
+			sh("trap exit TERM; sleep infinity"), sh(`trap "" TERM; trap reload HUP; sleep 5`), sh("exec 2>&1; echo exec trap; sleep 9")},
 		SomeShells: {sh("migrate && app"), sh("set -e\napp")},
 	} {
 		for _, argv := range commands {

@@ -21,7 +21,7 @@ const (
 	Listens Deafness = iota
 	// Idler is a program without handlers, such as sleep.
 	Idler
-	// Shell is a shell that stays PID 1, and has no trap.
+	// Shell is a shell that stays PID 1, and has no trap that would run.
 	Shell
 	// SomeShells is a list that ends in a program. dash and bash before 5.1 stay
 	// PID 1, where BusyBox and later bash turn into that program.
@@ -37,14 +37,18 @@ func AsPID1(argv []string) Deafness {
 	if len(list) == 0 {
 		return Listens
 	}
-	var replaced [][]string
-	opaque := false
+	var execs int
+	var opaque, trapped bool
 	for _, stmt := range list {
 		syntax.Walk(stmt, func(node syntax.Node) bool {
-			if argv := words(node); len(argv) > 1 && argv[0] == "exec" {
-				replaced = append(replaced, argv)
-			} else if len(argv) > 0 && slices.Contains([]string{"trap", ".", "source", "eval"}, argv[0]) {
-				opaque = true
+			switch argv := words(node); {
+			case len(argv) < 2:
+			case argv[0] == "exec":
+				execs++
+			case argv[0] == "trap":
+				trapped = trapped || (argv[1] != "" && slices.ContainsFunc(argv[2:], stopSignal.MatchString))
+			default:
+				opaque = opaque || slices.Contains([]string{".", "source", "eval"}, argv[0])
 			}
 			return true
 		})
@@ -52,10 +56,13 @@ func AsPID1(argv []string) Deafness {
 
 	last := list[len(list)-1]
 	final := words(last.Cmd)
+	length, _ := statementLength(last)
 	switch {
-	case len(replaced) == 1:
-		return AsPID1(replaced[0])
-	case opaque || len(replaced) > 0:
+	case execs == 1 && len(final) > 1 && final[0] == "exec":
+		return AsPID1(final)
+	case opaque || execs > 0:
+		return Listens
+	case trapped && length < time.Hour: // a trap runs only once the command in the foreground has ended
 		return Listens
 	case len(final) == 0 || final[0] == "wait" || AsPID1(final) != Listens:
 		return Shell
@@ -67,7 +74,8 @@ func AsPID1(argv []string) Deafness {
 }
 
 var (
-	quitPath = regexp.MustCompile(`(?i)(^|/)(quitquitquit|quit|shutdown)/?($|\?)`)
+	stopSignal = regexp.MustCompile(`(?i)^((SIG)?(TERM|INT|QUIT)|EXIT|0|2|3|15)$|\$`)
+	quitPath   = regexp.MustCompile(`(?i)(^|/)(quitquitquit|quit|shutdown)/?($|\?)`)
 	// harmless signals reload or probe a process.
 	harmless = regexp.MustCompile(`^-?(SIG)?(0|HUP|USR[12]|WINCH)$`)
 )
