@@ -60,7 +60,7 @@ var (
 func (s *Set) checkFields(from source, unknown []yamldoc.Unknown) {
 	for _, u := range unknown {
 		switch hint := mistake(u.Key); {
-		case hint != "" && shallow.MatchString(u.Path):
+		case hint != "" && (shallow.MatchString(u.Path) || slices.Contains([]string{"lifecycle", "preStop", "terminationGracePeriodSeconds"}, u.Key)):
 			s.Faults = append(s.Faults, u.Errorf("unknown field %q: %s", u.Path, hint))
 		case inPreStop.MatchString(u.Path) && !resembles(u.Key, "postStart"):
 			s.Faults = append(s.Faults, u.Errorf("unknown field %q: a hook is lifecycle.preStop with exec.command, httpGet or sleep.seconds", u.Path))
@@ -97,6 +97,11 @@ func (s *Set) checkContainers(p Pod, spec *yamldoc.Value) {
 	for c := range podspec.Containers(p.Pod) {
 		if hook := podspec.PreStop(c); hook != nil && hook.Exec != nil {
 			unrendered(p.LineOf(c.Name, "preStop"), hook.Exec.Command...)
+		}
+	}
+	for _, c := range spec.Get("containers").Each() {
+		if policy := c.Get("restartPolicy"); policy.String() == "Always" {
+			s.Warnings = append(s.Warnings, policy.Errorf("this is no sidecar: one belongs under initContainers"))
 		}
 	}
 	for _, c := range spec.Get("initContainers").Each() {

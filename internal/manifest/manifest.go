@@ -7,10 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -120,30 +118,6 @@ func Of(pods []*corev1.Pod, services []corev1.Service) *Set {
 		s.Pods = append(s.Pods, Pod{Pod: pod})
 	}
 	return s
-}
-
-func (s *Set) readPath(root string, recursive bool) error {
-	if info, err := os.Stat(root); err != nil || !info.IsDir() {
-		return s.readFile(root, false)
-	}
-	// The trailing separator makes the walk follow a root that is a symlink.
-	start := root + string(filepath.Separator)
-	return filepath.WalkDir(start, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || path == start {
-			return err
-		}
-		switch hidden := strings.HasPrefix(entry.Name(), "."); {
-		case entry.IsDir() && hidden:
-			return fs.SkipDir
-		case entry.IsDir() && !recursive:
-			s.Warnings = append(s.Warnings, fmt.Errorf("%s: skipped: a subdirectory is read only with -R", path))
-			return fs.SkipDir
-		case !entry.IsDir() && !hidden && slices.Contains([]string{".yaml", ".yml", ".json"}, strings.ToLower(filepath.Ext(path))):
-			return s.readFile(path, true)
-		default:
-			return nil
-		}
-	})
 }
 
 func (s *Set) readFile(path string, inDirectory bool) error {

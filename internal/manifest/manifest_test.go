@@ -29,9 +29,9 @@ func TestEveryShapeOfWorkload(t *testing.T) {
 ---
 [{kind: Deployment, metadata: {name: web}, spec: {template: ` + template + `}}, {kind: ConfigMap}]
 ---
-{kind: Service, metadata: {name: knative}, spec: {template: {spec: {containers: [{image: unnamed}]}}}}
+{apiVersion: serving.knative.dev/v1, kind: Service, metadata: {name: knative}, spec: {template: {spec: {containers: [{image: unnamed}]}}}}
 ---
-{kind: ScaledJob, metadata: {name: deep}, spec: {jobTargetRef: {template: ` + template + `}}}
+{apiVersion: batch.volcano.sh/v1alpha1, kind: Job, metadata: {name: deep}, spec: {jobTargetRef: {template: ` + template + `}}}
 ---
 {kind: RayCluster, metadata: {name: ray}, spec: {head: {template: ` + template + `}, groups: [{groupName: gpu, podTemplate: ` + template + `}]}}
 ---
@@ -46,10 +46,9 @@ func TestEveryShapeOfWorkload(t *testing.T) {
 	}
 	assert.Equal(t, []string{
 		"stdin:2 default/cron Job", "stdin:4 shop/custom Rollout", "stdin:6 default/item- ", "stdin:8 default/web ReplicaSet",
-		"stdin:12 default/deep ScaledJob", "stdin:14 default/ray-head RayCluster", "stdin:14 default/ray-gpu RayCluster",
+		"stdin:10 default/knative Service", "stdin:12 default/deep Job", "stdin:14 default/ray-head RayCluster", "stdin:14 default/ray-gpu RayCluster",
 	}, got)
-	require.Len(t, set.Warnings, 1)
-	assert.ErrorContains(t, set.Warnings[0], `stdin:10: a container of "knative" has no name; skipped this Service`)
+	assert.Empty(t, set.Warnings)
 }
 
 func TestDirectory(t *testing.T) {
@@ -59,6 +58,7 @@ func TestDirectory(t *testing.T) {
 	t.Chdir(t.TempDir())
 	require.NoError(t, os.CopyFS(".", fstest.MapFS{
 		"b.YML": job("b"), "a/deep.yaml": job("a"), ".git/hidden.yaml": job("hidden"), "notes.txt": job("notes"),
+		"overlay/kustomization.yaml": {Data: []byte("patches: [{path: patches/slow.yaml}]")}, "overlay/patches/slow.yaml": job("a"),
 		"values.yaml": {Data: []byte("replicas: 2")},
 	}))
 	set, err := Load(Input{Paths: []string{"."}})
@@ -70,8 +70,9 @@ func TestDirectory(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, set.Pods, 2)
 	assert.Equal(t, []string{"a/deep.yaml", "b.YML"}, []string{set.Pods[0].File, set.Pods[1].File})
-	require.Len(t, set.Warnings, 1)
-	assert.EqualError(t, set.Warnings[0], "values.yaml:1: skipped: not a Kubernetes object: it has no kind")
+	require.Len(t, set.Warnings, 2)
+	assert.ErrorContains(t, set.Warnings[0], "overlay/patches/slow.yaml: skipped: it is a patch")
+	assert.EqualError(t, set.Warnings[1], "values.yaml:1: skipped: not a Kubernetes object: it has no kind")
 }
 
 func TestPriorities(t *testing.T) {
@@ -114,6 +115,8 @@ spec:
 		{"CONTAINER", "lifecycle: {preStop: {command: [sleep]}}", "12: unknown field \"spec.containers[0].lifecycle.preStop.command\": a hook is"},
 		{"CONTAINER", "lifecycle: {preStop: {sleep: {second: 5}}}", "a hook is"},
 		{"CONTAINER", `lifecycle: {preStop: {exec: {command: [sleep, "{{ .Values.delay }}"]}}}`, "12: an unrendered template"},
+		{"CONTAINER", "resources: {lifecycle: {}}", "it belongs on a container"},
+		{"CONTAINER", "restartPolicy: Always", ""},
 		{"CONTAINER", "fieldOfTheFuture: true", ""},
 		{"CONTAINER", "livenessProbe: {terminationGracePeriodSeconds: 5, command: [a]}", ""},
 		{"POD", "terminationGracePeriod: 60", `9: unknown field "spec.terminationGracePeriod": did you mean`},

@@ -25,7 +25,7 @@ func (s *Set) object(v *yamldoc.Value, defaultKind string) error {
 	switch {
 	case v.Kind == yamldoc.Sequence:
 		return s.items(v, defaultKind)
-	case strings.HasSuffix(kind, "List") && !v.Get("items").IsNull():
+	case strings.HasSuffix(kind, "List") && !v.Get("items").IsNull() && (isBuiltIn(v) || v.Get("items", "0", "metadata") != nil):
 		return s.object(v.Get("items"), strings.TrimSuffix(kind, "List"))
 	}
 
@@ -34,9 +34,12 @@ func (s *Set) object(v *yamldoc.Value, defaultKind string) error {
 	switch _, builtIn := owners[kind]; {
 	case v.Kind != yamldoc.Mapping || kind == "":
 		return s.fragment(v, "not a Kubernetes object: it has no kind")
+	case !isBuiltIn(v):
+		s.custom(v, kind)
+		return nil
 	case kind == "PriorityClass":
 		return s.priorityClass(v)
-	case kind == "Service" && template == nil: // Knative's has one
+	case kind == "Service":
 		return s.service(v)
 	case kind == "Pod":
 		return s.pod(source{object: v, template: v, kind: kind})
@@ -50,6 +53,12 @@ func (s *Set) object(v *yamldoc.Value, defaultKind string) error {
 		s.custom(v, kind)
 		return nil
 	}
+}
+
+// isBuiltIn is false for a custom kind, which may have a built-in one's name.
+func isBuiltIn(object *yamldoc.Value) bool {
+	group, _, grouped := strings.Cut(object.Get("apiVersion").String(), "/")
+	return !grouped || !strings.Contains(group, ".") || group == schedulingv1.GroupName
 }
 
 // fragment is an error, unless the file was only found in a directory: a

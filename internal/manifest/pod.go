@@ -40,6 +40,9 @@ func (s *Set) pod(from source) error {
 	if len(p.Spec.Containers) == 0 {
 		return s.fragment(template, fmt.Sprintf("%s %q has no containers", from.kind, p.Name))
 	}
+	if c := &p.Spec.Containers[0]; c.Name == "" && !isBuiltIn(object) {
+		c.Name = "user-container" // as Knative calls it
+	}
 	if err := p.locate(template); err != nil {
 		return err
 	}
@@ -90,8 +93,11 @@ func (p *Pod) locate(template *yamldoc.Value) error {
 	note("", spec.Get("terminationGracePeriodSeconds"), spec.Get("priorityClassName"), template.Get("metadata", "annotations", podspec.HandoverAnnotation))
 	seen := map[string]bool{}
 	for _, list := range []string{"initContainers", "containers", "ephemeralContainers"} {
-		for _, c := range spec.Get(list).Each() {
+		for i, c := range spec.Get(list).Each() {
 			name := c.Get("name").String()
+			if list == "containers" {
+				name = p.Spec.Containers[i].Name
+			}
 			switch {
 			case name == "":
 				return c.Errorf("a container of %q has no name", p.Name)

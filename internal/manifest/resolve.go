@@ -60,6 +60,9 @@ func (s *Set) resolvePriority(p Pod) {
 func (p Pod) markStatic() { metav1.SetMetaDataAnnotation(&p.ObjectMeta, podspec.ConfigSource, "file") }
 
 func inStaticPodPath(file string) bool {
+	if absolute, err := filepath.Abs(file); err == nil && file != "stdin" {
+		file = absolute
+	}
 	return slices.ContainsFunc([]string{"etc/kubernetes/manifests", "agent/pod-manifests"}, func(dir string) bool {
 		return strings.HasSuffix(filepath.Dir(file), dir)
 	})

@@ -89,7 +89,7 @@ func whole(name string, data []byte) piece {
 
 func looksLikeJSON(data []byte) bool {
 	start := bytes.TrimLeft(data, " \t\r\n")
-	return len(start) > 0 && (start[0] == '{' || start[0] == '[')
+	return len(start) > 0 && (start[0] == '{' || start[0] == '[') && !bytes.HasPrefix(start, []byte("{{"))
 }
 
 func (p piece) parse() (file File, err error) {

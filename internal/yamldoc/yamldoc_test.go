@@ -56,6 +56,7 @@ func TestRefusals(t *testing.T) {
 		strings.Repeat("[", 100_000):      "f:1: nested deeper than the limit of 200",
 		"{\n\"a\": 1,\n\"b\": [\n\"c\"":   "f:4: unexpected",
 		"// note\n{\"a\": 1,\n\"b\": 2}":  "f:1: a comment begins with",
+		"{{- if .Values.on }}\na: 1":      "f:1: an unrendered template",
 		"a: 1\nb: *c":                     "f:2: unknown anchor",
 		"a: 1\n\x00":                      "f:2: control character",
 		"a: 1\nb: {{ .Values.replicas }}": "f:2: a key is not text, as in an unrendered template",
