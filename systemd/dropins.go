@@ -22,19 +22,21 @@ var configDirs = []string{"/etc/systemd", "/run/systemd", "/usr/local/lib/system
 // longestConfig is far more than any real file has.
 const longestConfig = 1 << 20
 
-// Assignment is a line that sets a time span.
+// Assignment is a line of a config file or a unit.
 type Assignment struct {
-	Value time.Duration
+	Section, Key, Value string
 	// File is the path within the tree that was read.
 	File string
 	Line int
 }
 
-// Assignments returns the lines that set a key of one of systemd's config files,
-// such as "logind.conf", in the tree at root. They are in the order that systemd
-// applies them, so the last one wins. Like systemd, it passes over a value that
-// is no time span.
-func Assignments(root, name, section, key string) ([]Assignment, error) {
+// TimeSpan reads the value as one. systemd passes over a value that is none.
+func (a Assignment) TimeSpan() (time.Duration, bool) { return parseTimeSpan(a.Value) }
+
+// Assignments reads one of systemd's files with its drop-ins, such as
+// "logind.conf" or "system/kubelet.service", in the tree at root. They are in the
+// order that systemd applies them, so the last one wins.
+func Assignments(root, name string) ([]Assignment, error) {
 	files, err := configFiles(root, name)
 	if err != nil {
 		return nil, err
@@ -45,9 +47,7 @@ func Assignments(root, name, section, key string) ([]Assignment, error) {
 		if err != nil {
 			return nil, err
 		}
-		for _, a := range assignmentsIn(text, section, key) {
-			found = append(found, Assignment{a.Value, file, a.Line})
-		}
+		found = append(found, assignmentsIn(file, text)...)
 	}
 	return found, nil
 }
@@ -56,7 +56,9 @@ func Assignments(root, name, section, key string) ([]Assignment, error) {
 // by name. Of two with the same name, the directory with precedence wins.
 func configFiles(root, name string) (files []string, err error) {
 	dropIns := map[string]string{}
+	parent, name := filepath.Split(name)
 	for _, dir := range slices.Backward(configDirs) {
+		dir = filepath.Join(dir, parent)
 		for _, sub := range []string{dir, filepath.Join(dir, name+".d")} {
 			path, err := securejoin.SecureJoin(root, sub)
 			if err != nil {
@@ -108,7 +110,7 @@ func readIn(root, file string) (string, error) {
 }
 
 // assignmentsIn reads the syntax of systemd.syntax(7).
-func assignmentsIn(text, section, key string) (found []Assignment) {
+func assignmentsIn(file, text string) (found []Assignment) {
 	var current string
 	var logical strings.Builder
 	first := 0
@@ -127,11 +129,9 @@ func assignmentsIn(text, section, key string) (found []Assignment) {
 		line = strings.TrimSpace(logical.String() + line)
 		logical.Reset()
 		if strings.HasPrefix(line, "[") {
-			current = line
-		} else if name, value, _ := strings.Cut(line, "="); current == "["+section+"]" && strings.TrimSpace(name) == key {
-			if span, ok := parseTimeSpan(strings.TrimSpace(value)); ok {
-				found = append(found, Assignment{Value: span, Line: first})
-			}
+			current = strings.Trim(line, "[]")
+		} else if key, value, ok := strings.Cut(line, "="); ok {
+			found = append(found, Assignment{current, strings.TrimSpace(key), strings.TrimSpace(value), file, first})
 		}
 	}
 	return found

@@ -50,11 +50,13 @@ func TestAssignments(t *testing.T) {
 		"etc/systemd/logind.conf.d/y-no-section.conf": file("Key=40"),
 		"etc/systemd/logind.conf.d/z.conf.bak":        sets("50"),
 	}))
-	found, err := Assignments(root, "logind.conf", "Login", "Key")
+	found, err := Assignments(root, "logind.conf")
 	require.NoError(t, err)
 	var got []string
 	for _, a := range found {
-		got = append(got, fmt.Sprintf("%s:%d %s", a.File, a.Line, a.Value))
+		if span, ok := a.TimeSpan(); ok && a.Section == "Login" && a.Key == "Key" {
+			got = append(got, fmt.Sprintf("%s:%d %s", a.File, a.Line, span))
+		}
 	}
 	assert.Equal(t, []string{
 		"/etc/systemd/logind.conf:3 1m1s",
@@ -67,8 +69,9 @@ func TestAssignments(t *testing.T) {
 func FuzzAssignments(f *testing.F) {
 	f.Add("[Login]\nKey=1min \\\n 2.5s")
 	f.Fuzz(func(t *testing.T, text string) {
-		for _, a := range assignmentsIn(text, "Login", "Key") {
-			assert.GreaterOrEqual(t, a.Value, time.Duration(0))
+		for _, a := range assignmentsIn("f", text) {
+			span, _ := a.TimeSpan()
+			assert.GreaterOrEqual(t, span, time.Duration(0))
 			assert.Positive(t, a.Line)
 		}
 	})

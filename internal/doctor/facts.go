@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"time"
 
@@ -41,7 +40,7 @@ type facts struct {
 	noLogind string
 	// limit is the live one, or else that of the last of limits.
 	limit       time.Duration
-	limits      []systemd.Assignment
+	limits      []timeSpan
 	holders     []string
 	stopTimeout time.Duration
 }
@@ -82,25 +81,42 @@ func (f *facts) glob(pattern string) []string {
 	return matches
 }
 
-func (f *facts) masked(unit string) bool {
-	target, _ := os.Readlink(filepath.Join(f.path("/etc/systemd/system"), unit))
+// masked takes a path below /etc/systemd.
+func (f *facts) masked(file string) bool {
+	target, _ := os.Readlink(filepath.Join(f.path("/etc/systemd/"+filepath.Dir(file)), filepath.Base(file)))
 	return target == os.DevNull
 }
 
+type timeSpan struct {
+	Value time.Duration
+	File  string
+	Line  int
+}
+
+func (f *facts) timeSpans(name, section, key string) (spans []timeSpan, err error) {
+	all, err := systemd.Assignments(f.root, name)
+	for _, a := range all {
+		if span, ok := a.TimeSpan(); ok && a.Section == section && a.Key == key {
+			spans = append(spans, timeSpan{span, a.File, a.Line})
+		}
+	}
+	return spans, err
+}
+
 func (f *facts) readSystemd() (err error) {
-	if f.limits, err = systemd.Assignments(f.root, "logind.conf", "Login", "InhibitDelayMaxSec"); err != nil {
+	if f.limits, err = f.timeSpans("logind.conf", "Login", "InhibitDelayMaxSec"); err != nil {
 		return err
 	} else if len(f.limits) > 0 {
 		f.limit = f.limits[len(f.limits)-1].Value
 	}
-	timeouts, err := systemd.Assignments(f.root, "system.conf", "Manager", "DefaultTimeoutStopSec")
+	timeouts, err := f.timeSpans("system.conf", "Manager", "DefaultTimeoutStopSec")
 	if len(timeouts) > 0 {
 		if f.stopTimeout = timeouts[len(timeouts)-1].Value; f.stopTimeout == 0 || f.stopTimeout > config.Longest {
 			f.stopTimeout = config.Longest
 		}
 	}
 	// A tree may hold only configuration, so it takes evidence to miss logind.
-	if f.masked("systemd-logind.service") {
+	if f.masked("system/systemd-logind.service") {
 		f.noLogind = "systemd-logind.service is masked"
 	} else if f.has("/usr/lib/systemd/systemd", "/lib/systemd/systemd") && !f.has("/usr/lib/systemd/systemd-logind", "/lib/systemd/systemd-logind") {
 		f.noLogind = "systemd is installed without systemd-logind"
@@ -108,60 +124,8 @@ func (f *facts) readSystemd() (err error) {
 	return err
 }
 
-// usualConfigs are those of kubeadm, EKS, GKE, AKS and others.
-var usualConfigs = []string{
-	"/var/lib/kubelet/config.yaml", "/etc/kubernetes/kubelet/config.json", "/etc/kubernetes/kubelet/kubelet-config.json",
-	"/home/kubernetes/kubelet-config.yaml", "/etc/default/kubeletconfig.json", "/etc/kubernetes/kubelet.yaml", "/etc/kubernetes/kubelet-config.yaml",
-}
-
-var configFlag = regexp.MustCompile(`(?m)^[^#\n]*?--(config|config-dir)[= ](/[^\s"']+)`)
-
-func (f *facts) readKubelet(given string) (err error) {
-	if f.live {
-		if kubelets, _ := kubelet.Find(os.Getpid()); len(kubelets) > 0 { // without /proc, the files have to do
-			f.process = kubelets[0]
-		}
-	}
-	switch {
-	case given != "":
-		f.kubelet, err = kubelet.ReadConfig(given)
-	case f.process.Flag("config") != "":
-		f.kubelet, err = f.process.Config()
-	default:
-		f.kubelet, err = kubelet.ReadConfig(f.kubeletConfigs()...)
-	}
-	return err
-}
-
-// kubeletConfigs goes by the kubelet's unit, and else by the usual places.
-func (f *facts) kubeletConfigs() (paths []string) {
-	flags := map[string]string{"config-dir": "/var/lib/rancher/*/agent/etc/kubelet.conf.d"}
-	if i := slices.IndexFunc(usualConfigs, func(file string) bool { return f.has(file) }); i >= 0 {
-		flags["config"] = usualConfigs[i]
-	}
-	var units []string
-	for _, dir := range []string{"/lib", "/usr/lib", "/etc"} {
-		units = slices.Concat(units, []string{dir + "/systemd/system/kubelet.service"}, f.glob(dir+"/systemd/system/kubelet.service.d/*.conf"))
-	}
-	for _, unit := range units {
-		if !f.has(unit) {
-			continue
-		}
-		text, _ := os.ReadFile(f.path(unit)) // the usual places stand in
-		for _, m := range configFlag.FindAllSubmatch(text, -1) {
-			flags[string(m[1])] = string(m[2])
-		}
-	}
-	for _, file := range append([]string{flags["config"]}, f.glob(filepath.Join(flags["config-dir"], "*.conf"))...) {
-		if f.has(file) {
-			paths = append(paths, f.path(file))
-		}
-	}
-	return paths
-}
-
 func (f *facts) readWinddown() error {
-	if len(f.glob("/etc/systemd/system/*.wants/winddown.service")) == 0 || f.masked("winddown.service") {
+	if len(f.glob("/etc/systemd/system/*.wants/winddown.service")) == 0 || f.masked("system/winddown.service") {
 		return nil
 	}
 	settings := config.New()
@@ -170,7 +134,7 @@ func (f *facts) readWinddown() error {
 		return err
 	}
 	f.agent = Agent{Mode: settings.Mode, Budget: settings.Policy.Budget}
-	f.orderedUnitRuns = !f.masked(orderedUnit) && f.has("/etc/systemd/system/"+orderedUnit, "/usr/lib/systemd/system/"+orderedUnit, "/lib/systemd/system/"+orderedUnit)
+	f.orderedUnitRuns = !f.masked("system/"+orderedUnit) && f.has("/etc/systemd/system/"+orderedUnit, "/usr/lib/systemd/system/"+orderedUnit, "/lib/systemd/system/"+orderedUnit)
 	return nil
 }
 

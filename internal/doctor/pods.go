@@ -45,7 +45,7 @@ func (f *facts) planFindings(set *manifest.Set, scenario plan.Scenario, id strin
 
 // staticPodFindings reads the manifests, since mirror pods hide the fault.
 func (f *facts) staticPodFindings() (found []report.Finding) {
-	dir := cmp.Or(f.process.Flag("pod-manifest-path"), f.kubelet.StaticPodPath)
+	dir := f.kubelet.StaticPodPath
 	if !f.kubelet.On() || dir == "" {
 		return nil
 	}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/findings"
+	"github.com/winddown-dev/winddown/internal/kubelet"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -77,6 +78,9 @@ func (f *facts) diagnose() report.Diagnosis {
 		two.File = f.kubelet.File
 		d.Findings = append(d.Findings, two)
 	}
+	if d.Enforcer == "kubelet" && f.kubelet.On() && f.kubelet.Groups[f.kubelet.GroupOf(0)].Period == 0 {
+		d.Findings = append(d.Findings, f.noTime())
+	}
 	for i := range d.Findings {
 		if d.Graceful {
 			d.Findings[i].Severity = report.Warning
@@ -103,7 +107,7 @@ func (f *facts) kubeletFaults() []report.Finding {
 	// A kubelet that is starting overrides every file up to its own.
 	outranked := len(f.limits) > 0 && isDropIn(f.limits[len(f.limits)-1].File) && filepath.Base(f.limits[len(f.limits)-1].File) > kubeletDropIn
 	switch {
-	case f.limit < needed && (outranked || f.process.PID != 0):
+	case f.limit < needed && (outranked || f.masked("logind.conf.d/"+kubeletDropIn) || f.process.PID != 0):
 		return []report.Finding{f.tooLow(needed, "kubelet", fmt.Sprintf(
 			"The kubelet needs %s. It takes no lock with less, so graceful node shutdown is off, and not just shorter.", seconds(needed)))}
 	case f.live:
@@ -163,6 +167,15 @@ func (f *facts) tooLow(needed time.Duration, restart, consequence string) report
 	return finding
 }
 
+func (f *facts) noTime() report.Finding {
+	mended := f.kubelet
+	mended.Groups = slices.Clone(mended.Groups)
+	mended.Groups[mended.GroupOf(0)].Period = kubelet.Config{}.OrDefault().Groups[0].Period
+	finding := findings.GraceCutByNode.Finding("Ordinary pods have a period of 0s: they get 1s, and are not waited for.", "Set in the kubelet's config:\n"+mended.YAML())
+	finding.File = f.kubelet.File
+	return finding
+}
+
 func (f *facts) paused() report.Finding {
 	if f.agent.ShuttingDown {
 		held := kubeletPaused.Finding(fmt.Sprintf("winddown has paused the kubelet (process %d) for a shutdown.", f.process.PID), "To call that off:\nwinddown resume")
@@ -174,11 +187,11 @@ func (f *facts) paused() report.Finding {
 }
 
 func (f *facts) checks() []report.Check {
-	kubelet := "graceful node shutdown is off"
+	periods := "graceful node shutdown is off"
 	if f.kubelet.On() {
-		kubelet = fmt.Sprintf("graceful node shutdown is set to %s. It acts only on shutdowns that logind announces, and withdraws no traffic first", seconds(f.kubelet.Total()))
+		periods = fmt.Sprintf("graceful node shutdown is set to %s. It acts only on shutdowns that logind announces, and withdraws no traffic first", seconds(f.kubelet.Total()))
 	}
-	kubelet += " (" + cmp.Or(f.kubelet.File, "no config was found") + ")"
+	periods += " (" + cmp.Or(f.kubelet.File, "no config was found") + ")"
 
 	winddown := "does not enforce"
 	if f.agent.enforces() {
@@ -196,7 +209,7 @@ func (f *facts) checks() []report.Check {
 	if !f.live {
 		locks.Skipped, locks.Detail = true, "only files were read"
 	}
-	return []report.Check{{Name: "kubelet", Detail: kubelet}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}
+	return []report.Check{{Name: "kubelet", Detail: periods}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}
 }
 
 func seconds(d time.Duration) string {

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -109,7 +110,7 @@ func ParseConfig(name string, text []byte) (Config, error) {
 }
 
 func merge(docs ...*yamldoc.Value) (Config, error) {
-	var merged configv1.KubeletConfiguration
+	merged := configv1.KubeletConfiguration{FeatureGates: map[string]bool{}}
 	last := &yamldoc.Value{}
 	for _, last = range docs {
 		c, _, err := yamldoc.Decode[configv1.KubeletConfiguration](last)
@@ -120,7 +121,7 @@ func merge(docs ...*yamldoc.Value) (Config, error) {
 		override(last, "shutdownGracePeriod", &merged.ShutdownGracePeriod, c.ShutdownGracePeriod)
 		override(last, "shutdownGracePeriodCriticalPods", &merged.ShutdownGracePeriodCriticalPods, c.ShutdownGracePeriodCriticalPods)
 		override(last, "shutdownGracePeriodByPodPriority", &merged.ShutdownGracePeriodByPodPriority, c.ShutdownGracePeriodByPodPriority)
-		override(last, "featureGates", &merged.FeatureGates, c.FeatureGates)
+		maps.Copy(merged.FeatureGates, c.FeatureGates)
 	}
 	groups, err := shutdownGroups(merged)
 	if err != nil {

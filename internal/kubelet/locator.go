@@ -55,5 +55,5 @@ func (p Process) identity() Identity {
 		return Identity{p.Flag("node-name"), k3sAgentDir + "/kubelet.kubeconfig", k3sAgentDir + "/pod-manifests"}
 	}
 	config, _ := p.Config() // mirror pods stand in for manifests that cannot be found
-	return Identity{p.Flag("hostname-override"), p.path("kubeconfig"), cmp.Or(p.path("pod-manifest-path"), config.StaticPodPath)}
+	return Identity{p.Flag("hostname-override"), p.path("kubeconfig"), config.StaticPodPath}
 }

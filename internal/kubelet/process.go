@@ -122,5 +122,15 @@ func (p Process) Config() (Config, error) {
 		dropIns, _ := filepath.Glob(filepath.Join(dir, "*.conf")) // fails only on a malformed pattern
 		paths = append(paths, dropIns...)
 	}
-	return ReadConfig(paths...)
+	config, err := ReadConfig(paths...)
+	return p.Override(config), err
+}
+
+// Override applies the flags of p's that win over its config.
+func (p Process) Override(c Config) Config {
+	c.StaticPodPath = cmp.Or(p.path("pod-manifest-path"), c.StaticPodPath)
+	if slices.Contains(strings.Split(p.Flag("feature-gates"), ","), "GracefulNodeShutdown=false") {
+		c.Groups = nil
+	}
+	return c
 }
