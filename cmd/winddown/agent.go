@@ -27,15 +27,18 @@ func agentCommand() *cobra.Command {
 	return cmd
 }
 
+func newLog(leastLevel string) (*zap.Logger, error) {
+	level, err := zapcore.ParseLevel(leastLevel)
+	encoding := zap.NewProductionEncoderConfig()
+	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
+	return zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level)), err
+}
+
 func runAgent(ctx context.Context, s *config.Settings) error {
-	level, err := zapcore.ParseLevel(s.LogLevel)
+	log, err := newLog(s.LogLevel)
 	if err != nil {
 		return err
 	}
-	encoding := zap.NewProductionEncoderConfig()
-	encoding.EncodeTime = zapcore.ISO8601TimeEncoder
-	log := zap.New(zapcore.NewCore(zapcore.NewJSONEncoder(encoding), zapcore.Lock(os.Stderr), level))
-
 	client, err := dialRuntime(s)
 	if err != nil {
 		return err

@@ -45,7 +45,7 @@ func run() int {
 	if info, ok := debug.ReadBuildInfo(); ok {
 		root.Version = info.Main.Version
 	}
-	root.AddCommand(planCommand(), doctorCommand(), demoCommand(), agentCommand(), statusCommand(), stopCommand(), resumeCommand(), reportCommand(), systemStopCommand())
+	root.AddCommand(planCommand(), doctorCommand(), demoCommand(), agentCommand(), statusCommand(), stopCommand(), resumeCommand(), reportCommand(), controllerCommand(), systemStopCommand())
 
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:

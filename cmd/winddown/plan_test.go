@@ -33,9 +33,9 @@ func planOf(t *testing.T, args ...string) (doc report.Document) {
 	return doc
 }
 
-func tempFile(t *testing.T, text string) string {
-	path := filepath.Join(t.TempDir(), "file.yaml")
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
+func tempFile(tb testing.TB, text string) string {
+	path := filepath.Join(tb.TempDir(), "file.yaml")
+	require.NoError(tb, os.WriteFile(path, []byte(text), 0o600))
 	return path
 }
 

@@ -21,6 +21,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/steward"
+	"github.com/winddown-dev/winddown/internal/web"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
@@ -100,9 +101,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	wg.Go(func() { a.node.Exits.Run(ctx) })
 	wg.Go(func() { a.observe(ctx) })
 	wg.Go(func() { a.manager.Run(ctx) })
-	wg.Go(func() { cancel(serve(ctx, a.tcp, a.publicRoutes())) })
+	wg.Go(func() { cancel(web.Serve(ctx, a.tcp, a.publicRoutes())) })
 	if a.control != nil {
-		wg.Go(func() { cancel(serve(ctx, a.control, a.controlRoutes())) })
+		wg.Go(func() { cancel(web.Serve(ctx, a.control, a.controlRoutes())) })
 	}
 	if a.host.Watch != nil {
 		wg.Go(func() { a.host.Watch.Run(ctx) })

@@ -1,15 +1,12 @@
 package agent
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"net"
-	"net/http"
 	"os"
 	"path/filepath"
 	"syscall"
-	"time"
 
 	"go.uber.org/zap"
 
@@ -83,23 +80,10 @@ func listenControl(runDir string, enforcer bool) (net.Listener, error) {
 func (a *Agent) closeListeners() {
 	for _, l := range []net.Listener{a.tcp, a.control} {
 		if l != nil {
-			_ = l.Close() // serve may have closed it already
+			_ = l.Close() // serving may have closed it already
 		}
 	}
 	if a.enforcerLock != nil {
 		_ = a.enforcerLock.Close()
 	}
-}
-
-// serve returns nil once ctx has ended, which ends streams too.
-func serve(ctx context.Context, l net.Listener, handler http.Handler) error {
-	server := &http.Server{
-		Handler: handler, ReadHeaderTimeout: 5 * time.Second, IdleTimeout: time.Minute,
-		BaseContext: func(net.Listener) context.Context { return ctx },
-	}
-	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
-	if err := server.Serve(l); !errors.Is(err, http.ErrServerClosed) {
-		return err
-	}
-	return nil
 }

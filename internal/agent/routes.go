@@ -16,29 +16,20 @@ import (
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/web"
 )
 
 // publicRoutes are served over TCP, and change nothing.
 func (a *Agent) publicRoutes() http.Handler {
 	mux := http.NewServeMux()
-	mux.Handle("GET /livez", check(a.healthy, "the agent is stuck"))
-	mux.Handle("GET /readyz", check(a.runtimeUp.Load, "the container runtime is not reachable"))
-	mux.Handle("GET /v1/serving", check(func() bool { return a.manager.Current() == nil }, "the node is shutting down"))
+	mux.Handle("GET /livez", web.Check(a.healthy, "the agent is stuck"))
+	mux.Handle("GET /readyz", web.Check(a.runtimeUp.Load, "the container runtime is not reachable"))
+	mux.Handle("GET /v1/serving", web.Check(func() bool { return a.manager.Current() == nil }, "the node is shutting down"))
 	mux.Handle("GET /metrics", a.metricsHandler())
 	mux.Handle("GET /v1/addresses", a.local(a.serveAddresses))
 	mux.Handle("GET /v1/plan", a.local(a.servePlan))
 	mux.Handle("GET /v1/report", a.local(a.serveReport))
 	return mux
-}
-
-func check(ok func() bool, otherwise string) http.HandlerFunc {
-	return func(w http.ResponseWriter, _ *http.Request) {
-		if !ok() {
-			http.Error(w, otherwise, http.StatusServiceUnavailable)
-			return
-		}
-		_, _ = w.Write([]byte("ok\n")) // the client may have gone
-	}
 }
 
 // local keeps a route that names pods to clients on loopback.

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
 	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
 	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
@@ -52,6 +53,7 @@ type api struct {
 	discovery    discoveryclient.DiscoveryV1Interface
 	coordination coordinationclient.CoordinationV1Interface
 	policy       policyclient.PolicyV1Interface
+	admission    admissionclient.AdmissionregistrationV1Interface
 }
 
 // New returns a client. Without a kubeconfig it uses a pod's service account.
@@ -84,11 +86,12 @@ func (c *Client) connect() (*api, error) {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	a := &api{identity: identity, node: identity.NodeName}
-	var errs [4]error
+	var errs [5]error
 	a.core, errs[0] = coreclient.NewForConfigAndClient(config, httpClient)
 	a.discovery, errs[1] = discoveryclient.NewForConfigAndClient(config, httpClient)
 	a.coordination, errs[2] = coordinationclient.NewForConfigAndClient(config, httpClient)
 	a.policy, errs[3] = policyclient.NewForConfigAndClient(config, httpClient)
+	a.admission, errs[4] = admissionclient.NewForConfigAndClient(config, httpClient)
 	if err := errors.Join(errs[:]...); err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}

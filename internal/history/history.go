@@ -8,12 +8,10 @@ import (
 	"maps"
 	"path/filepath"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -63,14 +61,7 @@ func Load(stateDir string, log *zap.Logger) *History {
 	return h
 }
 
-// keyOf is the same for the pods of one workload, across its rollouts.
-func keyOf(pod *corev1.Pod, container string) string {
-	kind, name := "Pod", pod.Name
-	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
-	}
-	return strings.Join([]string{pod.Namespace, kind, name, container}, "/")
-}
+func keyOf(pod *corev1.Pod, container string) string { return podspec.Workload(pod) + "/" + container }
 
 // Add records terminations of pod's containers.
 func (h *History) Add(pod *corev1.Pod, terminations []Termination) {

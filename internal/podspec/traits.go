@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -41,6 +42,15 @@ func Owner(pod *corev1.Pod) string {
 		return ref.Kind
 	}
 	return ""
+}
+
+// Workload is the same for the pods of one workload, across its rollouts.
+func Workload(pod *corev1.Pod) string {
+	kind, name := "Pod", pod.Name
+	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
+		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+	}
+	return pod.Namespace + "/" + kind + "/" + name
 }
 
 // IsStatic reports whether pod is a static pod or the mirror of one.

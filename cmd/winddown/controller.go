@@ -1,0 +1,52 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/controller"
+	"github.com/winddown-dev/winddown/internal/kubelet"
+)
+
+func controllerCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:   "controller",
+		Short: "Run the cluster side: stranded pods, gates and the delete guard",
+		Args:  cobra.NoArgs,
+	}
+	var o controller.Options
+	f := cmd.Flags()
+	kubeconfig := f.String("kubeconfig", os.Getenv("KUBECONFIG"), "credentials for the API server (default: the pod's service account)")
+	f.StringVarP(&o.Namespace, "namespace", "n", cmp.Or(os.Getenv("POD_NAMESPACE"), "kube-system"), "where the Lease and the guard's Secret are")
+	f.BoolVar(&o.DryRun, "dry-run", false, "log what it would do, and write nothing")
+	f.Var(config.Duration(&o.ForceAfter, 0), "force-after", "also delete a pod that is this long overdue on a node that is not ready, though it may still run")
+	f.BoolVar(&o.ForceStatefulSets, "force-statefulsets", false, "let --force-after delete a StatefulSet's pods too")
+	f.BoolVar(&o.Taint, "out-of-service", false, "taint a node whose receipt names all its pods; this evicts those with local data too")
+	f.Float64Var(&o.MaxUnready, "max-unready", 0.55, "the share of nodes that are not ready at which it deletes nothing")
+	f.Float64Var(&o.DeletionsPerSecond, "deletions-per-second", 5, "how fast it deletes at most")
+	f.StringVar(&o.Listen, "listen", "127.0.0.1:9776", "the address for health checks and metrics")
+	f.StringVar(&o.GuardListen, "guard-listen", "", "the address to serve the delete guard on (default: none)")
+	cmd.MarkFlagsMutuallyExclusive("dry-run", "guard-listen")
+
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !(o.MaxUnready > 0 && o.MaxUnready <= 1) || !(o.DeletionsPerSecond > 0 && o.DeletionsPerSecond <= 1000) {
+			return errors.New("want --max-unready above 0 and up to 1, and --deletions-per-second above 0 and up to 1000")
+		}
+		log, err := newLog("info")
+		if err != nil {
+			return err
+		}
+		c, err := controller.New(o, cluster.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: *kubeconfig} }), log)
+		if err != nil {
+			return fmt.Errorf("connect: %w", err)
+		}
+		return c.Run(cmd.Context())
+	}
+	return cmd
+}
