@@ -19,12 +19,15 @@ import (
 
 // What containers write down.
 const (
-	Start    = "start"
-	Hook     = "hook"
-	HookDone = "hook-done"
-	Term     = "signal:15"
-	Quit     = "signal:3"
-	Exit     = "exit"
+	Start      = "start"
+	Hook       = "hook"
+	HookDone   = "hook-done"
+	Term       = "signal:15"
+	Quit       = "signal:3"
+	Exit       = "exit"
+	Begin      = "begin"
+	HandedOver = "handed-over"
+	Undo       = "undo"
 	// Last stands for the last sign of life of a container that was signalled and
 	// has not exited. Once it is gone, that is when it was killed.
 	Last = "alive"

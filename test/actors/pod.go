@@ -114,6 +114,18 @@ func Pod(name string, grace int64, actors ...Actor) *corev1.Pod {
 	return pod
 }
 
+// HandingOver gives pod the gate, and its container "app" a handover that takes
+// that long, or "never" ends.
+func HandingOver(takes string, timeoutSeconds int, pod *corev1.Pod) *corev1.Pod {
+	text := fmt.Sprintln("container: app\ntimeoutSeconds:", timeoutSeconds)
+	for _, handler := range []string{"begin", "done", "undo"} {
+		text += fmt.Sprintf("%s: {exec: {command: [/workload, %[1]s, -name=app, -takes=%s, -log=%s/%s]}}\n", handler, takes, LogDir, pod.Name)
+	}
+	pod.Annotations[podspec.HandoverAnnotation] = text
+	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: podspec.Serving}}
+	return pod
+}
+
 // OwnedBy makes pod look like one of a controller's.
 func OwnedBy(kind string, pod *corev1.Pod) *corev1.Pod {
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: pod.Name, Controller: new(true)}}

@@ -76,10 +76,7 @@ func TestDoctorOnThePods(t *testing.T) {
 		pod := actors.Pod(name, 30, actors.Main("app", ""))
 		c := &pod.Spec.Containers[0]
 		pod.Annotations, c.Command, c.Args = nil, command, nil
-		for _, dir := range []string{"usr", "lib", "lib64"} {
-			pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: dir, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/" + dir}}})
-			c.VolumeMounts = append(c.VolumeMounts, corev1.VolumeMount{Name: dir, MountPath: "/" + dir, ReadOnly: true})
-		}
+		mountHost(&pod.Spec, nil)
 		return n.Deploy("Pod", pod)
 	}
 	runs := func(pod *corev1.Pod) bool {

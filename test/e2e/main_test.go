@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"slices"
@@ -18,12 +19,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
-	rbacv1 "k8s.io/api/rbac/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/yamldoc"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -111,18 +110,7 @@ func (n node) mainPID(unit string) string {
 	return strings.TrimSpace(n.Run("systemctl", "show", "--value", "--property=MainPID", unit))
 }
 
-func (n node) grantOptionalRole() {
-	file, err := yamldoc.ReadFile("../../deploy/optional-role.yaml")
-	require.NoError(n.t, err)
-	role, _, err := yamldoc.Decode[rbacv1.ClusterRole](file.Documents[0])
-	require.NoError(n.t, err)
-	binding, _, err := yamldoc.Decode[rbacv1.ClusterRoleBinding](file.Documents[1])
-	require.NoError(n.t, err)
-	_, err = n.API.RbacV1().ClusterRoles().Create(n.t.Context(), &role, metav1.CreateOptions{})
-	require.NoError(n.t, err)
-	_, err = n.API.RbacV1().ClusterRoleBindings().Create(n.t.Context(), &binding, metav1.CreateOptions{})
-	require.NoError(n.t, err)
-}
+func (n node) grantOptionalRole() { n.apply("optional-role.yaml") }
 
 // begin runs a command that may be cut short by the shutdown that it starts, and
 // returns the time before it.
@@ -223,4 +211,16 @@ func (n node) awaitUncordoned() {
 		object := n.Object()
 		return object.Name != "" && !object.Spec.Unschedulable && object.Annotations["winddown.dev/cordoned"] == "" && object.Annotations["winddown.dev/receipt"] == ""
 	})
+}
+
+// mountHost gives the first container the node's programs, and more of its paths
+// by where they go.
+func mountHost(spec *corev1.PodSpec, more map[string]string) {
+	paths := map[string]string{"/usr": "/usr", "/lib": "/lib", "/lib64": "/lib64"}
+	maps.Copy(paths, more)
+	for at, path := range paths {
+		name := fmt.Sprint("host-", len(spec.Volumes))
+		spec.Volumes = append(spec.Volumes, corev1.Volume{Name: name, VolumeSource: corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: path}}})
+		spec.Containers[0].VolumeMounts = append(spec.Containers[0].VolumeMounts, corev1.VolumeMount{Name: name, MountPath: at, ReadOnly: true})
+	}
 }

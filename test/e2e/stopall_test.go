@@ -46,7 +46,7 @@ func TestStopAllAndResume(t *testing.T) {
 	require.NoError(t, err)
 
 	t0 := time.Now()
-	n.refuses("a kubelet is running", "winddown", "stop", "default/db-0")
+	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "default/"+n.Pods(web)[0].Name)
 	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "--all")
 	n.grantOptionalRole()
 	n.refuses("disruption budget default/web allows 0", "winddown", "stop", "--all")

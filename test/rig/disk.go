@@ -146,7 +146,7 @@ func (n *Node) writeControlPlane() {
 		"--service-account-issuer=rig", "--service-account-key-file=/etc/kubernetes/sa.key", "--service-account-signing-key-file=/etc/kubernetes/sa.key",
 	}, " "), "KillSignal=SIGKILL")
 	const client = " --kubeconfig=/etc/kubernetes/admin.conf --leader-elect=false --secure-port=0"
-	n.service("kube-controller-manager", "kube-apiserver.service", "/rig/bin/kube-controller-manager --pvclaimbinder-sync-period=1s"+client)
+	n.service("kube-controller-manager", "kube-apiserver.service", "/rig/bin/kube-controller-manager --pvclaimbinder-sync-period=1s "+n.options.ControllerManagerFlags+client)
 	n.service("kube-scheduler", "kube-apiserver.service", "/rig/bin/kube-scheduler"+client)
 }
 

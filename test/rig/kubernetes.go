@@ -3,6 +3,12 @@
 package rig
 
 import (
+	"crypto/tls"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -40,6 +46,18 @@ func (n *Node) connect() {
 			return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
 		})
 	})
+}
+
+// Kubeconfig returns a file with which the test's own process reaches the API
+// server as an administrator, through a relay on loopback.
+func (n *Node) Kubeconfig() string {
+	relay := httptest.NewTLSServer(&httputil.ReverseProxy{
+		Rewrite:   func(r *httputil.ProxyRequest) { r.SetURL(&url.URL{Scheme: "https", Host: "127.0.0.1:6443"}) },
+		Transport: &http.Transport{DialContext: n.Dialer(), TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
+	})
+	n.t.Cleanup(relay.Close)
+	n.Write("/rig/relay.conf", kubeconfig(relay.Listener.Addr().(*net.TCPAddr).Port, adminToken))
+	return n.disk + "/rig/relay.conf"
 }
 
 // BootID is that of the running node.

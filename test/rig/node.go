@@ -45,7 +45,8 @@ type Options struct {
 	// kubelet and has containerd as its child.
 	AllInOne bool
 	// KubeletConfig is added to the kubelet's, and Config is winddown's.
-	KubeletConfig, Config string
+	KubeletConfig, Config  string
+	ControllerManagerFlags string
 	// Files are written to the disk before the first boot.
 	Files map[string]string
 }
@@ -86,7 +87,7 @@ func Start(tb testing.TB, tools *Tools, options Options) *Node {
 	tb.Cleanup(func() {
 		n.destroy()
 		if tb.Failed() {
-			tb.Log(n.Journal("-n", "60", "-u", "winddown*"), n.Journal("-n", "10", "-u", "kubelet", "-u", "k3s", "-u", "containerd"))
+			tb.Log(n.Journal("-n", "60", "-u", "winddown*", "-u", "controller"), n.Journal("-n", "10", "-u", "kubelet", "-u", "k3s", "-u", "containerd"))
 		}
 	})
 	n.Boot()

@@ -4,6 +4,7 @@
 //
 //	workload serve [flags]     a container's main process
 //	workload hook [flags]      an exec hook
+//	workload begin|done|undo   a handover's handlers
 //	workload pause             a sandbox's process
 //	workload companion PID     what k3s does for containerd and the API
 //
@@ -37,6 +38,8 @@ var (
 	keep      = flag.String("keep", "", "create this file, and note if it is there already")
 )
 
+const handedOver = "/handed-over"
+
 func main() {
 	switch filepath.Base(os.Args[0]) {
 	case "true":
@@ -55,6 +58,18 @@ func main() {
 		serve(signals)
 	case "hook":
 		hook(*takes)
+	case "begin":
+		if note("begin"); *takes != "never" {
+			pass(*takes)
+			note("handed-over")
+			check(os.WriteFile(handedOver, nil, 0o600))
+		}
+	case "done":
+		_, err := os.Stat(handedOver)
+		check(err)
+	case "undo":
+		note("undo")
+		check(os.RemoveAll(handedOver))
 	case "pause":
 		signal.Notify(signals, syscall.SIGTERM)
 		<-signals
