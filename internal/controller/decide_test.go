@@ -112,7 +112,7 @@ func TestDecide(t *testing.T) {
 		s := newScene()
 		tt.change(s)
 		var got []kind
-		nodes, pods := append(s.others, cluster.DigestNode(s.node)), []*cluster.PodDigest{cluster.DigestPod(s.pod)}
+		nodes, pods := append([]*cluster.NodeDigest{cluster.DigestNode(s.node)}, s.others...), []*cluster.PodDigest{cluster.DigestPod(s.pod)}
 		for _, a := range s.decide(now, nodes, pods, func(*cluster.PodDigest) bool { return s.owed }) {
 			got = append(got, a.kind)
 		}

@@ -84,8 +84,8 @@ func (n *node) SetCondition(_ context.Context, _ cluster.Ref, c cluster.Conditio
 			return
 		}
 		status := map[bool]corev1.ConditionStatus{false: corev1.ConditionFalse, true: corev1.ConditionTrue}[c.Holds]
-		others := slices.DeleteFunc(n.pod.Status.Conditions, func(old corev1.PodCondition) bool { return old.Type == c.Type })
-		n.pod.Status.Conditions = append(others, corev1.PodCondition{Type: c.Type, Status: status, Reason: c.Reason, LastTransitionTime: metav1.Now()})
+		n.pod.Status.Conditions = slices.DeleteFunc(n.pod.Status.Conditions, func(old corev1.PodCondition) bool { return old.Type == c.Type })
+		n.pod.Status.Conditions = append(n.pod.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: status, Reason: c.Reason, LastTransitionTime: metav1.Now()})
 		n.pod.ResourceVersion += "+"
 		n.notes = append(n.notes, fmt.Sprintf("%s=%t", path.Base(string(c.Type)), c.Holds))
 	})

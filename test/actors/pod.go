@@ -6,6 +6,7 @@ package actors
 import (
 	"fmt"
 	"strconv"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -117,11 +118,11 @@ func Pod(name string, grace int64, actors ...Actor) *corev1.Pod {
 // HandingOver gives pod the gate, and its container "app" a handover that takes
 // that long, or "never" ends.
 func HandingOver(takes string, timeoutSeconds int, pod *corev1.Pod) *corev1.Pod {
-	text := fmt.Sprintln("container: app\ntimeoutSeconds:", timeoutSeconds)
+	lines := []string{"container: app", fmt.Sprint("timeoutSeconds: ", timeoutSeconds)}
 	for _, handler := range []string{"begin", "done", "undo"} {
-		text += fmt.Sprintf("%s: {exec: {command: [/workload, %[1]s, -name=app, -takes=%s, -log=%s/%s]}}\n", handler, takes, LogDir, pod.Name)
+		lines = append(lines, fmt.Sprintf("%s: {exec: {command: [/workload, %[1]s, -name=app, -takes=%s, -log=%s/%s]}}", handler, takes, LogDir, pod.Name))
 	}
-	pod.Annotations[podspec.HandoverAnnotation] = text
+	pod.Annotations[podspec.HandoverAnnotation] = strings.Join(lines, "\n")
 	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: podspec.Serving}}
 	return pod
 }
