@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -85,11 +86,14 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 	default:
 		scenario = plan.Delete(pods, w.version)
 	}
+	var doc report.Document
+	var wg sync.WaitGroup
+	wg.Go(func() { doc = scenario.Predict() })
 	found := findings.Check(w.set, scenario.BestCase(), setting)
+	wg.Wait()
 	if trigger == report.NodeShutdown && !w.kubelet.On() && w.kubeletKnown {
 		found = slices.Insert(found, 0, findings.LeftToSystemd(w.kubelet.File, plan.StopTimeout))
 	}
-	doc := scenario.Predict()
 	doc.Findings = found
 	return doc
 }

@@ -21,6 +21,9 @@ func JSON[T any](w io.Writer, v T) error {
 
 // Plain escapes whatever a terminal would obey instead of printing it.
 func Plain(text string) string {
+	if !strings.ContainsFunc(text, func(r rune) bool { return r < ' ' || r > '~' }) {
+		return text
+	}
 	var b strings.Builder
 	for _, r := range text {
 		if unicode.IsPrint(r) {
@@ -39,7 +42,11 @@ func (out *page) blank() { *out = append(*out, "") }
 
 // say adds text, wrapped. Lines after the first are indented further.
 func (out *page) say(indent int, text string) {
-	rest := []rune(Plain(text))
+	if text = Plain(text); indent+len(text) <= width {
+		*out = append(*out, strings.TrimRight(strings.Repeat(" ", indent)+text, " "))
+		return
+	}
+	rest := []rune(text)
 	for margin := indent; ; margin = indent + 2 {
 		room, prefix := width-margin, strings.Repeat(" ", margin)
 		if len(rest) <= room {

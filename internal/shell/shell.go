@@ -6,6 +6,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
 	"mvdan.cc/sh/v3/syntax"
 )
@@ -14,6 +15,9 @@ import (
 const longestScript = 16 << 10
 
 var shells = []string{"sh", "bash", "ash", "dash", "ksh", "zsh"}
+
+// parsers are reused, since making one costs more than a short script does.
+var parsers = sync.Pool{New: func() any { return syntax.NewParser() }}
 
 // unwrap returns the program that argv comes down to, and its arguments.
 func unwrap(argv []string) (name string, args []string) {
@@ -38,7 +42,9 @@ func script(argv []string) []*syntax.Stmt {
 	if option < 0 || text < 0 || len(args[option+1+text]) > longestScript {
 		return nil
 	}
-	file, err := syntax.NewParser().Parse(strings.NewReader(args[option+1+text]), "")
+	parser := parsers.Get().(*syntax.Parser)
+	defer parsers.Put(parser)
+	file, err := parser.Parse(strings.NewReader(args[option+1+text]), "")
 	if err != nil {
 		return nil
 	}

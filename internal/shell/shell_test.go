@@ -52,8 +52,10 @@ func TestAsPID1(t *testing.T) {
 			sh("trap exit TERM; while true; do sleep 1; done"), sh("if debug; then exec sleep inf; fi; app"),
 		},
 		Idler: {{"sleep", "3600"}, {"/usr/bin/tail", "-f", "/dev/null"}, sh("setup; exec sleep infinity")},
-		Shell: {sh("export; sleep 9999"), sh("while true; do work; done"), sh("app | tee log"), sh("app & wait"),
-			sh("trap exit TERM; sleep infinity"), sh(`trap "" TERM; trap reload HUP; sleep 5`), sh("exec 2>&1; echo exec trap; sleep 9")},
+		Shell: {
+			sh("export; sleep 9999"), sh("while true; do work; done"), sh("app | tee log"), sh("app & wait"),
+			sh("trap exit TERM; sleep infinity"), sh(`trap "" TERM; trap reload HUP; sleep 5`), sh("exec 2>&1; echo exec trap; sleep 9"),
+		},
 		SomeShells: {sh("migrate && app"), sh("set -e\napp")},
 	} {
 		for _, argv := range commands {

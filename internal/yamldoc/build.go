@@ -41,6 +41,9 @@ func (b *builder) newValue(line, depth int) (*Value, error) {
 // dedupe lets the last of two equal keys win, as kubectl does. Two kinds,
 // though, are two objects, and one of them would be lost.
 func (b *builder) dedupe(v *Value) error {
+	if len(v.Children) <= 8 && !hasTwins(v.Children) { // nearly always, and much quicker than a map
+		return nil
+	}
 	last := make(map[string]*Value, len(v.Children))
 	for _, child := range v.Children {
 		if last[child.Key] != nil {
@@ -53,6 +56,15 @@ func (b *builder) dedupe(v *Value) error {
 	}
 	v.Children = slices.DeleteFunc(v.Children, func(child *Value) bool { return last[child.Key] != child })
 	return nil
+}
+
+func hasTwins(values []*Value) bool {
+	for i, v := range values {
+		if slices.ContainsFunc(values[:i], func(other *Value) bool { return other.Key == v.Key }) {
+			return true
+		}
+	}
+	return false
 }
 
 func (b *builder) fromYAML(n *yaml.Node, depth int) (*Value, error) {
@@ -84,6 +96,7 @@ func (b *builder) fromYAML(n *yaml.Node, depth int) (*Value, error) {
 
 func (b *builder) fillMapping(v *Value, n *yaml.Node, depth int) error {
 	var merged []*Value
+	v.Children = make([]*Value, 0, len(n.Content)/2)
 	for pair := range slices.Chunk(n.Content, 2) {
 		if pair[0].Kind == yaml.MappingNode || pair[0].Kind == yaml.SequenceNode {
 			return v.Errorf("a key is not text, as in %s", Unrendered)
@@ -119,8 +132,20 @@ func (b *builder) fillMapping(v *Value, n *yaml.Node, depth int) error {
 	return nil
 }
 
+// oldBooleans are those of YAML 1.1, which kubectl reads.
+var oldBooleans = map[string]string{
+	"yes": "true", "Yes": "true", "YES": "true", "on": "true", "On": "true", "ON": "true",
+	"no": "false", "No": "false", "NO": "false", "off": "false", "Off": "false", "OFF": "false",
+}
+
 // literal is the JSON of a scalar that is not text.
 func literal(n *yaml.Node) string {
+	if n.ShortTag() == "!!str" {
+		if n.Style != 0 {
+			return ""
+		}
+		return oldBooleans[n.Value]
+	}
 	var (
 		truth  bool
 		whole  int64
@@ -136,8 +161,6 @@ func literal(n *yaml.Node) string {
 	case tag == "!!float" && n.Decode(&number) == nil:
 		text, _ := json.Marshal(number) // infinity fails, and stays text
 		return string(text)
-	case n.Style == 0 && len(n.Value) > 1 && len(n.Value) <= 3 && n.Decode(&truth) == nil:
-		return strconv.FormatBool(truth) // kubectl reads yes, no, on and off this way
 	default:
 		return ""
 	}

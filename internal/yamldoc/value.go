@@ -91,7 +91,7 @@ func Decode[T any](v *Value) (result T, unknown []Unknown, err error) {
 	if v.IsNull() {
 		return result, nil, nil
 	}
-	strict, err := kjson.UnmarshalStrict(v.appendJSON(nil), &result, kjson.DisallowUnknownFields)
+	strict, err := kjson.UnmarshalStrict(v.appendJSON(make([]byte, 0, 1024)), &result, kjson.DisallowUnknownFields)
 	if err != nil {
 		return result, nil, blame(v, v.Key, err, func(data string) error {
 			return kjson.UnmarshalCaseSensitivePreserveInts([]byte(data), new(T))
