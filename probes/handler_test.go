@@ -122,3 +122,14 @@ func TestExpand(t *testing.T) {
 	env := []corev1.EnvVar{{Name: "A", Value: "old"}, {Name: "A", Value: "$(B)"}, {Name: "B", Value: "b"}}
 	assert.Equal(t, []string{"$(B)b", "$(A)", "$(C)", "$B"}, expand([]string{"$(A)$(B)", "$$(A)", "$(C)", "$B"}, env))
 }
+
+func TestNoPathOrSchemeChangesTheHost(t *testing.T) {
+	for _, action := range []corev1.HTTPGetAction{
+		{Scheme: "http://elsewhere/#"}, {Path: "http://elsewhere/"}, {Path: "//elsewhere/"}, {Path: "x://elsewhere"}, {Path: "x:elsewhere"}, {Path: "@elsewhere"},
+	} {
+		action.Port = intstr.FromInt32(80)
+		req, err := Target{Container: &corev1.Container{}, IP: "10.0.0.5"}.request(t.Context(), &action, probeAgent)
+		require.NoError(t, err)
+		assert.Equal(t, "10.0.0.5:80", req.URL.Host, action)
+	}
+}

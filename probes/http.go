@@ -1,7 +1,6 @@
 package probes
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -98,11 +97,14 @@ func (t Target) request(ctx context.Context, action *corev1.HTTPGetAction, agent
 	if err != nil {
 		return nil, err
 	}
-	u, err := url.Parse(action.Path)
-	if err != nil {
-		u = &url.URL{Path: action.Path}
+	// Only the path and the query are the pod's to choose.
+	u := &url.URL{Scheme: "http", Host: address, Path: action.Path}
+	if given, err := url.Parse(action.Path); err == nil && given.Opaque == "" {
+		u.Path, u.RawPath, u.RawQuery = given.Path, given.RawPath, given.RawQuery
 	}
-	u.Scheme, u.Host = cmp.Or(strings.ToLower(string(action.Scheme)), "http"), address
+	if strings.EqualFold(string(action.Scheme), "https") {
+		u.Scheme = "https"
+	}
 	req, err := http.NewRequestWithContext(ctx, http.MethodGet, u.String(), nil)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", errNotRun, err)

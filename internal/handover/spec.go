@@ -101,6 +101,8 @@ func (h *Handler) check(c *corev1.Container, hostNetwork bool) error {
 		return nil
 	case h.HTTPGet.Host != "":
 		return errors.New("httpGet takes no host: it goes to the pod's own address")
+	case !slices.Contains([]string{"", "HTTP", "HTTPS"}, strings.ToUpper(string(h.HTTPGet.Scheme))):
+		return errors.New("the scheme of httpGet is HTTP or HTTPS") // anything else could spell another host
 	}
 	// On the host network, any other port is not the pod's own.
 	port := h.HTTPGet.Port

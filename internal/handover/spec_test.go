@@ -20,13 +20,14 @@ func TestParse(t *testing.T) {
 
 	const done = "done: {exec: {command: [x]}}\n"
 	for text, want := range map[string]string{
-		"":                                     "want one mapping",
-		"leader":                               "want a",
-		"begin: {exec: {command: [x]}}":        ":1: done: a handover needs this handler",
-		done + "container: other":              ":2: container: want a main container or a sidecar",
-		done + "timeoutSeconds: 0":             ":2: timeoutSeconds: want 1 to",
-		done + "timeout: 5":                    `:2: unknown field "timeout"`,
-		done + "undo: {}":                      ":2: undo: want either exec or httpGet",
+		"":                              "want one mapping",
+		"leader":                        "want a",
+		"begin: {exec: {command: [x]}}": ":1: done: a handover needs this handler",
+		done + "container: other":       ":2: container: want a main container or a sidecar",
+		done + "timeoutSeconds: 0":      ":2: timeoutSeconds: want 1 to",
+		done + "timeout: 5":             `:2: unknown field "timeout"`,
+		done + "undo: {}":               ":2: undo: want either exec or httpGet",
+		`done: {httpGet: {scheme: "http://a/#", port: http}}`: "HTTP or HTTPS",
 		"done: {exec: {}}":                     "exec has no command",
 		"done: {tcpSocket: {port: 80}}":        "unknown field",
 		"done: {httpGet: {host: a, port: 80}}": "httpGet takes no host",
