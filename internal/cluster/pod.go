@@ -57,6 +57,8 @@ type Condition struct {
 	Reason, Message string
 	// Since is the time of the transition, if that was not now.
 	Since time.Time
+	// Repeated is when it was last found to hold, if that is noted at all.
+	Repeated time.Time
 	// IfVersion, if set, makes the write fail if the pod has changed since.
 	IfVersion string
 }
@@ -70,7 +72,8 @@ func conditions(list ...Condition) (converted []corev1.PodCondition) {
 	for _, c := range list {
 		status := map[bool]corev1.ConditionStatus{false: corev1.ConditionFalse, true: corev1.ConditionTrue}[c.Holds]
 		converted = append(converted, corev1.PodCondition{
-			Type: c.Type, Status: status, Reason: c.Reason, Message: c.Message, LastTransitionTime: metav1.NewTime(cmp.Or(c.Since, time.Now())),
+			Type: c.Type, Status: status, Reason: c.Reason, Message: c.Message,
+			LastProbeTime: metav1.NewTime(c.Repeated), LastTransitionTime: metav1.NewTime(cmp.Or(c.Since, time.Now())),
 		})
 	}
 	return converted

@@ -93,6 +93,13 @@ func (g *Guard) review(ctx context.Context, request *admissionv1.AdmissionReques
 	if !dryRun {
 		g.Observe(verdict)
 	}
+	if asked := podspec.Condition(pod, podspec.StopRequested); verdict != begins && !dryRun && asked.Status == corev1.ConditionTrue &&
+		min(time.Since(asked.LastTransitionTime.Time), time.Since(asked.LastProbeTime.Time)) > time.Minute {
+		// A disruption budget may keep a drain coming back for long. If this fails, the next time will do.
+		_ = g.Cluster.SetCondition(ctx, cluster.RefOf(pod), cluster.Condition{
+			Type: asked.Type, Holds: true, Reason: asked.Reason, Message: asked.Message, Since: asked.LastTransitionTime.Time, Repeated: time.Now(),
+		})
+	}
 	if verdict == begins && !dryRun {
 		message := fmt.Sprintf("%s asked for the pod to stop.", request.UserInfo.Username)
 		asked := cluster.Condition{Type: podspec.StopRequested, Holds: true, Reason: "Deleting", Message: message}
@@ -122,6 +129,10 @@ func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout tim
 		verdict = "stopped"
 	case err != nil:
 		verdict = "invalid"
+	case podspec.IsStatic(pod):
+		verdict = "mirror" // whose delete stops nothing
+	case podspec.Holds(pod, corev1.DisruptionTarget) && podspec.Condition(pod, corev1.DisruptionTarget).Reason == "DeletionByTaintManager":
+		verdict = "tainted" // that controller gives up at once, and for good
 	case user == "system:node:"+pod.Spec.NodeName || podspec.Condition(pod, corev1.PodReady).Reason == podspec.NodeShutdown ||
 		(asked.Reason == podspec.Stopping && since < handover.Lapse):
 		verdict = "own-request"
@@ -133,7 +144,7 @@ func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout tim
 		verdict = "node-not-ready"
 	case podspec.Owner(pod) != "" && !g.Fleet.HasSibling(pod):
 		verdict = "only-replica"
-	case asked.Status != corev1.ConditionTrue || since > timeout+handover.Lapse:
+	case asked.Status != corev1.ConditionTrue || time.Now().After(spec.Lapses(asked)):
 		verdict = begins
 	case since > timeout:
 		verdict = "timed-out"

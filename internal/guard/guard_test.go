@@ -64,6 +64,15 @@ func TestReview(t *testing.T) {
 		"under way":             {func(s *scene) { s.askedAgo(20*time.Second, podspec.InProgress) }, true, false},
 		"a request that lapsed": {func(s *scene) { s.askedAgo(time.Hour, "NotDone") }, true, true},
 
+		"a controller that backed off": {func(s *scene) { s.askedAgo(1030*time.Second, podspec.InProgress) }, false, true},
+		"a drain that keeps coming": {func(s *scene) {
+			s.askedAgo(time.Hour, podspec.InProgress)
+			s.pod.Status.Conditions[1].LastProbeTime = metav1.Now()
+		}, false, false},
+		"a NoExecute taint": {func(s *scene) {
+			s.pod.Status.Conditions = append(s.pod.Status.Conditions, corev1.PodCondition{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue, Reason: "DeletionByTaintManager"})
+		}, false, false},
+		"a mirror pod":       {func(s *scene) { s.pod.Annotations[podspec.ConfigMirror] = "x" }, false, false},
 		"timed out":          {func(s *scene) { s.askedAgo(32*time.Second, podspec.InProgress) }, false, false},
 		"no agent answers":   {func(s *scene) { s.askedAgo(12*time.Second, "NotDone") }, false, false},
 		"no agent ever ran":  {func(s *scene) { s.pod.Status.Conditions = nil }, false, false},

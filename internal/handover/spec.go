@@ -21,9 +21,10 @@ import (
 const (
 	defaultTimeout = 60
 	longestTimeout = 24 * 60 * 60
-	// Lapse is how long after its timeout a request to stop stands. Then the stop
-	// counts as called off.
-	Lapse = 2 * time.Minute
+	// Lapse is how long a request to stop stands after its timeout, or after it
+	// was last repeated. A controller backs off for up to 1000 s, and has to find
+	// the handover still standing.
+	Lapse = 20 * time.Minute
 )
 
 // Spec is the annotation.
@@ -44,6 +45,11 @@ type Handler struct {
 // Timeout is the longest that the handover may delay a stop.
 func (s Spec) Timeout() time.Duration {
 	return time.Duration(*cmp.Or(s.TimeoutSeconds, new(int64(defaultTimeout)))) * time.Second
+}
+
+// Lapses returns when a request to stop counts as called off.
+func (s Spec) Lapses(request corev1.PodCondition) time.Time {
+	return slices.MaxFunc([]time.Time{request.LastTransitionTime.Add(s.Timeout()), request.LastProbeTime.Time}, time.Time.Compare).Add(Lapse)
 }
 
 // Parse reads the annotation of pod. Without a container it takes the only main one.

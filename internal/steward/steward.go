@@ -117,7 +117,7 @@ func (w *ward) run(ctx context.Context) {
 
 func (w *ward) tend(ctx context.Context, pod inventory.Pod, h *handover.Handover, fresh bool) {
 	asked := podspec.Condition(pod.Spec, podspec.StopRequested)
-	lapses := asked.LastTransitionTime.Add(h.Timeout() + handover.Lapse)
+	lapses := h.Lapses(asked)
 	unsafe := cluster.Condition{Reason: "NotDone", Message: "The pod is not safe to stop."}
 	switch {
 	case asked.Status == corev1.ConditionTrue && time.Now().Before(lapses):

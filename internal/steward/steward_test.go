@@ -134,7 +134,7 @@ func TestAGateOpensOnArrivalAndNotDuringAShutdown(t *testing.T) {
 func TestARequestIsUndoneOnlyOnceItHasLapsed(t *testing.T) {
 	onNode(t, leader(), func(n *node) {
 		n.after(time.Minute)
-		assert.Equal(t, []string{"handover-done=false", "undo-owed=true", "begin", "handover-done=true"}, n.after(2*time.Minute, request))
+		assert.Equal(t, []string{"handover-done=false", "undo-owed=true", "begin", "handover-done=true"}, n.after(handover.Lapse, request))
 		assert.Equal(t, []string{"stop-requested=false", "undo", "undo-owed=false", "handover-done=false"}, n.after(time.Hour))
 	})
 }
