@@ -24,6 +24,8 @@ type PodDigest struct {
 	// Owner is a kind, and Workload is the same for the pods of one workload.
 	Owner, Workload    string
 	Static, AwaitsGate bool
+	// Runs means that a container does, by the kubelet's last word.
+	Runs bool
 	// Debris means that the kubelet's node shutdown ended it, and it is no Job's.
 	Debris   bool
 	UndoOwed bool
@@ -50,7 +52,9 @@ func DigestPod(pod *corev1.Pod) *PodDigest {
 	return &PodDigest{
 		ObjectMeta: digestMeta(pod.ObjectMeta), Node: pod.Spec.NodeName, Phase: pod.Status.Phase,
 		Owner: podspec.Owner(pod), Workload: podspec.Workload(pod), Static: podspec.IsStatic(pod), AwaitsGate: podspec.AwaitsGate(pod),
-		Debris:   byShutdown && podspec.IsFinished(pod) && !podspec.IsJob(pod) && !podspec.IsStatic(pod),
+		Debris: byShutdown && podspec.IsFinished(pod) && !podspec.IsJob(pod) && !podspec.IsStatic(pod),
+		Runs: pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
+			func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !podspec.IsFinished(pod) }),
 		UndoOwed: podspec.Holds(pod, podspec.UndoOwed),
 	}
 }

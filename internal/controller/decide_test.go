@@ -93,9 +93,13 @@ func TestDecide(t *testing.T) {
 
 		"taint on a full receipt": {func(s *scene) { s.Taint = true }, []kind{release, taint}},
 		"and on no other":         {func(s *scene) { s.Taint, s.pod.UID = true, "other" }, nil},
-		"two nodes off of three":  {func(s *scene) { s.addNodes(1, 1) }, []kind{release}},
-		"half of the nodes off":   {func(s *scene) { s.addNodes(5, 4) }, []kind{release}},
-		"a partition":             {func(s *scene) { s.Taint = true; s.addNodes(4, 5) }, nil},
+		"nor with an init container left": {func(s *scene) {
+			s.Taint, s.pod.UID, s.pod.Status.Phase = true, "other", corev1.PodPending
+			s.pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+		}, nil},
+		"two nodes off of three": {func(s *scene) { s.addNodes(1, 1) }, []kind{release}},
+		"half of the nodes off":  {func(s *scene) { s.addNodes(5, 4) }, []kind{release}},
+		"a partition":            {func(s *scene) { s.Taint = true; s.addNodes(4, 5) }, nil},
 
 		"debris":           {func(s *scene) { s.ended(corev1.PodSucceeded, byShutdown) }, []kind{sweep}},
 		"a Job's":          {func(s *scene) { s.ended(corev1.PodFailed, byShutdown); actors.OwnedBy("Job", s.pod) }, nil},

@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -88,7 +90,7 @@ func (h *Handover) Check(ctx context.Context) error { return h.run(ctx, h.Done, 
 // undoes it.
 func (h *Handover) Perform(ctx context.Context, calledOffAt time.Time) (string, error) {
 	r, begun := h.record()
-	if !begun || r.ContainerID != h.target.ContainerID {
+	if !begun || r.ContainerID != h.target.ContainerID || r.Undoing {
 		r, begun = record{Pod: podspec.Key(h.pod.Spec), ContainerID: h.target.ContainerID, Since: time.Now()}, false
 	}
 	limited, cancel := context.WithDeadline(ctx, r.Since.Add(h.Timeout()))
@@ -152,13 +154,23 @@ func (h *Handover) Owed() bool {
 		return time.Now().After(r.CalledOffAt)
 	}
 	owed := podspec.Condition(h.pod.Spec, podspec.UndoOwed)
-	return (begun || (owed.Status == corev1.ConditionTrue && owed.Reason == podspec.Replaced)) && podspec.Holds(h.pod.Spec, corev1.ContainersReady)
+	// A mirror pod's conditions outlive a reboot, so the container's own status has to agree.
+	status := h.pod.Spec.Status
+	ready := podspec.Holds(h.pod.Spec, corev1.ContainersReady) && slices.ContainsFunc(slices.Concat(status.InitContainerStatuses, status.ContainerStatuses), func(s corev1.ContainerStatus) bool {
+		return s.Ready && strings.HasSuffix(s.ContainerID, "://"+h.target.ContainerID)
+	})
+	return ready && (begun || (owed.Status == corev1.ConditionTrue && owed.Reason == podspec.Replaced))
 }
 
 // CallOff undoes the handover, if it was begun.
 func (h *Handover) CallOff(ctx context.Context) error {
-	if _, begun := h.record(); !begun && !podspec.Holds(h.pod.Spec, podspec.UndoOwed) {
+	r, begun := h.record()
+	if !begun && !podspec.Holds(h.pod.Spec, podspec.UndoOwed) {
 		return nil
+	}
+	if begun && !r.Undoing {
+		r.Undoing, r.CalledOffAt = true, time.Time{}
+		h.save(r)
 	}
 	if h.Undo != nil {
 		if err := h.run(ctx, h.Undo, h.Timeout()); err != nil {

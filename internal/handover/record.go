@@ -23,7 +23,9 @@ type record struct {
 	ContainerID string    `json:"containerID"`
 	Since       time.Time `json:"since"`
 	// Begun means that begin has succeeded.
-	Begun       bool      `json:"begun,omitempty"`
+	Begun bool `json:"begun,omitempty"`
+	// Undoing means that undo was tried, so that a new stop has to begin again.
+	Undoing     bool      `json:"undoing,omitempty"`
 	CalledOffAt time.Time `json:"calledOffAt,omitzero"`
 }
 

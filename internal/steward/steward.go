@@ -118,9 +118,10 @@ func (w *ward) run(ctx context.Context) {
 func (w *ward) tend(ctx context.Context, pod inventory.Pod, h *handover.Handover, fresh bool) {
 	asked := podspec.Condition(pod.Spec, podspec.StopRequested)
 	lapses := h.Lapses(asked)
+	restarted := pod.Running[h.Container].StartedAt.After(asked.LastTransitionTime.Add(time.Second)) // as after a reboot
 	unsafe := cluster.Condition{Reason: "NotDone", Message: "The pod is not safe to stop."}
 	switch {
-	case asked.Status == corev1.ConditionTrue && time.Now().Before(lapses):
+	case asked.Status == corev1.ConditionTrue && time.Now().Before(lapses) && !restarted:
 		unsafe = cluster.Condition{Reason: podspec.InProgress, Message: "The pod is handing over."}
 		if fresh {
 			w.publish(ctx, pod, unsafe)

@@ -28,7 +28,7 @@ import (
 type node struct {
 	mu                     sync.Mutex
 	pod                    *corev1.Pod
-	containerID            string
+	container              probes.Instance
 	follower, shuttingDown bool
 	notes                  []string
 }
@@ -36,7 +36,7 @@ type node struct {
 func onNode(t *testing.T, pod *corev1.Pod, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
 		pod.UID, pod.ResourceVersion = "uid", "1"
-		n := &node{pod: pod, containerID: "first"}
+		n := &node{pod: pod, container: probes.Instance{ID: "first"}}
 		s := &Steward{
 			Handovers: handover.Runner{Execer: n, Cluster: n, StateDir: t.TempDir(), Log: zap.NewNop()}, Log: zap.NewNop(),
 			Listed: func() []*corev1.Pod { return []*corev1.Pod{n.running()[0].Spec} }, Running: n.running,
@@ -60,7 +60,7 @@ func (n *node) do(f func()) {
 func (n *node) running() (pods []inventory.Pod) {
 	n.do(func() {
 		pods = []inventory.Pod{{
-			Spec: n.pod.DeepCopy(), Object: n.pod.UID, Handover: n.pod.Annotations[podspec.HandoverAnnotation], Running: map[string]probes.Instance{"app": {ID: n.containerID}},
+			Spec: n.pod.DeepCopy(), Object: n.pod.UID, Handover: n.pod.Annotations[podspec.HandoverAnnotation], Running: map[string]probes.Instance{"app": n.container},
 		}}
 	})
 	return pods
@@ -143,6 +143,20 @@ func TestAReplacementIsUndoneOnceItIsReady(t *testing.T) {
 	onNode(t, leader(), func(n *node) {
 		n.after(time.Minute)
 		assert.Empty(t, n.after(time.Minute, cluster.Condition{Type: podspec.UndoOwed, Holds: true, Reason: podspec.Replaced}))
-		assert.Equal(t, []string{"undo", "undo-owed=false"}, n.after(time.Minute, cluster.Condition{Type: corev1.ContainersReady, Holds: true}))
+		assert.Empty(t, n.after(time.Minute, cluster.Condition{Type: corev1.ContainersReady, Holds: true}), "that may be left from an earlier boot")
+		n.do(func() {
+			n.pod.Status.ContainerStatuses = []corev1.ContainerStatus{{ContainerID: "containerd://first", Ready: true}}
+		})
+		assert.Equal(t, []string{"undo", "undo-owed=false"}, n.after(time.Minute))
+	})
+}
+
+func TestARequestDoesNotOutliveItsContainer(t *testing.T) {
+	onNode(t, leader(), func(n *node) {
+		n.after(time.Minute)
+		n.do(func() { n.shuttingDown = true })
+		n.after(time.Minute, request)
+		n.do(func() { n.shuttingDown, n.container = false, probes.Instance{ID: "second", StartedAt: time.Now()} })
+		assert.Equal(t, []string{"stop-requested=false"}, n.after(time.Minute))
 	})
 }
