@@ -4,9 +4,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"os/signal"
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -84,7 +86,14 @@ func (o *stopOptions) stopAll(cmd *cobra.Command) error {
 }
 
 func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
+	// Losing the terminal or a pipe must not leave a pod half stopped.
+	signal.Ignore(syscall.SIGPIPE)
 	ctx := cmd.Context()
+	if !signal.Ignored(syscall.SIGHUP) {
+		var stop context.CancelFunc
+		ctx, stop = signal.NotifyContext(ctx, syscall.SIGHUP)
+		defer stop()
+	}
 	client, err := dialRuntime(o.settings)
 	if err != nil {
 		return err

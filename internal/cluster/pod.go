@@ -10,6 +10,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/client-go/util/retry"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
@@ -82,6 +83,17 @@ func conditions(list ...Condition) (converted []corev1.PodCondition) {
 // SetCondition leaves the pod's other conditions as they are.
 func (c *Client) SetCondition(ctx context.Context, pod Ref, condition Condition) error {
 	return c.patchStatus(ctx, pod, condition.IfVersion, corev1.PodStatus{Conditions: conditions(condition)})
+}
+
+// ReopenGate opens a gate that was closed for that reason, and no other.
+func (c *Client) ReopenGate(ctx context.Context, ref Ref, reason string) error {
+	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
+		pod, err := c.Pod(ctx, ref.Namespace, ref.Name)
+		if err != nil || podspec.Condition(pod, podspec.Serving).Reason != reason {
+			return unlessGone(err)
+		}
+		return c.SetCondition(ctx, ref, OpenGate(pod.ResourceVersion))
+	})
 }
 
 var notReady = Condition{Type: corev1.PodReady, Reason: podspec.NodeShutdown, Message: shutdownMessage}

@@ -76,6 +76,7 @@ func (*host) WriteReceipt(context.Context, cluster.Receipt) error               
 func (*host) WriteEvent(context.Context, cluster.Event) error                    { return errNoAPI }
 func (*host) Fail(context.Context, cluster.Ref) error                            { return errNoAPI }
 func (*host) Delete(context.Context, cluster.Ref) error                          { return errNoAPI }
+func (*host) ReopenGate(context.Context, cluster.Ref, string) error              { return errNoAPI }
 func (*host) Evict(context.Context, cluster.Ref) error                           { return errNoAPI }
 func (*host) SetCondition(context.Context, cluster.Ref, cluster.Condition) error { return errNoAPI }
 

@@ -65,9 +65,10 @@ func (r *Run) evict(ctx context.Context, pod inventory.Pod) error {
 	}
 	// Only a gate withdraws a pod from a live kubelet, which would reset Ready.
 	if podspec.IsGated(pod.Spec) {
-		stopping.Type = podspec.Serving
-		if err := api.SetCondition(ctx, pod.Ref(), stopping); err != nil {
-			return err
+		if stopping.Type = podspec.Serving; podspec.Condition(pod.Spec, podspec.Serving).Status != corev1.ConditionFalse {
+			if err := api.SetCondition(ctx, pod.Ref(), stopping); err != nil {
+				return err
+			}
 		}
 		r.write(entry{Pod: pod.UID(), State: report.Withdrawn})
 		unlisting, cancel := context.WithTimeout(ctx, 2*unlistTimeout)
@@ -97,7 +98,7 @@ func (r *Run) putBack(ctx context.Context, pod inventory.Pod, cause error) {
 	defer cancel()
 	errs := []error{fmt.Errorf("not evicted: %w", cause)}
 	if podspec.IsGated(pod.Spec) {
-		errs = append(errs, r.node.Cluster.SetCondition(ctx, pod.Ref(), cluster.OpenGate("")))
+		errs = append(errs, r.node.Cluster.ReopenGate(ctx, pod.Ref(), podspec.Stopping))
 	}
 	if h, err := r.node.Handovers().For(pod); err == nil {
 		errs = append(errs, h.CallOff(ctx),

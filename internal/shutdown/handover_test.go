@@ -83,7 +83,7 @@ func TestAPodThatIsNotEvictedIsPutBackToWork(t *testing.T) {
 			<-r.Done()
 			assert.Equal(t, []string{
 				"set db undo-owed=true", "set db stop-requested=false", "set db serving=false", "unlisted", "evict db",
-				"set db serving=true", "set db undo-owed=false", "set db stop-requested=false",
+				"reopen db", "set db undo-owed=false", "set db stop-requested=false",
 			}, slices.Compact(w.take()))
 			assert.Empty(t, w.story("db"))
 			assert.Equal(t, 1, r.Report().LeftRunning())

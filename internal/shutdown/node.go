@@ -55,6 +55,7 @@ type Cluster interface {
 	Selected(ctx context.Context, namespace string) (map[types.UID]bool, error)
 	MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate bool) error
 	SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error
+	ReopenGate(ctx context.Context, pod cluster.Ref, reason string) error
 	AwaitUnlisted(ctx context.Context, namespace string, pods []types.UID) ([]types.UID, error)
 
 	Fail(ctx context.Context, pod cluster.Ref) error

@@ -182,6 +182,10 @@ func (w *world) SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Con
 	return w.note(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
 }
 
+func (w *world) ReopenGate(ctx context.Context, pod cluster.Ref, _ string) error {
+	return w.note(ctx, "reopen "+pod.Name)
+}
+
 func (w *world) Evict(ctx context.Context, pod cluster.Ref) error {
 	return w.note(ctx, "evict "+pod.Name)
 }

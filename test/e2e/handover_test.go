@@ -61,7 +61,7 @@ func TestStopBesideALiveKubelet(t *testing.T) {
 	n := start(t, rig.Options{Config: "mode: observe"})
 	n.grantOptionalRole()
 	db := n.Deploy("StatefulSet", actors.HandingOver("1s", 30, actors.Pod("db", 30, actors.Sidecar("proxy", "200ms"), actors.Main("app", "0s").Serving("tcp").ExecHook("0s"))))
-	slow := n.Deploy("Pod", actors.HandingOver("never", 60, simplePod("slow")))
+	slow := n.Deploy("Pod", actors.HandingOver("never", 2, simplePod("slow")))
 	n.awaitKnown(db, slow)
 	old := n.Pods(db)[0]
 	load := n.StartLoad(1)
@@ -77,9 +77,20 @@ func TestStopBesideALiveKubelet(t *testing.T) {
 		n.Log("db").Since(t0).Only(append(handoverLog, actors.Hook)...))
 	assert.NotEqual(t, old.UID, n.Pods(db)[0].UID)
 
-	n.Run("systemd-run", "--unit=stop", "winddown", "stop", "default/slow")
-	n.awaitLog(slow, "app", actors.Begin)
-	n.Run("systemctl", "stop", "stop")
-	assert.Equal(t, []string{"app begin", "app undo"}, n.Log("slow").Since(t0).Only(handoverLog...), "an interrupt calls it off")
-	assert.Equal(t, corev1.ConditionTrue, podspec.Condition(&n.Pods(slow)[0], podspec.Serving).Status)
+	// A hang-up calls the stop off, and opens only a gate that the stop has closed.
+	gate := func() corev1.PodCondition { return podspec.Condition(&n.Pods(slow)[0], podspec.Serving) }
+	hangUp := func(unit string, when func() bool) {
+		n.Run("systemd-run", "--unit="+unit, "winddown", "stop", "default/slow", "--settle=1m")
+		n.Until("it is time to hang up", when)
+		n.Run("systemctl", "kill", "--signal=HUP", unit)
+		n.Until("the command has ended", func() bool { return n.mainPID(unit) == "0" })
+	}
+	hangUp("first", func() bool { return gate().Reason == podspec.Stopping })
+	assert.Equal(t, []string{"app begin", "app undo"}, n.Log("slow").Since(t0).Only(handoverLog...))
+	assert.Equal(t, corev1.ConditionTrue, gate().Status)
+
+	n.Run(kubectl("patch", "pod", "slow", "--subresource=status", `--patch={"status": {"conditions": [{"type": "winddown.dev/serving", "status": "False", "reason": "Quarantined"}]}}`)...)
+	hangUp("second", func() bool { return len(n.Log("slow").Only(actors.Begin)) == 2 })
+	assert.Len(t, n.Log("slow").Only(actors.Undo), 2)
+	assert.Equal(t, "Quarantined", gate().Reason)
 }
