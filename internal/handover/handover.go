@@ -169,7 +169,7 @@ func (h *Handover) CallOff(ctx context.Context) error {
 		return nil
 	}
 	if begun && !r.Undoing {
-		r.Undoing, r.CalledOffAt = true, time.Time{}
+		r.Undoing = true
 		h.save(r)
 	}
 	if h.Undo != nil {
