@@ -92,26 +92,38 @@ func (g *Guard) review(ctx context.Context, request *admissionv1.AdmissionReques
 	verdict, timeout := g.judge(pod, request.UserInfo.Username)
 	if !dryRun {
 		g.Observe(verdict)
-	}
-	if asked := podspec.Condition(pod, podspec.StopRequested); verdict != begins && !dryRun && asked.Status == corev1.ConditionTrue &&
-		min(time.Since(asked.LastTransitionTime.Time), time.Since(asked.LastProbeTime.Time)) > time.Minute {
-		// A disruption budget may keep a drain coming back for long. If this fails, the next time will do.
-		_ = g.Cluster.SetCondition(ctx, cluster.RefOf(pod), cluster.Condition{
-			Type: asked.Type, Holds: true, Reason: asked.Reason, Message: asked.Message, Since: asked.LastTransitionTime.Time, Repeated: time.Now(),
-		})
-	}
-	if verdict == begins && !dryRun {
-		message := fmt.Sprintf("%s asked for the pod to stop.", request.UserInfo.Username)
-		asked := cluster.Condition{Type: podspec.StopRequested, Holds: true, Reason: "Deleting", Message: message}
-		if err := g.Cluster.SetCondition(ctx, cluster.RefOf(pod), asked); err != nil {
+		if verdict != begins {
+			g.repeat(ctx, pod)
+		} else if err := g.ask(ctx, pod, request.UserInfo.Username); err != nil {
 			return "", err
 		}
-		_ = g.Cluster.WriteEvent(ctx, cluster.Event{Pod: cluster.RefOf(pod), Reason: "HandoverRequested", Message: message}) // best effort
 	}
 	if verdict != begins && verdict != waits {
 		return "", nil
 	}
 	return fmt.Sprintf("%s has to hand over first, which takes at most %s: try again", podspec.Key(pod), timeout), nil
+}
+
+// ask has the pod's agent begin its handover.
+func (g *Guard) ask(ctx context.Context, pod *corev1.Pod, user string) error {
+	message := user + " asked for the pod to stop."
+	asked := cluster.Condition{Type: podspec.StopRequested, Holds: true, Reason: "Deleting", Message: message}
+	if err := g.Cluster.SetCondition(ctx, cluster.RefOf(pod), asked); err != nil {
+		return err
+	}
+	_ = g.Cluster.WriteEvent(ctx, cluster.Event{Pod: cluster.RefOf(pod), Reason: "HandoverRequested", Message: message}) // best effort
+	return nil
+}
+
+// repeat keeps a request from lapsing, as a disruption budget may keep a drain
+// coming back for long. If that fails, the next time will do.
+func (g *Guard) repeat(ctx context.Context, pod *corev1.Pod) {
+	asked := podspec.Condition(pod, podspec.StopRequested)
+	if asked.Status == corev1.ConditionTrue && min(time.Since(asked.LastTransitionTime.Time), time.Since(asked.LastProbeTime.Time)) > time.Minute {
+		_ = g.Cluster.SetCondition(ctx, cluster.RefOf(pod), cluster.Condition{
+			Type: asked.Type, Holds: true, Reason: asked.Reason, Message: asked.Message, Since: asked.LastTransitionTime.Time, Repeated: time.Now(),
+		})
+	}
 }
 
 // The verdicts that refuse. Any other says why the pod may go.
