@@ -96,6 +96,9 @@ func (c *Client) Network(ctx context.Context, sandboxID string) (Network, error)
 // ExitUnknown is the exit code of a container whose record is gone.
 const ExitUnknown = -1
 
+// ExitKilled is the exit code of a container that SIGKILL ended.
+const ExitKilled = 137
+
 // Status is a container's state.
 type Status struct {
 	Running               bool

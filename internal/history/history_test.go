@@ -14,6 +14,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -39,10 +40,10 @@ func TestTheSlowestRecentTerminationPredictsTheNextRollout(t *testing.T) {
 	see := func(app, proxy time.Duration, code int32) {
 		h.Add(web("old"), Measure(web("old"), map[string]End{"app": {app, code}, "proxy": {proxy, 0}}))
 	}
-	see(30*time.Second, 31*time.Second, exitKilled)
+	see(30*time.Second, 31*time.Second, runtime.ExitKilled)
 	assert.Equal(t, "proxy 30s to 31s killed=false assumed=false; app 5s to 30s killed=true assumed=false; ", predicted(h, web("new")))
 
-	see(12*time.Second, 15*time.Second, exitKilled) // out of memory, and not out of time
+	see(12*time.Second, 15*time.Second, runtime.ExitKilled) // out of memory, and not out of time
 	for range kept - 1 {
 		see(6*time.Second, 7*time.Second, 0)
 	}
@@ -60,7 +61,7 @@ func TestTheSlowestRecentTerminationPredictsTheNextRollout(t *testing.T) {
 func TestAKillUnderAShortenedGracePeriodTeachesNothing(t *testing.T) {
 	pod := web("a")
 	pod.DeletionGracePeriodSeconds = new(int64(1))
-	killed := Measure(pod, map[string]End{"app": {3 * time.Second, exitKilled}})[0]
+	killed := Measure(pod, map[string]End{"app": {3 * time.Second, runtime.ExitKilled}})[0]
 	assert.True(t, killed.Killed)
 	assert.False(t, killed.Teaches(pod))
 }

@@ -7,9 +7,8 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
 )
-
-const exitKilled = 137
 
 // End is when a container was seen to end, counted from its pod's deletion.
 type End struct {
@@ -28,7 +27,7 @@ func Measure(pod *corev1.Pod, ends map[string]End) []Termination {
 			continue
 		}
 		t := Termination{Container: c.Name, Role: role, Took: end.After, At: time.Now().UTC().Truncate(time.Second)}
-		t.Killed = end.ExitCode == exitKilled && end.After > graph.Grace-time.Second
+		t.Killed = end.ExitCode == runtime.ExitKilled && end.After > graph.Grace-time.Second
 		// If neither the hook's length nor the exit time is known, how they share
 		// the time makes no difference to the end.
 		hook := podspec.HookLength(pod, c)

@@ -9,15 +9,13 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/waves"
 	"github.com/winddown-dev/winddown/ordering"
 )
-
-// longestBudget is the most that can be configured.
-const longestBudget = 24 * time.Hour
 
 // cautious lets whatever is not known take all the time it may.
 func cautious(hook, exit podspec.Estimate) (time.Duration, time.Duration) {
@@ -77,7 +75,7 @@ func smallestBudget(layout []ordering.Wave) int64 {
 	within := func(budget time.Duration) []ordering.Span {
 		return ordering.SimulateWaves(waves.Policy{Budget: budget}.StopBudget(), layout)
 	}
-	unlimited, tried := within(1000*longestBudget), int(longestBudget.Seconds())
+	unlimited, tried := within(1000*config.Longest), int(config.Longest.Seconds())
 	i := sort.Search(tried, func(i int) bool { return reflect.DeepEqual(within(time.Duration(i+1)*time.Second), unlimited) })
 	if i == tried {
 		return 0

@@ -16,6 +16,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 const (
@@ -118,7 +119,7 @@ func (r *Run) follow(ctx context.Context, pod inventory.Pod) {
 		wg.Go(func() {
 			if code, err := r.node.Exits.Wait(ctx, instance.ID); err == nil {
 				end := ordering.Event{Container: name, Kind: ordering.Ended, ExitCode: code}
-				end.Killed = code == exitKilled && graph.Elapsed+r.now()-began > graph.Grace-time.Second
+				end.Killed = code == runtime.ExitKilled && graph.Elapsed+r.now()-began > graph.Grace-time.Second
 				r.write(entry{Pod: pod.UID(), Event: &end})
 			}
 		})
@@ -130,5 +131,3 @@ func (r *Run) follow(ctx context.Context, pod inventory.Pod) {
 	}
 	r.write(entry{Pod: pod.UID(), State: state})
 }
-
-const exitKilled = 137
