@@ -1,7 +1,8 @@
-# What "winddown controller" needs, for the service account kube-system/winddown-controller.
+# Generated from deploy/chart by "make manifests".
+---
 apiVersion: v1
 kind: ServiceAccount
-metadata: {name: winddown-controller, namespace: kube-system}
+metadata: {name: winddown-controller, namespace: "kube-system"}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
@@ -20,11 +21,11 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
 metadata: {name: winddown-controller}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: winddown-controller}
-subjects: [{kind: ServiceAccount, name: winddown-controller, namespace: kube-system}]
+subjects: [{kind: ServiceAccount, name: winddown-controller, namespace: "kube-system"}]
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: Role
-metadata: {name: winddown-controller, namespace: kube-system}
+metadata: {name: winddown-controller, namespace: "kube-system"}
 rules:
   - {apiGroups: [coordination.k8s.io], resources: [leases], verbs: [create]}
   - {apiGroups: [coordination.k8s.io], resources: [leases], resourceNames: [winddown-controller], verbs: [get, update]}
@@ -32,6 +33,6 @@ rules:
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
-metadata: {name: winddown-controller, namespace: kube-system}
+metadata: {name: winddown-controller, namespace: "kube-system"}
 roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: winddown-controller}
-subjects: [{kind: ServiceAccount, name: winddown-controller, namespace: kube-system}]
+subjects: [{kind: ServiceAccount, name: winddown-controller, namespace: "kube-system"}]

@@ -1,12 +1,14 @@
+# Generated from deploy/chart by "make manifests".
+---
 # The delete guard, for a controller that runs with --guard-listen=:9443 in pods
 # labelled app=winddown-controller. It fills the Secret and the caBundle in itself.
 apiVersion: v1
 kind: Secret
-metadata: {name: winddown-guard, namespace: kube-system}
+metadata: {name: winddown-guard, namespace: "kube-system"}
 ---
 apiVersion: v1
 kind: Service
-metadata: {name: winddown-guard, namespace: kube-system}
+metadata: {name: winddown-guard, namespace: "kube-system"}
 spec:
   selector: {app: winddown-controller}
   ports: [{port: 443, targetPort: 9443}]
@@ -17,7 +19,7 @@ metadata: {name: winddown-guard}
 webhooks:
   - name: guard.winddown.dev
     clientConfig:
-      service: {name: winddown-guard, namespace: kube-system}
+      service: {name: winddown-guard, namespace: "kube-system"}
     admissionReviewVersions: [v1]
     sideEffects: NoneOnDryRun
     # A guard that is down must not stop a delete.

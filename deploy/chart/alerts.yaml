@@ -1,0 +1,34 @@
+groups:
+  - name: winddown
+    rules:
+      - alert: WinddownNodeUnprotected
+        expr: winddown_graceful_shutdown == 0 and winddown_shutdown_in_progress == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "{{ $labels.instance }} will not shut down gracefully. Run winddown doctor on it."
+      - alert: WinddownRuntimeUnreachable
+        expr: winddown_runtime_up == 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} cannot reach the container runtime, so it could stop no pod."
+      - alert: WinddownNodeStaysFenced
+        expr: winddown_shutdown_in_progress == 1
+        for: 20m
+        labels: {severity: critical}
+        annotations:
+          summary: "{{ $labels.instance }} is still held for a shutdown. winddown resume brings its kubelet back."
+      - alert: WinddownShutdownCutContainersShort
+        expr: >-
+          winddown_last_shutdown_containers{result=~"killed|left_running"} > 0
+          and ignoring (result) time() - winddown_last_shutdown_start_timestamp_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The last shutdown of {{ $labels.instance }} has {{ $value }} container(s) as {{ $labels.result }}. winddown report says why."
+      - alert: WinddownControllerStandsStill
+        expr: winddown_controller_standstill == 1
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "So many nodes are not ready that the controller releases no pod."

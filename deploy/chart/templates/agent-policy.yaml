@@ -1,0 +1,54 @@
+{{- if .Values.agent.enabled -}}
+# All agents share one account. This holds each to the node that its token names.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: winddown-agent}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - apiGroups: ["", coordination.k8s.io]
+        apiVersions: [v1]
+        operations: [CREATE, UPDATE, DELETE]
+        resources: [pods, pods/status, nodes, leases, events]
+  matchConditions:
+    - name: is-an-agent
+      expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:winddown"
+  variables:
+    - name: own
+      expression: request.userInfo.?extra[?"authentication.kubernetes.io/node-name"][?0].orValue("")
+    - name: kind
+      expression: request.resource.resource
+    - name: target
+      expression: >-
+        variables.kind == "pods" ? oldObject.spec.?nodeName.orValue("") :
+        variables.kind == "events" ? object.?source.?host.orValue("") : request.name
+    - name: annotations
+      expression: '[oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]'
+  validations:
+    - expression: variables.own != "" && variables.target == variables.own
+      message: an agent may change only its own node, and that node's pods
+      reason: Forbidden
+    - expression: >-
+        request.operation != "UPDATE" || (
+          object.metadata.?labels == oldObject.metadata.?labels &&
+          object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+          object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
+          variables.annotations.all(side, side.all(key,
+            (variables.kind == "nodes" && key.startsWith("winddown.dev/")) || variables.annotations[0][?key] == variables.annotations[1][?key])))
+      message: an agent may change no metadata but winddown's annotations on its Node
+      reason: Forbidden
+    - expression: variables.kind != "nodes" || object.spec.?taints == oldObject.spec.?taints
+      message: an agent may not change taints
+      reason: Forbidden
+    - expression: request.?subResource.orValue("") != "status" || object.status.?podIPs == oldObject.status.?podIPs
+      message: an agent may not change a pod's addresses
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: winddown-agent}
+spec:
+  policyName: winddown-agent
+  validationActions: [Deny]
+{{- end }}

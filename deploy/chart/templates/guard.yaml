@@ -1,0 +1,37 @@
+{{- if .Values.guard.enabled }}
+{{- if not .Values.controller.enabled }}{{ fail "guard.enabled needs controller.enabled, as the controller serves the guard" }}{{ end -}}
+# The delete guard, for a controller that runs with --guard-listen=:9443 in pods
+# labelled app=winddown-controller. It fills the Secret and the caBundle in itself.
+apiVersion: v1
+kind: Secret
+metadata: {name: winddown-guard, namespace: {{ quote .Release.Namespace }}}
+---
+apiVersion: v1
+kind: Service
+metadata: {name: winddown-guard, namespace: {{ quote .Release.Namespace }}}
+spec:
+  selector: {app: winddown-controller}
+  ports: [{port: 443, targetPort: 9443}]
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingWebhookConfiguration
+metadata: {name: winddown-guard}
+webhooks:
+  - name: guard.winddown.dev
+    clientConfig:
+      service: {name: winddown-guard, namespace: {{ quote .Release.Namespace }}}
+    admissionReviewVersions: [v1]
+    sideEffects: NoneOnDryRun
+    # A guard that is down must not stop a delete.
+    failurePolicy: Ignore
+    timeoutSeconds: 3
+    rules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [DELETE], resources: [pods]}
+      - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
+    # An eviction does not show its pod, so each is reviewed.
+    matchConditions:
+      - name: has-a-handover
+        expression: >-
+          request.operation != "DELETE" ||
+          (has(oldObject.metadata.annotations) && "winddown.dev/handover" in oldObject.metadata.annotations)
+{{- end }}

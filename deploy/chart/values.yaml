@@ -1,0 +1,59 @@
+# "observe" serves addresses, plans and metrics, and runs gates and handovers.
+# "enforce" also carries each node's shutdown out, as root on the host's network.
+mode: observe
+
+image:
+  repository: winddown
+  # Empty means the chart's appVersion. A digest wins over a tag.
+  tag: ""
+  digest: ""
+  pullPolicy: IfNotPresent
+  pullSecrets: []
+
+runtime:
+  # containerd, k3s (which suits RKE2 too) or crio.
+  preset: containerd
+  # The CRI socket's path on the node, if it is none of those.
+  socket: ""
+
+agent:
+  # Turn it off where the nodes have the systemd unit.
+  enabled: true
+  # The agent's config file, such as {settle: 5s}.
+  settings: {}
+  port: 9775
+  # Lets an observer probe pods whose network policies admit only their node.
+  hostNetwork: false
+  # No limit: a shutdown must not be throttled, or killed for memory.
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  priorityClassName: system-node-critical
+  tolerations:
+    - operator: Exists
+  nodeSelector:
+    kubernetes.io/os: linux
+  podAnnotations: {}
+  maxUnavailable: 10%
+
+controller:
+  enabled: false
+  replicas: 2
+  # Flags, such as [--force-after=10m].
+  args: []
+  resources:
+    requests: {cpu: 10m, memory: 64Mi}
+  priorityClassName: system-cluster-critical
+  tolerations:
+    - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+  nodeSelector:
+    kubernetes.io/os: linux
+  podAnnotations: {}
+
+# Holds a pod's deletion back until it has handed over. It needs the controller.
+guard:
+  enabled: false
+
+# A PodMonitor and alerts, for the Prometheus operator.
+monitoring:
+  enabled: false
+  labels: {}
