@@ -22,6 +22,9 @@ type Pod struct {
 	// Running has the running containers, by name.
 	Running     map[string]Instance
 	Terminating bool
+	// OffNode says that the table is not on the node's network. The kubelet's
+	// result then stands in for a probe that names a host, such as 127.0.0.1.
+	OffNode bool
 }
 
 // Instance is one run of a container.

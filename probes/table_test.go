@@ -113,6 +113,16 @@ func TestVerdict(t *testing.T) {
 	assert.Equal(t, "container proxy: not running", reason())
 }
 
+func TestAProbeOfTheNodesLoopbackIsLeftToTheKubelet(t *testing.T) {
+	table := NewTable(nil)
+	defer table.Close()
+	pod := podWith(corev1.Container{ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{TCPSocket: &corev1.TCPSocketAction{Host: "127.0.0.1"}}}})
+	pod.OffNode, pod.Spec.Status.ContainerStatuses = true, []corev1.ContainerStatus{{ContainerID: "containerd://id", Ready: true}}
+	table.Update([]Pod{pod})
+	addresses, _ := table.Addresses()
+	assert.Len(t, addresses.Ready, 2)
+}
+
 func TestEachAddressIsProbed(t *testing.T) {
 	server := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) {}))
 	defer server.Close()

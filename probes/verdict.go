@@ -40,14 +40,16 @@ func (t *Table) readiness(pod Pod, c *corev1.Container, ip string) error {
 	kubelet := kubeletStatus(pod.Spec, instance.ID)
 	check := func(p *corev1.Probe, startup, kubeletSays bool) error {
 		key := workerKey{instance.ID, ip, startup}
-		switch {
-		case p == nil:
+		if p == nil {
 			return nil
+		}
+		namesHost := (p.HTTPGet != nil && p.HTTPGet.Host != "") || (p.TCPSocket != nil && p.TCPSocket.Host != "")
+		switch borrowed := (p.Exec != nil && t.execer == nil) || (namesHost && pod.OffNode); {
 		case startup && kubeletSays && (ip == pod.IPs[0] || p.Exec != nil):
 			return nil // it need not pass any more once it has
-		case p.Exec != nil && t.execer == nil && kubeletSays:
+		case borrowed && kubeletSays:
 			return nil
-		case p.Exec != nil && t.execer == nil:
+		case borrowed:
 			return errors.New("the kubelet reports no success")
 		case p.Exec != nil:
 			key.ip = "" // one run serves every address

@@ -46,7 +46,11 @@ func runAgent(ctx context.Context, s *config.Settings) error {
 	defer client.Close()
 	manager := &systemd.Manager{Address: s.BusAddress}
 	defer manager.Close()
-	a, err := agent.New(s, client, agent.ThisHost(s, client, manager, log), log)
+	host, err := agent.ThisHost(s, client, manager, log)
+	if err != nil {
+		return err
+	}
+	a, err := agent.New(s, client, host, log)
 	if err != nil {
 		return err
 	}

@@ -40,7 +40,10 @@ func doctorCommand() *cobra.Command {
 			}
 		}()
 		if patient.Root == "" {
-			patient.Root, patient.Live = "/", &doctor.Live{
+			if patient.Root, err = settings.NodeRoot(); err != nil {
+				return err
+			}
+			patient.Live = &doctor.Live{
 				Logind: func(ctx context.Context) (*systemd.Logind, error) {
 					return systemd.DialLogind(ctx, settings.BusAddress)
 				},

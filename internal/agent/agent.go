@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -74,7 +75,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	a.table = probes.NewTable(execer)
 	a.inventory = inventory.New(client, host.Specs, log)
 	a.node = &shutdown.Node{
-		Runtime: client, Exits: runtime.NewExits(client), Pods: a.inventory.Refresh, Host: host.Host,
+		Runtime: client, Exits: runtime.NewExits(client), Pods: a.otherPods, InPod: s.InPod(), Host: host.Host,
 		Policy: s.Policy, Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
 	}
 	a.history, a.terminations, a.verdict = history.Load(s.StateDir, log), newTerminationsMetric(), newVerdict(log)
@@ -84,6 +85,16 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	}
 	a.lastTurn.Store(new(time.Now()))
 	return a, nil
+}
+
+func (a *Agent) otherPods(ctx context.Context) ([]inventory.Pod, error) {
+	pods, err := a.inventory.Refresh(ctx)
+	return a.spareOwn(pods), err
+}
+
+// spareOwn leaves out the agent's own pod, which has to see the shutdown through.
+func (a *Agent) spareOwn(pods []inventory.Pod) []inventory.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p inventory.Pod) bool { return p.UID() == a.settings.Identity.PodUID })
 }
 
 // Addr is the address of the agent's TCP listener.
@@ -203,9 +214,11 @@ func (a *Agent) updateTable() {
 	run := a.manager.Current()
 	a.mu.Lock()
 	defer a.mu.Unlock()
+	own, inPod := inventory.Find(a.pods, a.settings.Identity.PodUID)
 	probed := make([]probes.Pod, len(a.pods))
 	for i, pod := range a.pods {
 		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && run.Terminating(pod.UID())))
+		probed[i].OffNode = inPod && !own.Spec.Spec.HostNetwork
 	}
 	a.table.Update(probed)
 }

@@ -50,7 +50,7 @@ func action[T any](f func(context.Context, http.ResponseWriter, T) error) http.H
 }
 
 func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request StopAll) error {
-	pods, err := a.inventory.Refresh(ctx)
+	pods, err := a.otherPods(ctx)
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"strconv"
@@ -24,40 +25,58 @@ import (
 type Host struct {
 	shutdown.Host
 	Specs inventory.Sources
-	// Watch is nil where there is no API server, and the next two without systemd.
+	// Watch is nil where there is no API server, and the next three without systemd.
 	Watch      *cluster.Watch
 	Logind     func(context.Context) (*systemd.Logind, error)
 	UnitActive func(ctx context.Context, unit string) (bool, error)
+	// Root is the way to the node's files.
+	Root string
+	// RaiseLimit has logind allow a longer delay. It is nil where an installed
+	// drop-in does that.
+	RaiseLimit func(context.Context, time.Duration) error
 	// KubeletConfig returns the running kubelet's, or the zero value.
 	KubeletConfig func() (kubelet.Config, error)
 }
 
-// ThisHost returns the machine that the process runs on.
-func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manager, log *zap.Logger) Host {
+// podDeadMan is how long the fence outlives an agent in a pod, which only the
+// paused kubelet could restart.
+const podDeadMan = 20 * time.Second
+
+// ThisHost returns the machine that the process runs on, as far as it can see it.
+func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manager, log *zap.Logger) (Host, error) {
+	root, blind := s.NodeRoot()
+	if blind != nil && s.Mode == config.Enforce {
+		return Host{}, blind // it would find no kubelet to fence
+	}
 	locator := &kubelet.Locator{Given: s.Identity}
 	api := cluster.New(locator.Identity)
 	watch := api.NewWatch(log)
-	return Host{
+	kubeletFence := &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log}
+	host := Host{
 		Host: shutdown.Host{
-			Cluster: api,
-			Fence:   &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log},
+			Cluster: api, Fence: kubeletFence, System: system{manager},
 			Volumes: &volumes.Unmounter{Mounts: volumes.HostMounts, Run: func(ctx context.Context, command ...string) error {
 				return manager.Run(ctx, "winddown-unmount", command...)
 			}},
-			System: system{manager},
 		},
-		Specs:      inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch:      watch,
-		Logind:     func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) },
-		UnitActive: manager.Active,
+		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
+		Watch: watch,
 		KubeletConfig: func() (kubelet.Config, error) {
 			kubelets, err := kubelet.Find(os.Getpid())
 			if len(kubelets) == 0 {
-				return kubelet.Config{}, err
+				return kubelet.Config{}, cmp.Or(blind, err)
 			}
 			return kubelets[0].Config()
 		},
 	}
+	if blind == nil {
+		host.Root, host.UnitActive = root, manager.Active
+		host.Logind = func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) }
+	}
+	if s.InPod() {
+		kubeletFence.DeadMan, host.RaiseLimit = podDeadMan, manager.RaiseInhibitDelay
+	}
+	return host, nil
 }
 
 // system reads /proc, without which there is no kubelet to fence either.

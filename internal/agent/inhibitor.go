@@ -27,6 +27,10 @@ const (
 	// downHold is how long a node stays fenced if an announced shutdown neither
 	// comes nor is called off.
 	downHold = 3 * time.Minute
+	// limitMargin is how far above the budget a pod sets logind's limit, and
+	// reloadPause how long logind gets to read that.
+	limitMargin = 10 * time.Second
+	reloadPause = 200 * time.Millisecond
 )
 
 // inhibitor holds logind's delay lock, and spends it on a shutdown.
@@ -161,7 +165,7 @@ func (in *inhibitor) readLimit(ctx context.Context, logind *systemd.Logind) (tim
 	limit, err := logind.Limit(ctx)
 	in.limit.Store(int64(limit))
 	if err == nil && limit < config.LeastLimit {
-		err = fmt.Errorf("logind's InhibitDelayMaxSec is only %s, so the work is left to winddown-shutdown.service", limit)
+		err = fmt.Errorf("logind's InhibitDelayMaxSec is only %s, so the work is left to winddown-shutdown.service, where that is installed", limit)
 	}
 	return limit, err
 }
@@ -189,7 +193,14 @@ func (in *inhibitor) reconcile(ctx context.Context, logind *systemd.Logind) erro
 		}
 	}
 	in.held.Store(true)
-	_, err = in.readLimit(ctx, logind)
+	limit, err := in.readLimit(ctx, logind)
+	if raise, wanted := in.agent.host.RaiseLimit, in.agent.settings.Policy.Budget+limitMargin; raise != nil && limit < wanted {
+		if err := raise(ctx, wanted); err != nil {
+			return err
+		}
+		sleep(ctx, reloadPause)
+		_, err = in.readLimit(ctx, logind)
+	}
 	return err
 }
 

@@ -82,8 +82,8 @@ func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.
 }
 
 // planLearned has predict plan the pods with what their past has taught.
-func (a *Agent) planLearned(predict func([]inventory.Pod) report.Document) report.Document {
-	pods := slices.Clone(a.snapshot())
+func (a *Agent) planLearned(pods []inventory.Pod, predict func([]inventory.Pod) report.Document) report.Document {
+	pods = slices.Clone(pods)
 	learned := make([][]string, len(pods))
 	for i := range pods {
 		pods[i].Spec, learned[i] = a.history.Apply(pods[i].Spec)

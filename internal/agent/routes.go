@@ -72,7 +72,7 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 		trigger = report.Winddown
 	}
 	byKubelet := func(scenario func([]*corev1.Pod) plan.Scenario) report.Document {
-		return a.planLearned(func(pods []inventory.Pod) report.Document {
+		return a.planLearned(a.snapshot(), func(pods []inventory.Pod) report.Document {
 			specs := make([]*corev1.Pod, len(pods))
 			for i, pod := range pods {
 				specs[i] = pod.AsRunning()
@@ -84,7 +84,7 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 	case report.Delete:
 		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, 0) }))
 	case report.Winddown:
-		send(w, a.planLearned(func(pods []inventory.Pod) report.Document { return a.node.Plan(r.Context(), pods, false) }))
+		send(w, a.planLearned(a.spareOwn(a.snapshot()), func(pods []inventory.Pod) report.Document { return a.node.Plan(r.Context(), pods, false) }))
 	case report.NodeShutdown:
 		kubelet, err := a.host.KubeletConfig()
 		if err != nil {

@@ -47,7 +47,7 @@ func (a *Agent) diagnose() *report.Diagnosis {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	d, err := doctor.Examine(ctx, doctor.Patient{Root: "/", Live: &doctor.Live{Logind: a.host.Logind, UnitActive: a.host.UnitActive, Agent: a.self}})
+	d, err := doctor.Examine(ctx, doctor.Patient{Root: a.host.Root, Live: &doctor.Live{Logind: a.host.Logind, UnitActive: a.host.UnitActive, Agent: a.self}})
 	v.problems.note(err)
 	if v.at, v.diagnosis = time.Now(), &d; err != nil {
 		v.diagnosis = nil

@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io/fs"
 	"sync"
 	"time"
 
@@ -18,7 +17,6 @@ import (
 	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
-	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/winddown-dev/winddown/internal/kubelet"
 )
@@ -59,15 +57,6 @@ type api struct {
 // New returns a client. Without a kubeconfig it uses a pod's service account.
 func New(identity func() kubelet.Identity) *Client { return &Client{identity: identity} }
 
-// CheckKubeconfig returns why the file at path cannot be read. It may be missing:
-// a kubelet writes its own only once it has joined.
-func CheckKubeconfig(path string) error {
-	if _, err := clientcmd.LoadFromFile(path); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
-}
-
 func (c *Client) connect() (*api, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
@@ -75,7 +64,7 @@ func (c *Client) connect() (*api, error) {
 	if c.api != nil && c.api.identity == identity {
 		return c.api, nil
 	}
-	config, err := restConfig(identity.Kubeconfig)
+	config, err := restConfig(identity)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
@@ -97,17 +86,6 @@ func (c *Client) connect() (*api, error) {
 	}
 	c.api = a
 	return a, nil
-}
-
-func restConfig(kubeconfig string) (*rest.Config, error) {
-	if kubeconfig != "" {
-		return clientcmd.BuildConfigFromFlags("", kubeconfig)
-	}
-	config, err := rest.InClusterConfig()
-	if errors.Is(err, rest.ErrNotInCluster) {
-		return nil, errors.New("no kubeconfig was given or found")
-	}
-	return config, err
 }
 
 // call is attempt, unless the server has just kept silent: a shutdown cannot

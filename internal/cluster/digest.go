@@ -24,6 +24,8 @@ type PodDigest struct {
 	// Owner is a kind, and Workload is the same for the pods of one workload.
 	Owner, Workload    string
 	Static, AwaitsGate bool
+	// Agent means that it is winddown's own, which no receipt names.
+	Agent bool
 	// Runs means that a container does, by the kubelet's last word.
 	Runs bool
 	// Debris means that the kubelet's node shutdown ended it, and it is no Job's.
@@ -52,6 +54,7 @@ func DigestPod(pod *corev1.Pod) *PodDigest {
 	return &PodDigest{
 		ObjectMeta: digestMeta(pod.ObjectMeta), Node: pod.Spec.NodeName, Phase: pod.Status.Phase,
 		Owner: podspec.Owner(pod), Workload: podspec.Workload(pod), Static: podspec.IsStatic(pod), AwaitsGate: podspec.AwaitsGate(pod),
+		Agent:  podspec.Owner(pod) == "DaemonSet" && pod.Labels["app.kubernetes.io/name"] == "winddown" && !podspec.HasPersistentVolume(pod),
 		Debris: byShutdown && podspec.IsFinished(pod) && !podspec.IsJob(pod) && !podspec.IsStatic(pod),
 		Runs: pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 			func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !podspec.IsFinished(pod) }),

@@ -68,6 +68,8 @@ func New() *Settings {
 	f.StringVar(&s.Identity.Kubeconfig, "kubeconfig", os.Getenv("KUBECONFIG"), "credentials for the API server (default: the kubelet's)")
 	f.StringVar(&s.Identity.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name (default: the kubelet's)")
 	f.StringVar(&s.Identity.StaticPodPath, "pod-manifest-path", "", "where static pods' manifests are (default: the kubelet's)")
+	f.StringVar(&s.Identity.PodUID, "pod-uid", os.Getenv("WINDDOWN_POD_UID"), "the pod that the agent runs in, if any")
+	f.StringVar(&s.Identity.APIServer, "api-server", "", "the URL at which a pod reaches the API server (default: the kubelet's, or else the Service's)")
 	f.StringVar(&s.StateDir, "state-dir", stateDir, "where to keep what outlives a reboot")
 	f.StringVar(&s.RunDir, "run-dir", runDir, "where to keep the control socket and the journal; a reboot has to clear it")
 	f.Var(address{&s.Listen}, "listen", "the agent's HTTP address")
@@ -81,6 +83,21 @@ func New() *Settings {
 	f.Var(Choice(&s.LogLevel, "debug", "info", "warn", "error"), "log-level", "the least severe messages to log")
 	s.flags = f
 	return s
+}
+
+// InPod reports whether the agent is a DaemonSet's, and not a systemd unit.
+func (s *Settings) InPod() bool { return s.Identity.PodUID != "" }
+
+// NodeRoot returns the way to the node's files. Only an enforcing pod has one.
+func (s *Settings) NodeRoot() (string, error) {
+	if !s.InPod() {
+		return "/", nil
+	}
+	const root = "/proc/1/root"
+	if _, err := os.Stat(root + "/run/systemd/system"); err != nil {
+		return "", fmt.Errorf("this pod cannot see a node that runs systemd, which takes hostPID and CAP_SYS_PTRACE: %w", err)
+	}
+	return root, nil
 }
 
 func defaultDirs() (state, run string) {

@@ -83,7 +83,7 @@ func (p Policy) decide(now time.Time, nodes []*cluster.NodeDigest, pods []*clust
 	for _, pod := range pods {
 		node := byName[pod.Node]
 		add := func(k kind, why string) { actions = append(actions, action{k, pod, node, why}) }
-		if node != nil && node.Receipt != nil && pod.Runs && !pod.Static && !names(node.Receipt, pod) {
+		if node != nil && node.Receipt != nil && pod.Runs && !pod.Static && !pod.Agent && !names(node.Receipt, pod) {
 			unaccounted[node.Name] = true
 		}
 		switch why := p.stranded(now, pod, node); {

@@ -93,6 +93,10 @@ func TestDecide(t *testing.T) {
 
 		"taint on a full receipt": {func(s *scene) { s.Taint = true }, []kind{release, taint}},
 		"and on no other":         {func(s *scene) { s.Taint, s.pod.UID = true, "other" }, nil},
+		"which need not name the agent": {func(s *scene) {
+			s.Taint, s.pod.UID, s.pod.Labels["app.kubernetes.io/name"] = true, "other", "winddown"
+			actors.OwnedBy("DaemonSet", s.pod)
+		}, []kind{taint}},
 		"nor with an init container left": {func(s *scene) {
 			s.Taint, s.pod.UID, s.pod.Status.Phase = true, "other", corev1.PodPending
 			s.pod.Status.InitContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}

@@ -37,12 +37,16 @@ type Fence struct {
 	Unit string
 	// RuntimePID returns the container runtime's process.
 	RuntimePID func() int
-	RunDir     string
-	Log        *zap.Logger
+	// DeadMan, if set, lifts the fence that long after Keep has last run.
+	DeadMan time.Duration
+	RunDir  string
+	Log     *zap.Logger
 
 	mu      sync.Mutex
 	paused  kubelet.Process
+	unit    string
 	until   time.Time
+	armed   time.Time
 	retired bool
 }
 
@@ -114,19 +118,25 @@ func (f *Fence) pause(ctx context.Context) (string, error) {
 	if err := syscall.Kill(p.PID, syscall.SIGSTOP); err != nil {
 		return "", fmt.Errorf("pause the kubelet: %w", err)
 	}
-	f.paused = p
+	f.paused, f.unit = p, unit
 	return "paused " + unit, nil
 }
 
-// arm comes before the pause, so that no crash can leave the kubelet paused for good.
+// arm comes before the pause, so that no crash can leave the kubelet paused for
+// good. An earlier timer goes only once the new one runs.
 func (f *Fence) arm(ctx context.Context, unit string) error {
-	if _, err := f.file().Load(); err == nil {
+	earlier, err := f.file().Load()
+	if err == nil && f.DeadMan == 0 {
 		return nil
+	}
+	after := max(time.Second, time.Until(f.until))
+	if f.DeadMan > 0 {
+		after = min(after, f.DeadMan)
 	}
 	r := record{Unit: unit}
 	stopping, err := f.Systemd.Stopping(ctx)
 	if err == nil && !stopping { // a stopping system starts no timer, and needs none
-		r.Timer, err = f.Systemd.Schedule(ctx, "winddown-unfence", max(time.Second, time.Until(f.until)),
+		r.Timer, err = f.Systemd.Schedule(ctx, "winddown-unfence", after,
 			[]string{"systemctl", "kill", "--kill-who=main", "--signal=SIGKILL", "--", unit},
 			[]string{"systemctl", "restart", "--", unit})
 	}
@@ -136,7 +146,8 @@ func (f *Fence) arm(ctx context.Context, unit string) error {
 	if err := f.file().Save(r); err != nil {
 		return errors.Join(err, f.disarm(ctx, r))
 	}
-	return nil
+	f.armed = time.Now()
+	return f.disarm(ctx, earlier)
 }
 
 func (f *Fence) disarm(ctx context.Context, r record) error {
@@ -146,16 +157,23 @@ func (f *Fence) disarm(ctx context.Context, r record) error {
 	return f.Systemd.Stop(ctx, r.Timer)
 }
 
-// Keep pauses any kubelet that takes the paused one's place, until ctx ends.
+// Keep pauses any kubelet that takes the paused one's place, and puts a dead
+// man's timer off, until ctx ends.
 func (f *Fence) Keep(ctx context.Context) {
 	var logs drainer
 	defer logs.close()
 	for {
 		f.mu.Lock()
-		if !f.retired && !f.paused.Alive() && time.Now().Before(f.until) {
-			if _, err := f.pause(ctx); err != nil && ctx.Err() == nil {
-				f.Log.Warn("cannot fence the new kubelet", zap.Error(err))
-			}
+		var err error
+		switch {
+		case f.retired || time.Now().After(f.until):
+		case !f.paused.Alive():
+			_, err = f.pause(ctx)
+		case f.DeadMan > 0 && time.Since(f.armed) > f.DeadMan/4:
+			err = f.arm(ctx, f.unit)
+		}
+		if err != nil && ctx.Err() == nil {
+			f.Log.Warn("cannot keep the kubelet fenced", zap.Error(err))
 		}
 		if pid := f.RuntimePID(); f.paused.IsParentOf(pid) {
 			logs.drain(pid, f.Log)

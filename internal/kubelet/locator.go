@@ -18,6 +18,11 @@ const k3sAgentDir = "/var/lib/rancher/k3s/agent"
 // Identity is what winddown borrows from the kubelet.
 type Identity struct {
 	NodeName, Kubeconfig, StaticPodPath string
+	// PodUID is set if winddown runs in a pod. It then has credentials of its own,
+	// and takes only the way to the API server from Route, the kubelet's kubeconfig.
+	PodUID, Route string
+	// APIServer replaces the address that a pod would use.
+	APIServer string
 }
 
 // Locator completes an Identity from the running kubelet. At boot that may
@@ -43,17 +48,21 @@ func (l *Locator) Identity() Identity {
 	}
 	found := cmp.Or(l.found, &Identity{})
 	hostname, _ := os.Hostname() // the API server will refuse an empty name
-	return Identity{
-		NodeName:      cmp.Or(l.Given.NodeName, strings.ToLower(cmp.Or(found.NodeName, hostname))),
-		Kubeconfig:    cmp.Or(l.Given.Kubeconfig, found.Kubeconfig),
-		StaticPodPath: cmp.Or(l.Given.StaticPodPath, found.StaticPodPath),
+	id := l.Given
+	id.NodeName = cmp.Or(id.NodeName, strings.ToLower(cmp.Or(found.NodeName, hostname)))
+	id.StaticPodPath = cmp.Or(id.StaticPodPath, found.StaticPodPath)
+	if id.PodUID == "" {
+		id.Kubeconfig = cmp.Or(id.Kubeconfig, found.Kubeconfig)
+	} else {
+		id.Route = found.Kubeconfig
 	}
+	return id
 }
 
 func (p Process) identity() Identity {
 	if len(p.Args) > 0 && strings.HasPrefix(filepath.Base(p.Args[0]), "k3s") {
-		return Identity{p.Flag("node-name"), k3sAgentDir + "/kubelet.kubeconfig", k3sAgentDir + "/pod-manifests"}
+		return Identity{NodeName: p.Flag("node-name"), Kubeconfig: p.reach(k3sAgentDir + "/kubelet.kubeconfig"), StaticPodPath: p.reach(k3sAgentDir + "/pod-manifests")}
 	}
 	config, _ := p.Config() // mirror pods stand in for manifests that cannot be found
-	return Identity{p.Flag("hostname-override"), p.path("kubeconfig"), config.StaticPodPath}
+	return Identity{NodeName: p.Flag("hostname-override"), Kubeconfig: p.reach(p.path("kubeconfig")), StaticPodPath: p.reach(config.StaticPodPath)}
 }

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 
+	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/prometheus/procfs"
 )
 
@@ -112,14 +113,27 @@ func (p Process) path(flag string) string {
 	return filepath.Join(cwd, value)
 }
 
+// reach returns the way from here to one of p's files. From a pod, that is
+// through p's own root.
+func (p Process) reach(path string) string {
+	root := fmt.Sprintf("/proc/%d/root", p.PID)
+	theirs, err := os.Stat(root)
+	ours, _ := os.Stat("/")
+	if path == "" || err != nil || os.SameFile(theirs, ours) {
+		return path
+	}
+	joined, _ := securejoin.SecureJoin(root, path) // empty on failure, which opens nothing
+	return joined
+}
+
 // Config reads the files that p was configured with.
 func (p Process) Config() (Config, error) {
 	var paths []string
 	if path := p.path("config"); path != "" {
-		paths = append(paths, path)
+		paths = append(paths, p.reach(path))
 	}
 	if dir := p.path("config-dir"); dir != "" {
-		dropIns, _ := filepath.Glob(filepath.Join(dir, "*.conf")) // fails only on a malformed pattern
+		dropIns, _ := filepath.Glob(filepath.Join(p.reach(dir), "*.conf")) // fails only on a malformed pattern
 		paths = append(paths, dropIns...)
 	}
 	config, err := ReadConfig(paths...)

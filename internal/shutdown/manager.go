@@ -59,7 +59,8 @@ func NewManager(n *Node, enforce bool) *Manager {
 	}
 	begin := entries[0].Begin
 	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.System.Uptime()), l))
-	if !enforce || slices.ContainsFunc(entries, func(e entry) bool { return e.CalledOff }) {
+	// A pod's agent is back only if the kubelet is, which has undone the work.
+	if !enforce || n.InPod || slices.ContainsFunc(entries, func(e entry) bool { return e.CalledOff }) {
 		m.current.callOff()
 	}
 	n.Log.Info("resuming a shutdown", zap.String("cause", string(begin.Cause)))

@@ -82,6 +82,22 @@ func TestACancellationOutlivesACrash(t *testing.T) {
 	})
 }
 
+func TestAnAgentInAPodUndoesWhatItFindsBegun(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(plain("ReplicaSet", "slow", "20s"))
+		w.run(plain("DaemonSet", "logs", "1s"))
+		w.begin(report.Command, budget)
+		time.Sleep(time.Second)
+		w.crash()
+		w.take()
+		w.node.InPod = true
+		w.startAgent()
+		time.Sleep(time.Minute)
+		assert.Empty(t, w.story("logs"))
+		assert.Equal(t, []string{"lift", "restore"}, w.take())
+	})
+}
+
 func TestAKubeletThatWasBroughtBackIsNotFencedAgain(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.shutDown(budget)

@@ -31,6 +31,8 @@ type Node struct {
 	Policy waves.Policy
 	// Release allows deleting pods that can move to another node.
 	Release bool
+	// InPod means that only a running kubelet can restart the agent.
+	InPod bool
 	// StateDir outlives a reboot, and RunDir does not.
 	StateDir, RunDir string
 	Log              *zap.Logger
