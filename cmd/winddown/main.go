@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
-	"runtime/debug"
 	"strings"
 	"syscall"
 
@@ -22,6 +21,11 @@ import (
 
 // errResult ends a command whose output has already said what is wrong.
 var errResult = errors.New("see the output")
+
+var commands = []func() *cobra.Command{
+	planCommand, doctorCommand, demoCommand, agentCommand, statusCommand, stopCommand,
+	resumeCommand, reportCommand, controllerCommand, systemStopCommand, versionCommand,
+}
 
 func main() { os.Exit(run()) }
 
@@ -36,16 +40,16 @@ func run() int {
 	root := &cobra.Command{
 		Use:           "winddown",
 		Short:         "Predict how pods and nodes stop, and stop them in order",
+		Version:       thisBuild().Version,
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
 	if filepath.Base(os.Args[0]) == "kubectl-winddown" {
 		root.Annotations = map[string]string{cobra.CommandDisplayNameAnnotation: "kubectl winddown"}
 	}
-	if info, ok := debug.ReadBuildInfo(); ok {
-		root.Version = info.Main.Version
+	for _, command := range commands {
+		root.AddCommand(command())
 	}
-	root.AddCommand(planCommand(), doctorCommand(), demoCommand(), agentCommand(), statusCommand(), stopCommand(), resumeCommand(), reportCommand(), controllerCommand(), systemStopCommand())
 
 	switch err := root.ExecuteContext(ctx); {
 	case err == nil:
