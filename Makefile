@@ -1,8 +1,13 @@
 # Programs that the checks need are built or installed here, outside the clone.
 TOOLS ?= $(or $(XDG_CACHE_HOME),$(HOME)/.cache)/winddown
 PREFIX ?= /usr/local
+DIST ?= dist
+ARCHS ?= amd64 arm64
+IMAGE ?= winddown:dev
 
-.PHONY: build test lint e2e bench install
+dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
+
+.PHONY: build test lint e2e bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -10,11 +15,15 @@ build:
 # Needs only Go: no root, no cluster and no container runtime.
 test:
 	go test $(TESTFLAGS) ./...
+	go -C tools/dist test $(TESTFLAGS) ./...
 
 lint:
 	go -C tools/lint build -o $(TOOLS)/bin/ tool
 	$(TOOLS)/bin/golangci-lint run
-	go vet -tags e2e ./...
+	go vet -tags e2e,man ./...
+	cd tools/dist && $(TOOLS)/bin/golangci-lint run
+	go -C tools/dist vet ./...
+	go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
 
 # Needs root. RUN=Runtime picks tests by name.
 e2e:
@@ -29,3 +38,12 @@ install:
 	install -D bin/winddown $(DESTDIR)$(PREFIX)/bin/winddown
 	ln -sf winddown $(DESTDIR)$(PREFIX)/bin/kubectl-winddown
 	cd systemd/units && find . -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)/etc/systemd)/{} \;
+
+# Binaries, tarballs, packages, the image and checksums. It empties dist/ first,
+# but no other DIST.
+dist:
+	rm -rf $(filter dist,$(DIST))
+	$(dist-tool) release
+
+image push:
+	$(dist-tool) $@

@@ -1,0 +1,15 @@
+# winddown's settings. Each key is a flag of winddown-agent(1), and the values
+# below are the defaults. After a change: systemctl restart winddown
+# https://github.com/winddown-dev/winddown/blob/main/docs/reference.md#settings
+
+# winddown.service enforces. With "observe", the agent only watches.
+#mode: enforce
+
+# The longest that a shutdown may take. Keep logind's InhibitDelayMaxSec above it.
+#budget: 2m
+
+# The pause between withdrawing pods and stopping them.
+#settle: 2s
+
+# Where health checks, metrics and the ready list are served.
+#listen: 127.0.0.1:9775
