@@ -39,6 +39,8 @@ type Options struct {
 	// RuntimeOnly leaves out Kubernetes and winddown's units.
 	RuntimeOnly bool
 	DualStack   bool
+	// Bare leaves out winddown, and lets a package be installed in the node's /usr.
+	Bare bool
 	// SystemdCgroups makes each container a systemd scope.
 	SystemdCgroups bool
 	// AllInOne lays the node out as k3s does: one unit, whose main process is the
@@ -79,6 +81,8 @@ func Start(tb testing.TB, tools *Tools, options Options) *Node {
 	if !options.RuntimeOnly {
 		n.writeControlPlane()
 		n.writeKubelet()
+	}
+	if !options.RuntimeOnly && !options.Bare {
 		n.writeWinddown()
 	}
 	for path, content := range options.Files {
@@ -99,7 +103,7 @@ func (n *Node) Boot() {
 	n.t.Helper()
 	n.destroy()
 	var console bytes.Buffer
-	cmd := exec.Command(n.tools.dir+"/bin/nodeinit", append([]string{n.disk}, n.tools.binds()...)...)
+	cmd := exec.Command(n.tools.dir+"/bin/nodeinit", append([]string{n.disk}, n.tools.binds(n.options.Bare)...)...)
 	cmd.Stderr, cmd.WaitDelay = &console, time.Second
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC,

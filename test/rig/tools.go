@@ -56,7 +56,7 @@ func Prepare(dir string) (*Tools, error) {
 	}
 
 	const module = "github.com/winddown-dev/winddown/"
-	build := exec.Command("go", "build", "-o", dir+"/bin/", module+"cmd/winddown", module+"test/workload", module+"test/rig/nodeinit")
+	build := exec.Command("go", "build", "-trimpath", "-o", dir+"/bin/", module+"cmd/winddown", module+"test/workload", module+"test/rig/nodeinit")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("build: %w\n%s", err, output)
@@ -64,9 +64,13 @@ func Prepare(dir string) (*Tools, error) {
 	return t, writeImages(dir+"/images.tar", dir+"/bin/workload")
 }
 
-// binds returns the host's paths that a node sees, all read-only.
-func (t *Tools) binds() []string {
-	binds := []string{"/usr=/usr", t.dir + "/bin=/usr/local/bin", t.dir + "/images.tar=/rig/images.tar", t.cni + "=/opt/cni/bin"}
+// binds returns the host's paths that a node sees. It can change none of them.
+func (t *Tools) binds(bare bool) []string {
+	binds := []string{"/usr=/usr", t.dir + "/bin=/usr/local/bin"}
+	if bare {
+		binds = []string{"/usr=/usr:overlay"}
+	}
+	binds = append(binds, t.dir+"/images.tar=/rig/images.tar", t.cni+"=/opt/cni/bin")
 	for _, name := range programs {
 		binds = append(binds, t.found[name]+"=/rig/bin/"+name)
 	}

@@ -7,7 +7,9 @@
 // caller's, /proc/sys is read-only but for the node's own network, and without
 // CAP_SYS_BOOT its power-off is only the exit of its systemd.
 //
-//	nodeinit ROOT [HOST_PATH=NODE_PATH]...
+//	nodeinit ROOT [HOST_PATH=NODE_PATH[:overlay]]...
+//
+// The host's paths are read-only. What the node writes to an overlay stays in ROOT.
 package main
 
 import (
@@ -39,7 +41,11 @@ func main() {
 	must(os.Chdir(root))
 	for _, pair := range os.Args[2:] {
 		source, target, _ := strings.Cut(pair, "=")
-		bind(source, "."+target, unix.MS_RDONLY)
+		if target, writable := strings.CutSuffix(target, ":overlay"); writable {
+			overlay(source, "."+target)
+		} else {
+			bind(source, "."+target, unix.MS_RDONLY)
+		}
 	}
 	mount("tmpfs", "run", "mode=755")
 	mountDevices()
@@ -78,6 +84,13 @@ func bind(source, target string, flags uintptr) {
 	}
 	must(unix.Mount(source, target, "", unix.MS_BIND, ""))
 	must(unix.Mount("", target, "", unix.MS_BIND|unix.MS_REMOUNT|flags, ""))
+}
+
+func overlay(source, target string) {
+	upper, work := filepath.Join("rig/upper", target), filepath.Join("rig/work", target)
+	must(errors.Join(os.MkdirAll(upper, 0o755), os.MkdirAll(work, 0o755)))
+	// With an index, the mount would fail until the kernel has let go of the last boot's.
+	mount("overlay", target, "index=off,lowerdir="+source+",upperdir="+upper+",workdir="+work)
 }
 
 func mountDevices() {
