@@ -49,6 +49,10 @@ linters:
       # Tests and the rig run programs and lay file systems out.
       - path: (^test/|_test\.go$)
         linters: [gosec]
+      # A release runs the compiler, and is for everyone to read.
+      - path: ^tools/dist/
+        linters: [gosec]
+        text: G204|G301
 
 formatters:
   enable: [gofumpt, goimports]

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 )
 
 // binary is winddown, built for one architecture.
@@ -37,7 +38,7 @@ func (j job) buildBinaries() ([]binary, error) {
 }
 
 func (j job) goBuild(goos, goarch string, flags ...string) error {
-	cmd := exec.Command("go", append(append([]string{"build", "-trimpath", "-ldflags=-s -w"}, flags...), "./cmd/winddown")...)
+	cmd := exec.Command("go", slices.Concat([]string{"build", "-trimpath", "-ldflags=-s -w"}, flags, []string{"./cmd/winddown"})...)
 	cmd.Dir, cmd.Stderr = j.source, os.Stderr
 	cmd.Env = append(cmd.Environ(), "CGO_ENABLED=0", "GOOS="+goos, "GOARCH="+goarch)
 	if err := cmd.Run(); err != nil {
