@@ -28,6 +28,8 @@ const (
 	Begin      = "begin"
 	HandedOver = "handed-over"
 	Undo       = "undo"
+	Served     = "served"
+	Failed     = "failed"
 	// Last stands for the last sign of life of a container that was signalled and
 	// has not exited. Once it is gone, that is when it was killed.
 	Last = "alive"

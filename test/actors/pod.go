@@ -115,6 +115,14 @@ func Pod(name string, grace int64, actors ...Actor) *corev1.Pod {
 	return pod
 }
 
+// Client returns a pod that loads a URL.
+func Client(name, url string) *corev1.Pod {
+	pod := Pod(name, 1, Main("app", "0s"))
+	c := &pod.Spec.Containers[0]
+	c.Args = append(append([]string{"load"}, c.Args[1:]...), url)
+	return pod
+}
+
 // HandingOver gives pod the gate, and its container "app" a handover that takes
 // that long, or "never" ends.
 func HandingOver(takes string, timeoutSeconds int, pod *corev1.Pod) *corev1.Pod {

@@ -201,7 +201,7 @@ func (n node) verifyRerun(tb testing.TB, since time.Time, pod *corev1.Pod) {
 // setUnschedulable cordons or uncordons the node as an administrator would.
 func (n node) setUnschedulable(to bool) {
 	patch := fmt.Appendf(nil, `{"spec": {"unschedulable": %t}}`, to)
-	_, err := n.API.CoreV1().Nodes().Patch(n.t.Context(), rig.NodeName, types.MergePatchType, patch, metav1.PatchOptions{})
+	_, err := n.API.CoreV1().Nodes().Patch(n.t.Context(), n.Name, types.MergePatchType, patch, metav1.PatchOptions{})
 	require.NoError(n.t, err)
 }
 

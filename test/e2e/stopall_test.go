@@ -26,7 +26,7 @@ func (n node) refuses(because string, command ...string) {
 }
 
 func (n node) leaseRenewal() time.Time {
-	lease, err := n.API.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(n.t.Context(), rig.NodeName, metav1.GetOptions{})
+	lease, err := n.API.CoordinationV1().Leases(corev1.NamespaceNodeLease).Get(n.t.Context(), n.Name, metav1.GetOptions{})
 	if err != nil {
 		return time.Time{}
 	}

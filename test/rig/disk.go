@@ -122,11 +122,11 @@ func (n *Node) socket() string {
 	return "/run/containerd/containerd.sock"
 }
 
-func kubeconfig(port int, token string) string {
+func kubeconfig(server, token string) string {
 	return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Config", "current-context": "rig",
-		"clusters": [{"name": "rig", "cluster": {"server": "https://127.0.0.1:%d", "insecure-skip-tls-verify": true}}],
+		"clusters": [{"name": "rig", "cluster": {"server": "https://%s", "insecure-skip-tls-verify": true}}],
 		"users": [{"name": "rig", "user": {"token": %q}}],
-		"contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}]}`, port, token)
+		"contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}]}`, server, token)
 }
 
 // writeControlPlane confines the kubelet as a real cluster does, by the Node
@@ -136,22 +136,26 @@ func (n *Node) writeControlPlane() {
 	require.NoError(n.t, err)
 	n.Write("/etc/kubernetes/sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
 	n.Write("/etc/kubernetes/tokens.csv", adminToken+",admin,1,system:masters\n"+kubeletToken+",system:node:"+NodeName+",2,system:nodes\n")
-	n.Write("/etc/kubernetes/admin.conf", kubeconfig(6443, adminToken))
+	n.Write("/etc/kubernetes/admin.conf", kubeconfig("127.0.0.1:6443", adminToken))
 
+	accounts, authority := "--disable-admission-plugins=ServiceAccount", ""
+	if n.options.ServiceAccounts {
+		accounts, authority = "", " --root-ca-file=/var/lib/kube-apiserver/apiserver.crt"
+	}
 	n.service("etcd", "basic.target", "/rig/bin/etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --log-level=error")
 	n.service("kube-apiserver", "etcd.service", "/rig/bin/kube-apiserver "+strings.Join([]string{
 		"--etcd-servers=http://127.0.0.1:2379", "--advertise-address=" + NodeIP, "--service-cluster-ip-range=10.96.0.0/16",
 		"--cert-dir=/var/lib/kube-apiserver", "--token-auth-file=/etc/kubernetes/tokens.csv", "--allow-privileged",
-		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", "--disable-admission-plugins=ServiceAccount",
+		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", accounts,
 		"--service-account-issuer=rig", "--service-account-key-file=/etc/kubernetes/sa.key", "--service-account-signing-key-file=/etc/kubernetes/sa.key",
 	}, " "), "KillSignal=SIGKILL")
 	const client = " --kubeconfig=/etc/kubernetes/admin.conf --leader-elect=false --secure-port=0"
-	n.service("kube-controller-manager", "kube-apiserver.service", "/rig/bin/kube-controller-manager --pvclaimbinder-sync-period=1s "+n.options.ControllerManagerFlags+client)
+	n.service("kube-controller-manager", "kube-apiserver.service", "/rig/bin/kube-controller-manager --pvclaimbinder-sync-period=1s "+n.options.ControllerManagerFlags+authority+client)
 	n.service("kube-scheduler", "kube-apiserver.service", "/rig/bin/kube-scheduler"+client)
 }
 
 func (n *Node) writeKubelet() {
-	driver, port := "cgroupfs", 6443
+	driver, server := "cgroupfs", NodeIP+":6443"
 	if n.options.SystemdCgroups {
 		driver = "systemd"
 	}
@@ -169,7 +173,7 @@ evictionHard: {nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0
 
 	const kubelet = "/rig/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --hostname-override=" + NodeName + " --node-ip=" + NodeIP
 	if n.options.AllInOne {
-		port = 6444
+		server = "127.0.0.1:6444"
 		n.Write("/rig/k3s", `setpriv --pdeathsig KILL containerd --log-level=debug 2> >(exec setpriv --pdeathsig KILL workload companion $$) &
 until ctr -a `+n.socket()+` --connect-timeout 1s version && sh /rig/import; do sleep 0.2; done
 exec `+kubelet+"\n")
@@ -177,7 +181,7 @@ exec `+kubelet+"\n")
 	} else {
 		n.service("kubelet", "containerd.service", kubelet)
 	}
-	n.Write("/etc/kubernetes/kubelet.conf", kubeconfig(port, kubeletToken))
+	n.Write("/etc/kubernetes/kubelet.conf", kubeconfig(server, kubeletToken))
 }
 
 // writeWinddown installs the shipped units, unchanged.

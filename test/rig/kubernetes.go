@@ -4,7 +4,6 @@ package rig
 
 import (
 	"crypto/tls"
-	"net"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -31,11 +30,10 @@ const namespace = metav1.NamespaceDefault
 // connect returns once the kubelet has reported ready in this boot.
 func (n *Node) connect() {
 	n.t.Helper()
+	config := n.dialAPI()
+	config.QPS, config.WarningHandler = -1, rest.NoWarnings{}
 	var err error
-	n.API, err = kubernetes.NewForConfig(&rest.Config{
-		Host: "https://127.0.0.1:6443", BearerToken: adminToken, TLSClientConfig: rest.TLSClientConfig{Insecure: true},
-		Dial: n.Dialer(), QPS: -1, WarningHandler: rest.NoWarnings{},
-	})
+	n.API, err = kubernetes.NewForConfig(config)
 	require.NoError(n.t, err)
 	n.Until("the API server is ready", func() bool {
 		return n.API.Discovery().RESTClient().Get().AbsPath("/readyz").Do(n.t.Context()).Error() == nil
@@ -48,6 +46,12 @@ func (n *Node) connect() {
 	})
 }
 
+// APIAs returns a client with no credentials but a token.
+func (n *Node) APIAs(token string) kubernetes.Interface {
+	admin := n.dialAPI()
+	return kubernetes.NewForConfigOrDie(&rest.Config{Host: admin.Host, Dial: admin.Dial, BearerToken: token, TLSClientConfig: rest.TLSClientConfig{Insecure: true}})
+}
+
 // Kubeconfig returns a file with which the test's own process reaches the API
 // server as an administrator, through a relay on loopback.
 func (n *Node) Kubeconfig() string {
@@ -56,7 +60,7 @@ func (n *Node) Kubeconfig() string {
 		Transport: &http.Transport{DialContext: n.Dialer(), TLSClientConfig: &tls.Config{InsecureSkipVerify: true}},
 	})
 	n.t.Cleanup(relay.Close)
-	n.Write("/rig/relay.conf", kubeconfig(relay.Listener.Addr().(*net.TCPAddr).Port, adminToken))
+	n.Write("/rig/relay.conf", kubeconfig(relay.Listener.Addr().String(), adminToken))
 	return n.disk + "/rig/relay.conf"
 }
 
@@ -69,7 +73,7 @@ func (n *Node) BootID() string {
 
 // Object returns the Node object, which is empty while the API server is down.
 func (n *Node) Object() *corev1.Node {
-	node, err := n.API.CoreV1().Nodes().Get(n.t.Context(), NodeName, metav1.GetOptions{})
+	node, err := n.API.CoreV1().Nodes().Get(n.t.Context(), n.Name, metav1.GetOptions{})
 	if err != nil {
 		return &corev1.Node{}
 	}

@@ -3,26 +3,26 @@
 // Package rig boots a real node for a test: systemd, logind, containerd, a
 // kubelet and a control plane, in namespaces of their own. It needs root, but no
 // Docker and no registry, and the node has no route to anything outside itself.
+// It also boots a kind cluster, whose nodes are used in the same way.
 package rig
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"net"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"runtime"
-	"strconv"
+	"slices"
 	"strings"
-	"syscall"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 )
 
 // The node's name and address.
@@ -41,6 +41,8 @@ type Options struct {
 	DualStack   bool
 	// Bare leaves out winddown, and lets a package be installed in the node's /usr.
 	Bare bool
+	// ServiceAccounts gives pods their tokens.
+	ServiceAccounts bool
 	// SystemdCgroups makes each container a systemd scope.
 	SystemdCgroups bool
 	// AllInOne lays the node out as k3s does: one unit, whose main process is the
@@ -55,6 +57,7 @@ type Options struct {
 
 // Node is a test node. Its disk lasts from one Boot to the next.
 type Node struct {
+	Name string
 	// API has an administrator's rights, and is made anew by each Boot.
 	API kubernetes.Interface
 
@@ -62,86 +65,34 @@ type Node struct {
 	tools   *Tools
 	options Options
 	disk    string
-	cgroups cgroups
-	init    *os.Process
+	// powerOn sets proc, the host's way to the first process's entry in /proc, and
+	// off, which closes when that process has ended.
+	powerOn func()
+	proc    string
 	off     chan struct{}
-}
-
-// Start boots a new node, which is destroyed when the test ends.
-func Start(tb testing.TB, tools *Tools, options Options) *Node {
-	tb.Helper()
-	n := &Node{t: tb, tools: tools, options: options, disk: tb.TempDir()}
-	var err error
-	n.cgroups, err = newCgroups()
-	require.NoError(tb, err)
-	require.NoError(tb, os.Chmod(n.disk, 0o755)) // D-Bus does not run as root
-
-	n.writeSystem()
-	n.writeContainerd()
-	if !options.RuntimeOnly {
-		n.writeControlPlane()
-		n.writeKubelet()
-	}
-	if !options.RuntimeOnly && !options.Bare {
-		n.writeWinddown()
-	}
-	for path, content := range options.Files {
-		n.Write(path, content)
-	}
-	tb.Cleanup(func() {
-		n.destroy()
-		if tb.Failed() {
-			tb.Log(n.Journal("-n", "60", "-u", "winddown*", "-u", "controller"), n.Journal("-n", "10", "-u", "kubelet", "-u", "k3s", "-u", "containerd"))
-		}
-	})
-	n.Boot()
-	return n
+	// dialAPI is nil without Kubernetes.
+	dialAPI func() *rest.Config
 }
 
 // Boot starts the node from its disk, and returns when it is ready.
 func (n *Node) Boot() {
 	n.t.Helper()
-	n.destroy()
-	var console bytes.Buffer
-	cmd := exec.Command(n.tools.dir+"/bin/nodeinit", append([]string{n.disk}, n.tools.binds(n.options.Bare)...)...)
-	cmd.Stderr, cmd.WaitDelay = &console, time.Second
-	cmd.SysProcAttr = &syscall.SysProcAttr{
-		Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC,
-		Setsid:     true, Pdeathsig: syscall.SIGKILL,
-	}
-	gate, err := cmd.StdinPipe()
-	require.NoError(n.t, err)
-	require.NoError(n.t, cmd.Start())
-	off := make(chan struct{})
-	n.init, n.off = cmd.Process, off
-	go func() {
-		defer close(off)
-		_ = cmd.Wait() // a killed node is no failure
-	}()
-	require.NoError(n.t, n.cgroups.add(n.init.Pid))
-	require.NoError(n.t, gate.Close())
-
+	n.powerOn()
 	n.Until("systemd is up", func() bool {
-		if n.IsOff() {
-			n.t.Fatalf("the node did not boot: %s", &console)
-		}
+		require.False(n.t, n.IsOff(), "the node did not boot")
 		state, _, _ := n.Try("systemctl", "is-active", "multi-user.target")
 		return state == "active\n"
 	})
-	if !n.options.RuntimeOnly {
+	if n.dialAPI != nil {
 		n.connect()
 	}
 }
 
-// destroy cuts the power, if the node is on.
-func (n *Node) destroy() {
-	if n.init == nil {
-		return
+func (n *Node) logOnFailure() {
+	if n.t.Failed() {
+		n.t.Log(n.Name, n.Journal("-n", "60", "-u", "winddown*", "-u", "controller"), n.Journal("-n", "10", "-u", "kubelet", "-u", "k3s", "-u", "containerd"),
+			n.Output("kube-system_winddown-*/agent"))
 	}
-	_ = n.init.Kill() // it may be off already
-	<-n.off
-	n.init = nil
-	n.Until("its cgroups are gone", func() bool { return n.cgroups.remove() == nil })
 }
 
 // IsOff reports whether the node has powered off.
@@ -173,7 +124,7 @@ func (n *Node) Until(what string, holds func() bool) {
 // booted reports whether the node's first process has become its systemd. Until
 // then its namespaces still show the host's files, and the host's systemd socket.
 func (n *Node) booted() bool {
-	name, _ := os.ReadFile(fmt.Sprintf("/proc/%d/comm", n.init.Pid))
+	name, _ := os.ReadFile(n.proc + "/comm")
 	return strings.HasPrefix(string(name), "systemd") && !n.IsOff()
 }
 
@@ -184,12 +135,21 @@ func (n *Node) Try(command ...string) (stdout, stderr string, exitCode int) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
-	enter := []string{"--target", strconv.Itoa(n.init.Pid), "--mount", "--pid", "--net", "--uts", "--ipc", "--", "/usr/bin/env"}
-	cmd := exec.CommandContext(ctx, n.tools.found["nsenter"], append(enter, command...)...)
+	cmd := n.command(ctx, command...)
 	var out, errOut strings.Builder
-	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = []string{"PATH=" + nodePath}, &out, &errOut, time.Second
+	cmd.Stdout, cmd.Stderr = &out, &errOut
 	_ = cmd.Run() // the exit code says it
 	return out.String(), errOut.String(), cmd.ProcessState.ExitCode()
+}
+
+func (n *Node) command(ctx context.Context, command ...string) *exec.Cmd {
+	var args []string
+	for flag, file := range map[string]string{"mount": "mnt", "pid": "pid", "net": "net", "uts": "uts", "ipc": "ipc"} {
+		args = append(args, "--"+flag+"="+n.proc+"/ns/"+file)
+	}
+	cmd := exec.CommandContext(ctx, n.tools.found["nsenter"], slices.Concat(args, []string{"--", "/usr/bin/env"}, command)...)
+	cmd.Env, cmd.WaitDelay = []string{"PATH=" + nodePath}, time.Second
+	return cmd
 }
 
 // Run is Try for a command that has to succeed.
@@ -201,7 +161,7 @@ func (n *Node) Run(command ...string) string {
 }
 
 // Path returns the host's way to a file of the running node, such as a socket.
-func (n *Node) Path(path string) string { return fmt.Sprintf("/proc/%d/root%s", n.init.Pid, path) }
+func (n *Node) Path(path string) string { return n.proc + "/root" + path }
 
 // Socket is the host's way to containerd.
 func (n *Node) Socket() string { return n.Path(n.socket()) }
@@ -212,10 +172,22 @@ func (n *Node) Journal(filters ...string) string {
 	return string(output)
 }
 
+// Output returns what the containers wrote whose folders below /var/log/pods match
+// a pattern, whether or not the node is on. Each line begins with its time.
+func (n *Node) Output(pattern string) string {
+	files, _ := filepath.Glob(filepath.Join(n.disk, "var/log/pods", pattern, "*.log"))
+	var all []byte
+	for _, file := range files {
+		text, _ := os.ReadFile(file)
+		all = append(all, text...)
+	}
+	return string(all)
+}
+
 // Dialer returns a function that connects to an IP address from inside the
 // network of the node's current boot, and from nowhere else.
 func (n *Node) Dialer() func(ctx context.Context, network, address string) (net.Conn, error) {
-	inside, err := os.Open(fmt.Sprintf("/proc/%d/ns/net", n.init.Pid))
+	inside, err := os.Open(n.proc + "/ns/net")
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = inside.Close() })
 	return func(ctx context.Context, network, address string) (net.Conn, error) {

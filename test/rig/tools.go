@@ -16,7 +16,7 @@ import (
 // programs go on a node's PATH.
 var programs = []string{
 	"containerd", "containerd-shim-runc-v2", "ctr", "runc",
-	"kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "etcd", "etcdctl",
+	"kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "etcd", "etcdctl", "helm",
 }
 
 // Tools is what nodes are made of.
@@ -61,7 +61,7 @@ func Prepare(dir string) (*Tools, error) {
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("build: %w\n%s", err, output)
 	}
-	return t, writeImages(dir+"/images.tar", dir+"/bin/workload")
+	return t, writeImages(dir+"/images.tar", workloadImages(dir+"/bin/workload"))
 }
 
 // binds returns the host's paths that a node sees. It can change none of them.

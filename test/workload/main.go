@@ -5,6 +5,7 @@
 //	workload serve [flags]     a container's main process
 //	workload hook [flags]      an exec hook
 //	workload begin|done|undo   a handover's handlers
+//	workload load URL          a client that notes the fate of each request
 //	workload pause             a sandbox's process
 //	workload companion PID     what k3s does for containerd and the API
 //
@@ -70,6 +71,8 @@ func main() {
 	case "undo":
 		note("undo")
 		check(os.RemoveAll(handedOver))
+	case "load":
+		load(flag.Arg(0))
 	case "pause":
 		signal.Notify(signals, syscall.SIGTERM)
 		<-signals
@@ -143,6 +146,22 @@ func serve(signals <-chan os.Signal) {
 			note("exit")
 			return
 		}
+	}
+}
+
+// load sends 50 requests a second, each on a connection of its own.
+func load(url string) {
+	client := &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DisableKeepAlives: true}}
+	note("start")
+	for range time.Tick(20 * time.Millisecond) {
+		go func() {
+			resp, err := client.Get(url)
+			if err == nil && resp.Body.Close() == nil {
+				note("served")
+			} else {
+				note("failed")
+			}
+		}()
 	}
 }
 
