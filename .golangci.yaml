@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, man]
+  build-tags: [e2e, kind, man]
 
 linters:
   default: standard

@@ -7,7 +7,7 @@ IMAGE ?= winddown:dev
 
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e bench install dist image push
+.PHONY: build test lint e2e e2e-kind manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -20,7 +20,7 @@ test:
 lint:
 	go -C tools/lint build -o $(TOOLS)/bin/ tool
 	$(TOOLS)/bin/golangci-lint run
-	go vet -tags e2e,man ./...
+	go vet -tags e2e,kind,man ./...
 	cd tools/dist && $(TOOLS)/bin/golangci-lint run
 	go -C tools/dist vet ./...
 	go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
@@ -28,6 +28,14 @@ lint:
 # Needs root. RUN=Runtime picks tests by name.
 e2e:
 	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -count=1 -timeout 20m -v -run '$(RUN)' ./test/e2e
+
+# Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
+e2e-kind:
+	path=$$(KIND=1 test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e,kind -count=1 -timeout 30m -v -run TestKind ./test/e2e
+
+# Needs helm.
+manifests:
+	deploy/generate
 
 bench:
 	go test -run '^$$' -bench . -benchmem ./cmd/winddown
