@@ -8,7 +8,6 @@ import (
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
 	"google.golang.org/grpc/codes"
-	"google.golang.org/grpc/metadata"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -37,7 +36,7 @@ func (c *Client) Exec(ctx context.Context, id string, command []string, timeout 
 // AwaitExecs returns once nothing that anyone started by exec runs in a
 // container. Only containerd can tell: with another runtime it fails at once.
 func (c *Client) AwaitExecs(ctx context.Context, id string) error {
-	ctx = metadata.AppendToOutgoingContext(ctx, "containerd-namespace", containerdNamespace)
+	ctx = inContainerd(ctx)
 	for {
 		list, err := tasks.NewTasksClient(c.conn).ListPids(ctx, &tasks.ListPidsRequest{ContainerID: id})
 		if err != nil {

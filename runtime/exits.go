@@ -33,6 +33,8 @@ const (
 type Exits struct {
 	client     *Client
 	subscribed atomic.Bool
+	changed    chan struct{}
+	awaited    chan struct{} // receives when a wait begins
 
 	mu      sync.Mutex
 	waiters map[string][]chan int32
@@ -40,7 +42,7 @@ type Exits struct {
 
 // NewExits returns an Exits, which learns nothing unless [Exits.Run] runs.
 func NewExits(client *Client) *Exits {
-	return &Exits{client: client, waiters: map[string][]chan int32{}}
+	return &Exits{client: client, changed: make(chan struct{}, 1), awaited: make(chan struct{}, 1), waiters: map[string][]chan int32{}}
 }
 
 // Run watches the runtime until ctx ends.
@@ -53,9 +55,24 @@ func (e *Exits) Run(ctx context.Context) {
 		}
 	})
 	for n := 0; sleep(ctx, pollInterval) == nil; n++ {
-		if !e.subscribed.Load() || n%pollsPerSweep == 0 {
-			e.poll(ctx)
+		if (!e.subscribed.Load() || n%pollsPerSweep == 0) && !e.poll(ctx) {
+			select {
+			case <-e.awaited:
+				n = -1
+			case <-ctx.Done():
+			}
 		}
+	}
+}
+
+// Changed receives after a container has started or ended, and after live has
+// changed. live says whether the runtime tells of those things at present.
+func (e *Exits) Changed() (changed <-chan struct{}, live bool) { return e.changed, e.subscribed.Load() }
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
@@ -65,6 +82,7 @@ func (e *Exits) Wait(ctx context.Context, id string) (exitCode int32, err error)
 	e.mu.Lock()
 	e.waiters[id] = append(e.waiters[id], exit)
 	e.mu.Unlock()
+	nudge(e.awaited)
 	select {
 	case code := <-exit:
 		return code, nil
@@ -88,39 +106,45 @@ func (e *Exits) announce(id string, code int32) {
 }
 
 func (e *Exits) subscribe(ctx context.Context) error {
-	filter := `topic=="/tasks/exit",namespace=="` + containerdNamespace + `"`
+	filter := `topic~="^/tasks/(start|exit|delete)$",namespace=="` + containerdNamespace + `"`
 	stream, err := events.NewEventsClient(e.client.conn).Subscribe(ctx, &events.SubscribeRequest{Filters: []string{filter}}, grpc.WaitForReady(true))
 	if err != nil {
 		return err
 	}
 	e.subscribed.Store(true)
+	defer nudge(e.changed)
 	defer e.subscribed.Store(false)
 	for {
 		envelope, err := stream.Recv()
 		if err != nil {
 			return err
 		}
-		// An exec's exit has the container's ID too, but another ID of its own.
-		var exit eventtypes.TaskExit
-		if proto.Unmarshal(envelope.GetEvent().GetValue(), &exit) == nil && exit.GetID() == exit.GetContainerID() {
+		if envelope.GetTopic() == "/tasks/exit" {
+			// An exec's exit has the container's ID too, but another ID of its own.
+			var exit eventtypes.TaskExit
+			if proto.Unmarshal(envelope.GetEvent().GetValue(), &exit) != nil || exit.GetID() != exit.GetContainerID() {
+				continue
+			}
 			e.announce(exit.GetID(), int32(exit.GetExitStatus()))
 		}
+		nudge(e.changed)
 	}
 }
 
-// poll leaves errors to the next poll: the runtime may be restarting.
-func (e *Exits) poll(ctx context.Context) {
+// poll leaves errors to the next poll: the runtime may be restarting. It is false
+// if nobody waits.
+func (e *Exits) poll(ctx context.Context) bool {
 	e.mu.Lock()
 	awaited := maps.Clone(e.waiters)
 	e.mu.Unlock()
 	if len(awaited) == 0 {
-		return
+		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
 	defer cancel()
 	list, err := e.client.cri.ListContainers(ctx, &cri.ListContainersRequest{})
 	if err != nil {
-		return
+		return true
 	}
 	for _, c := range list.GetContainers() {
 		if alive(c.GetState()) {
@@ -132,4 +156,5 @@ func (e *Exits) poll(ctx context.Context) {
 			e.announce(id, s.ExitCode)
 		}
 	}
+	return true
 }

@@ -72,6 +72,20 @@ func (c *Client) exitCode(ctx context.Context, id string) int32 {
 	return s.ExitCode
 }
 
+// AwaitRecord returns a container's status once CRI shows that it has ended, which
+// on a busy node is long after its process has.
+func (c *Client) AwaitRecord(ctx context.Context, id string) (Status, error) {
+	for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
+		s, err := c.status(ctx, id, grpc.WaitForReady(true))
+		if (err == nil && !s.Running) || (err != nil && status.Code(err) != codes.Unavailable) {
+			return s, err
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return s, fmt.Errorf("the runtime still shows it running: %w", err)
+		}
+	}
+}
+
 // Idle returns [ErrRunning] if a container runs in the sandbox.
 func (c *Client) Idle(ctx context.Context, sandboxID string) error {
 	list, err := c.cri.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: sandboxID}}, grpc.WaitForReady(true))
