@@ -36,7 +36,8 @@ var ErrUnreachable = errors.New("no API server")
 // Client acts for one node. It connects on first use, and again if its identity
 // changes: at boot the node's name and credentials are known only with the kubelet.
 type Client struct {
-	identity func() kubelet.Identity
+	identity  func() kubelet.Identity
+	otherNode answer
 
 	mu          sync.Mutex
 	api         *api

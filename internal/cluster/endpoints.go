@@ -4,12 +4,12 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"slices"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 )
 
@@ -50,9 +50,9 @@ func (c *Client) AwaitUnlisted(ctx context.Context, namespace string, pods []typ
 	if err != nil {
 		return pods, err
 	}
-	serving := listing{}
+	serving, awaited := listing{}, sets.New(pods...)
 	for i := range list.Items {
-		serving.set(&list.Items[i], pods)
+		serving.set(&list.Items[i], awaited)
 	}
 	if len(serving) == 0 {
 		return nil, nil
@@ -75,7 +75,7 @@ func (c *Client) AwaitUnlisted(ctx context.Context, namespace string, pods []typ
 		if event.Type == watch.Deleted {
 			slice.Endpoints = nil
 		}
-		if serving.set(slice, pods); len(serving) == 0 {
+		if serving.set(slice, awaited); len(serving) == 0 {
 			return nil, nil
 		}
 	}
@@ -85,10 +85,10 @@ func (c *Client) AwaitUnlisted(ctx context.Context, namespace string, pods []typ
 // listing has, by slice, the pods of interest that are serving.
 type listing map[string][]types.UID
 
-func (l listing) set(slice *discoveryv1.EndpointSlice, pods []types.UID) {
+func (l listing) set(slice *discoveryv1.EndpointSlice, pods sets.Set[types.UID]) {
 	delete(l, slice.Name)
 	for _, e := range slice.Endpoints {
-		if e.TargetRef != nil && slices.Contains(pods, e.TargetRef.UID) && *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true)) {
+		if e.TargetRef != nil && pods.Has(e.TargetRef.UID) && *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true)) {
 			l[slice.Name] = append(l[slice.Name], e.TargetRef.UID)
 		}
 	}

@@ -5,6 +5,8 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -16,8 +18,26 @@ import (
 const nodePage = 50
 
 // OtherNodeReady returns nil if another node is ready and schedulable. It needs
-// the optional role.
+// the optional role. A wave asks for each of its pods, so an answer stands for a second.
 func (c *Client) OtherNodeReady(ctx context.Context) error {
+	last := &c.otherNode
+	last.Lock()
+	defer last.Unlock()
+	if time.Since(last.at) > time.Second {
+		last.err = c.findOtherNode(ctx)
+		last.at = time.Now()
+	}
+	return last.err
+}
+
+// answer is what the API server last said to a question.
+type answer struct {
+	sync.Mutex
+	at  time.Time
+	err error
+}
+
+func (c *Client) findOtherNode(ctx context.Context) error {
 	var found bool
 	err := c.call(ctx, func(ctx context.Context, a *api) error {
 		list, err := a.core.Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=false,metadata.name!=" + a.node, Limit: nodePage})

@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/prometheus/procfs"
 )
@@ -57,6 +58,8 @@ type Unmounter struct {
 
 	mu       sync.Mutex
 	unstaged map[string][]Mount // the staging mounts that each pod was last to use
+	users    map[string][]Mount // byPod, as of listedAt
+	listedAt time.Time
 }
 
 // Unmount syncs and unmounts a pod's network volumes, and then the staging
@@ -64,6 +67,9 @@ type Unmounter struct {
 //
 // It never unmounts lazily, which would only hide a mount that is still in use.
 func (u *Unmounter) Unmount(ctx context.Context, podUID string) (int, error) {
+	if !u.mayHaveMounts(podUID) {
+		return 0, nil
+	}
 	all, err := u.Mounts()
 	own := byPod(all)[podUID]
 	if err != nil || len(own) == 0 {
@@ -79,6 +85,21 @@ func (u *Unmounter) Unmount(ctx context.Context, podUID string) (int, error) {
 		_, err = u.remove(ctx, unused)
 	}
 	return len(own) + len(unused), errors.Join(err, syncErr)
+}
+
+// mayHaveMounts spares most pods a reading of the table, which is as long as the
+// node is full. A pod that was running a second ago has got no mount since.
+func (u *Unmounter) mayHaveMounts(podUID string) bool {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if time.Since(u.listedAt) > time.Second {
+		all, err := u.Mounts()
+		if err != nil {
+			return true
+		}
+		u.users, u.listedAt = byPod(all), time.Now()
+	}
+	return len(u.users[podUID]) > 0
 }
 
 // remove goes by the table afterwards, as one unmount can propagate to another.
