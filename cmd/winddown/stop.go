@@ -18,6 +18,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/direct"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/kubelet"
 	"github.com/winddown-dev/winddown/internal/manifest"
@@ -47,7 +48,7 @@ power-off. The node stays fenced until "winddown resume", a reboot or --hold.`,
 	}
 	o := stopOptions{
 		StopAll:  agent.StopAll{Hold: 10 * time.Minute},
-		settings: settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "settle"),
+		settings: settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "settle", "signal-path"),
 		input:    inputFor(cmd, "the pods' specs, where there is no API server"),
 		out:      outputFor(cmd),
 	}
@@ -164,10 +165,14 @@ func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdow
 		sources.Files = set.Pods
 	}
 	sources.API() // now, or a silent API server would use up the time that Refresh has for the runtime
-	return &shutdown.Node{
+	node := &shutdown.Node{
 		Runtime: client, Exits: runtime.NewExits(client), Pods: inventory.New(client, sources, zap.NewNop()).Refresh,
-		Host: shutdown.Host{Cluster: api}, Policy: o.settings.Policy, StateDir: o.settings.StateDir, Log: zap.NewNop(),
-	}, nil
+		Host: shutdown.Host{Cluster: api}, Policy: o.settings.Policy, StateDir: o.settings.StateDir, RunDir: o.settings.RunDir, Log: zap.NewNop(),
+	}
+	if o.settings.SignalPath != "cri" {
+		node.Processes = &direct.Finder{Runtime: client}
+	}
+	return node, nil
 }
 
 // pick fails unless it finds every pod, so that a typing error stops nothing.

@@ -28,13 +28,8 @@ import (
 	"github.com/winddown-dev/winddown/systemd"
 )
 
-const (
-	refreshInterval = time.Second
-	// busyInterval applies while pods are being stopped, and between two changes.
-	busyInterval = 100 * time.Millisecond
-	// stalledAfter is how long the loop may fail to turn before the agent counts as hung.
-	stalledAfter = 20 * time.Second
-)
+// stalledAfter is how long the loop may fail to turn before the agent counts as hung.
+const stalledAfter = 30 * time.Second
 
 // Agent is one node's daemon.
 type Agent struct {
@@ -77,6 +72,9 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	a.node = &shutdown.Node{
 		Runtime: client, Exits: runtime.NewExits(client), Pods: a.otherPods, InPod: s.InPod(), Host: host.Host,
 		Policy: s.Policy, Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
+	}
+	if host.Processes != nil {
+		a.node.Processes = host.Processes
 	}
 	a.history, a.terminations, a.verdict = history.Load(s.StateDir, log), newTerminationsMetric(), newVerdict(log)
 	a.manager = shutdown.NewManager(a.node, s.Mode == config.Enforce)
@@ -166,74 +164,6 @@ func (a *Agent) superviseUnit(ctx context.Context) {
 // or API server is not.
 func (a *Agent) healthy() bool {
 	return time.Since(*a.lastTurn.Load()) < stalledAfter && !a.manager.Overdue()
-}
-
-// observe keeps the pods, the table and the cache on disk up to date.
-func (a *Agent) observe(ctx context.Context) {
-	var changed <-chan struct{}
-	if a.host.Watch != nil {
-		changed = a.host.Watch.Changed()
-	}
-	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", mended: "reached the container runtime"}
-	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", mended: "cached the pods' specs"}
-	for {
-		if err := a.refresh(ctx); ctx.Err() == nil {
-			runtimeLog.note(err)
-		}
-		cacheLog.note(a.inventory.Save())
-		a.lastTurn.Store(new(time.Now()))
-
-		if !sleep(ctx, busyInterval) {
-			return
-		}
-		if !a.busy() {
-			select {
-			case <-time.After(refreshInterval - busyInterval):
-			case <-changed:
-			case <-ctx.Done():
-				return
-			}
-		}
-	}
-}
-
-// refresh keeps the last pods if it fails: containers outlive a runtime's restart.
-func (a *Agent) refresh(ctx context.Context) error {
-	pods, err := a.inventory.Refresh(ctx)
-	if err == nil {
-		a.mu.Lock()
-		a.pods = pods
-		a.mu.Unlock()
-	}
-	a.updateTable()
-	a.runtimeUp.Store(err == nil)
-	return err
-}
-
-func (a *Agent) updateTable() {
-	run := a.manager.Current()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	own, inPod := inventory.Find(a.pods, a.settings.Identity.PodUID)
-	probed := make([]probes.Pod, len(a.pods))
-	for i, pod := range a.pods {
-		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && run.Terminating(pod.UID())))
-		probed[i].OffNode = inPod && !own.Spec.Spec.HostNetwork
-	}
-	a.table.Update(probed)
-}
-
-func (a *Agent) busy() bool {
-	run := a.manager.Current()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return len(a.stopping) > 0 || (run != nil && len(a.pods) > 0 && !run.Finished())
-}
-
-func (a *Agent) snapshot() []inventory.Pod {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.pods
 }
 
 // problemLog logs a lasting problem once, and its end.

@@ -136,7 +136,8 @@ func (a *Agent) markStopping(ctx context.Context, w http.ResponseWriter, uids []
 	a.updateTable()
 	send(w, true)
 	<-ctx.Done()
-	sleep(context.WithoutCancel(ctx), 2*busyInterval) // for a refresh to see what the command has done
+	_ = a.refresh(context.WithoutCancel(ctx)) // to see what the command has done; the loop reports a failure
 	mark(-1)
+	a.updateTable()
 	return nil
 }

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"go.uber.org/zap/zapcore"
 
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/direct"
 	"github.com/winddown-dev/winddown/internal/fence"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/kubelet"
@@ -29,6 +31,8 @@ type Host struct {
 	Watch      *cluster.Watch
 	Logind     func(context.Context) (*systemd.Logind, error)
 	UnitActive func(ctx context.Context, unit string) (bool, error)
+	// Processes is nil unless the agent may signal containers directly.
+	Processes *direct.Finder
 	// Root is the way to the node's files.
 	Root string
 	// RaiseLimit has logind allow a longer delay. It is nil where an installed
@@ -72,6 +76,12 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 	if blind == nil {
 		host.Root, host.UnitActive = root, manager.Active
 		host.Logind = func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) }
+	}
+	if s.Mode == config.Enforce && s.SignalPath != "cri" {
+		level := map[string]zapcore.Level{"auto": zap.DebugLevel, "direct": zap.WarnLevel}[s.SignalPath]
+		host.Processes = &direct.Finder{Runtime: client, Refused: func(id string, why error) {
+			log.Log(level, "a container will be signalled over CRI", zap.String("id", id), zap.Error(why))
+		}}
 	}
 	if s.InPod() {
 		kubeletFence.DeadMan, host.RaiseLimit = podDeadMan, manager.RaiseInhibitDelay

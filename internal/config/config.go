@@ -48,6 +48,7 @@ type Settings struct {
 	KubeletUnit     string
 	BusAddress      string
 	Release         string
+	SignalPath      string
 	LogLevel        string
 	Policy          waves.Policy
 
@@ -56,7 +57,7 @@ type Settings struct {
 
 // New returns the defaults.
 func New() *Settings {
-	s := &Settings{Mode: Observe, Release: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: waves.Default()}
+	s := &Settings{Mode: Observe, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: waves.Default()}
 	if os.Getenv("WINDDOWN_MODE") == Enforce {
 		s.Mode = Enforce
 	}
@@ -80,6 +81,7 @@ func New() *Settings {
 	f.Var(Duration(&s.Policy.Budget, time.Second), "budget", "the longest that a node's shutdown may take")
 	f.Var(Duration(&s.Policy.Settle, 0), "settle", "the pause between withdrawing pods and stopping them")
 	f.Var(Choice(&s.Release, "auto", "never"), "release", "whether to delete stopped pods that can move to another node")
+	f.Var(Choice(&s.SignalPath, "auto", "cri", "direct"), "signal-path", "how stop signals go: auto is direct where that is sure, and direct also warns where it is not")
 	f.Var(Choice(&s.LogLevel, "debug", "info", "warn", "error"), "log-level", "the least severe messages to log")
 	s.flags = f
 	return s

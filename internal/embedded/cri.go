@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"context"
+	"maps"
 	"slices"
 	"strconv"
 	"time"
@@ -13,6 +14,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 type criService struct {
@@ -25,12 +27,7 @@ var errNotFound = status.Error(codes.NotFound, "not found")
 func (s criService) container(id string) *container {
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()
-	for _, c := range s.r.containers {
-		if c.item.GetId() == id {
-			return c
-		}
-	}
-	return nil
+	return s.r.containers[id]
 }
 
 func (criService) Version(context.Context, *cri.VersionRequest) (*cri.VersionResponse, error) {
@@ -50,28 +47,32 @@ func (s criService) ListPodSandbox(context.Context, *cri.ListPodSandboxRequest) 
 func (s criService) PodSandboxStatus(_ context.Context, req *cri.PodSandboxStatusRequest) (*cri.PodSandboxStatusResponse, error) {
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()
-	for _, sb := range s.r.sandboxes {
-		if sb.item.GetId() != req.GetPodSandboxId() {
-			continue
-		}
-		options := &cri.NamespaceOption{}
-		if sb.pod.Spec.HostNetwork {
-			options.Network = cri.NamespaceMode_NODE
-		}
-		return &cri.PodSandboxStatusResponse{Status: &cri.PodSandboxStatus{
-			Id: sb.item.GetId(), State: sb.item.GetState(), Network: &cri.PodSandboxNetworkStatus{Ip: sb.ip},
-			Linux: &cri.LinuxPodSandboxStatus{Namespaces: &cri.Namespace{Options: options}},
-		}}, nil
+	sb := s.r.sandboxes[req.GetPodSandboxId()]
+	if sb == nil {
+		return nil, errNotFound
 	}
-	return nil, errNotFound
+	options := &cri.NamespaceOption{}
+	if sb.pod.Spec.HostNetwork {
+		options.Network = cri.NamespaceMode_NODE
+	}
+	return &cri.PodSandboxStatusResponse{Status: &cri.PodSandboxStatus{
+		Id: sb.item.GetId(), State: sb.item.GetState(), Network: &cri.PodSandboxNetworkStatus{Ip: sb.ip},
+		Linux: &cri.LinuxPodSandboxStatus{Namespaces: &cri.Namespace{Options: options}},
+	}}, nil
 }
 
 func (s criService) ListContainers(_ context.Context, req *cri.ListContainersRequest) (*cri.ListContainersResponse, error) {
 	s.r.mu.Lock()
 	defer s.r.mu.Unlock()
+	var containers []*container
+	if id := req.GetFilter().GetPodSandboxId(); id == "" {
+		containers = slices.Collect(maps.Values(s.r.containers))
+	} else if sb := s.r.sandboxes[id]; sb != nil {
+		containers = sb.containers
+	}
 	resp := &cri.ListContainersResponse{}
-	for _, c := range s.r.containers {
-		if id := req.GetFilter().GetPodSandboxId(); id == "" || id == c.item.GetPodSandboxId() {
+	for _, c := range containers {
+		if s.r.containers[c.item.GetId()] != nil { // or it has been removed
 			resp.Containers = append(resp.Containers, proto.CloneOf(c.item))
 		}
 	}
@@ -100,12 +101,9 @@ func (s criService) StopContainer(ctx context.Context, req *cri.StopContainerReq
 	}
 	s.r.mu.Lock()
 	hangs := c.hangs
-	if !hangs && !c.signalled && req.GetTimeout() > 0 && c.item.GetState() == cri.ContainerState_CONTAINER_RUNNING {
+	if !hangs && !c.signalled && req.GetTimeout() > 0 && c.running() {
 		c.signalled = true
-		s.r.note(c, ordering.Signalled)
-		if d := podspec.ExitTime(c.sandbox.pod, c.spec).Duration; d != ordering.Never {
-			time.AfterFunc(d, func() { s.r.exit(c, 0) })
-		}
+		s.r.signal(c)
 	}
 	s.r.mu.Unlock()
 
@@ -116,7 +114,7 @@ func (s criService) StopContainer(ctx context.Context, req *cri.StopContainerReq
 	}
 	select {
 	case <-kill:
-		s.r.exit(c, exitKilled)
+		s.r.exit(c, runtime.ExitKilled)
 	case <-c.exited:
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -127,27 +125,23 @@ func (s criService) StopContainer(ctx context.Context, req *cri.StopContainerReq
 // StopPodSandbox kills whatever still runs, with no grace.
 func (s criService) StopPodSandbox(_ context.Context, req *cri.StopPodSandboxRequest) (*cri.StopPodSandboxResponse, error) {
 	s.r.mu.Lock()
-	containers := slices.Clone(s.r.containers)
-	for _, sb := range s.r.sandboxes {
-		if sb.item.GetId() == req.GetPodSandboxId() {
-			sb.item.State, sb.ip = cri.PodSandboxState_SANDBOX_NOTREADY, ""
-		}
+	var containers []*container
+	if sb := s.r.sandboxes[req.GetPodSandboxId()]; sb != nil {
+		sb.item.State, sb.ip, containers = cri.PodSandboxState_SANDBOX_NOTREADY, "", sb.containers
 	}
 	s.r.mu.Unlock()
 	for _, c := range containers {
-		if c.item.GetPodSandboxId() == req.GetPodSandboxId() {
-			s.r.exit(c, exitKilled)
-		}
+		s.r.exit(c, runtime.ExitKilled)
 	}
 	return &cri.StopPodSandboxResponse{}, nil
 }
 
 func (s criService) RemoveContainer(_ context.Context, req *cri.RemoveContainerRequest) (*cri.RemoveContainerResponse, error) {
 	if c := s.container(req.GetContainerId()); c != nil {
-		s.r.exit(c, exitKilled)
+		s.r.exit(c, runtime.ExitKilled)
 		s.r.mu.Lock()
 		defer s.r.mu.Unlock()
-		s.r.containers = slices.DeleteFunc(s.r.containers, func(other *container) bool { return other == c })
+		delete(s.r.containers, c.item.GetId())
 	}
 	return &cri.RemoveContainerResponse{}, nil
 }
@@ -191,7 +185,7 @@ func (s criService) ExecSync(ctx context.Context, req *cri.ExecSyncRequest) (*cr
 	select {
 	case <-done:
 	case <-c.exited:
-		resp.ExitCode = exitKilled
+		resp.ExitCode = runtime.ExitKilled
 	case <-timeout:
 		return nil, status.Error(codes.DeadlineExceeded, "timeout exceeded")
 	case <-ctx.Done():

@@ -14,7 +14,7 @@ type eventService struct {
 }
 
 func (s eventService) Subscribe(_ *events.SubscribeRequest, stream events.Events_SubscribeServer) error {
-	exits := make(chan *container, 1024)
+	exits := make(chan *container, 4096)
 	s.r.mu.Lock()
 	if s.r.subscribers == nil {
 		s.r.subscribers = map[chan *container]bool{}

@@ -10,6 +10,7 @@ import (
 	"net"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -20,6 +21,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 // Runtime holds pods whose containers take the time that their annotations
@@ -31,23 +33,26 @@ type Runtime struct {
 
 	mu          sync.Mutex
 	server      *grpc.Server
-	sandboxes   []*sandbox
-	containers  []*container
+	sandboxes   map[string]*sandbox   // by ID
+	containers  map[string]*container // by ID
 	subscribers map[chan *container]bool
 	log         map[string][]Happening // by pod name
 	serial      int64
 }
 
 type sandbox struct {
-	item *cri.PodSandbox
-	pod  *corev1.Pod
-	ip   string
+	item       *cri.PodSandbox
+	pod        *corev1.Pod
+	ip         string
+	containers []*container
 }
 
 type container struct {
-	item      *cri.Container
-	sandbox   *sandbox
-	spec      *corev1.Container
+	item    *cri.Container
+	sandbox *sandbox
+	spec    *corev1.Container
+	// name has "#2" added for a second attempt, and so on.
+	name      string
 	startedAt time.Time
 	endedAt   time.Time
 	signalled bool
@@ -95,7 +100,10 @@ func (r *Runtime) Stop() {
 // Start runs pod as the kubelet would. Its address is on loopback.
 func (r *Runtime) Start(pod *corev1.Pod) {
 	r.mu.Lock()
-	r.serial++
+	defer r.mu.Unlock()
+	if r.serial++; r.sandboxes == nil {
+		r.sandboxes, r.containers, r.log = map[string]*sandbox{}, map[string]*container{}, map[string][]Happening{}
+	}
 	s := &sandbox{pod: pod, item: &cri.PodSandbox{
 		Id: fmt.Sprint("sandbox-", r.serial), CreatedAt: r.serial, Labels: pod.Labels, Annotations: pod.Annotations,
 		Metadata: &cri.PodSandboxMetadata{Name: pod.Name, Namespace: pod.Namespace, Uid: cmp.Or(string(pod.UID), pod.Name)},
@@ -103,31 +111,50 @@ func (r *Runtime) Start(pod *corev1.Pod) {
 	if n := len(r.sandboxes) + 2; !pod.Spec.HostNetwork {
 		s.ip = fmt.Sprintf("127.88.%d.%d", n/256, n%256)
 	}
-	r.sandboxes = append(r.sandboxes, s)
-	r.mu.Unlock()
+	r.sandboxes[s.item.GetId()] = s
 	for _, c := range podspec.Graph(pod, 0).Containers {
 		if !c.Stopped {
-			r.StartContainer(pod, c.Name)
+			r.start(s, c.Name)
 		}
 	}
 }
 
-// StartContainer starts one more container in the sandbox that Start made for pod.
-func (r *Runtime) StartContainer(pod *corev1.Pod, name string) {
+// StartContainer starts a container in the sandbox that Start made for pod. It is
+// false if that has been stopped, or the container is running.
+func (r *Runtime) StartContainer(pod *corev1.Pod, name string) bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	s := r.sandboxes[slices.IndexFunc(r.sandboxes, func(s *sandbox) bool { return s.pod == pod })]
-	spec := podspec.Container(pod, name)
+	for _, s := range r.sandboxes {
+		if s.pod == pod && s.item.GetState() == cri.PodSandboxState_SANDBOX_READY {
+			return r.start(s, name)
+		}
+	}
+	return false
+}
+
+func (r *Runtime) start(s *sandbox, name string) bool {
+	spec, attempt := podspec.Container(s.pod, name), 1
+	for _, earlier := range s.containers {
+		if earlier.spec.Name == name {
+			if attempt++; earlier.running() {
+				return false
+			}
+		}
+	}
 	r.serial++
-	r.containers = append(r.containers, &container{
-		sandbox: s, spec: spec, startedAt: time.Now(), exited: make(chan struct{}),
+	c := &container{
+		sandbox: s, spec: spec, name: strings.TrimSuffix(fmt.Sprint(name, "#", attempt), "#1"), startedAt: time.Now(), exited: make(chan struct{}),
 		item: &cri.Container{
 			Id: fmt.Sprint("container-", r.serial), PodSandboxId: s.item.GetId(), CreatedAt: r.serial,
 			Metadata: &cri.ContainerMetadata{Name: name}, State: cri.ContainerState_CONTAINER_RUNNING,
-			Annotations: KubeletAnnotations(pod, spec),
+			Annotations: KubeletAnnotations(s.pod, spec),
 		},
-	})
+	}
+	r.containers[c.item.GetId()], s.containers = c, append(s.containers, c)
+	return true
 }
+
+func (c *container) running() bool { return c.item.GetState() == cri.ContainerState_CONTAINER_RUNNING }
 
 // KubeletAnnotations returns what the kubelet tells a runtime about a container.
 func KubeletAnnotations(pod *corev1.Pod, c *corev1.Container) map[string]string {
@@ -159,21 +186,23 @@ func (r *Runtime) Log(pod string) []Happening {
 	return slices.Clone(r.log[pod])
 }
 
-// note needs r.mu held.
+// note needs r.mu held, and so does signal.
 func (r *Runtime) note(c *container, kind ordering.EventKind) {
-	if r.log == nil {
-		r.log = map[string][]Happening{}
-	}
 	pod := c.sandbox.pod.Name
-	r.log[pod] = append(r.log[pod], Happening{time.Now(), c.spec.Name, kind, c.exitCode == exitKilled})
+	r.log[pod] = append(r.log[pod], Happening{time.Now(), c.name, kind, c.exitCode == runtime.ExitKilled})
 }
 
-const exitKilled = 137
+func (r *Runtime) signal(c *container) {
+	r.note(c, ordering.Signalled)
+	if d := podspec.ExitTime(c.sandbox.pod, c.spec).Duration; d != ordering.Never {
+		time.AfterFunc(d, func() { r.exit(c, 0) })
+	}
+}
 
 func (r *Runtime) exit(c *container, code int32) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.item.GetState() == cri.ContainerState_CONTAINER_EXITED {
+	if !c.running() {
 		return
 	}
 	c.item.State, c.exitCode, c.endedAt = cri.ContainerState_CONTAINER_EXITED, code, time.Now()

@@ -67,6 +67,9 @@ func (out *page) pod(p report.Pod, now report.Seconds) {
 			out.say(2, c.Name+": "+c.Why)
 		}
 	}
+	if text := pathsText(p); text != "" {
+		out.say(2, text)
+	}
 	if p.Unordered {
 		out.say(2, "unordered: no spec was known, so sidecars could not be told apart")
 	}
@@ -76,6 +79,25 @@ func (out *page) pod(p report.Pod, now report.Seconds) {
 	for _, step := range p.Steps {
 		out.say(2, stepText(step))
 	}
+}
+
+// pathsText says nothing where CRI was the only path to choose from.
+func pathsText(p report.Pod) string {
+	var direct, parts []string
+	for _, c := range inTurn(p.Containers) {
+		if c.SignalPath == report.Direct {
+			direct = append(direct, c.Name)
+		} else if c.WhyCRI != "" {
+			parts = append(parts, fmt.Sprintf("%s over CRI (%s)", c.Name, c.WhyCRI))
+		}
+	}
+	if len(direct) > 0 {
+		parts = slices.Insert(parts, 0, strings.Join(direct, ", ")+" directly")
+	}
+	if len(parts) == 0 {
+		return ""
+	}
+	return "signalled: " + strings.Join(parts, "; ")
 }
 
 func begun(c report.Container) bool { return c.PreStop != nil || c.SignalAt != nil || c.EndAt != nil }

@@ -158,7 +158,19 @@ type Container struct {
 	Planned  *Times `json:"planned,omitempty"`
 	ExitCode *int32 `json:"exitCode,omitempty"`
 	Error    string `json:"error,omitempty"`
+	// SignalPath is how its stop signal went, and WhyCRI what ruled the direct path out.
+	SignalPath SignalPath `json:"signalPath,omitempty"`
+	WhyCRI     string     `json:"whyCRI,omitempty"`
 }
+
+// SignalPath is a way to send a stop signal.
+type SignalPath string
+
+// The paths.
+const (
+	OverCRI SignalPath = "cri"
+	Direct  SignalPath = "direct"
+)
 
 // Times are the moments of a container's stop. One that has not come is nil.
 type Times struct {

@@ -11,6 +11,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 // workOf returns the containers whose exit codes decide whether pod succeeded.
@@ -52,7 +53,7 @@ func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
 	// container again. No other record is ever removed.
 	var errs []error
 	for _, c := range interrupted {
-		if id, ok := pod.Latest[c.Name]; ok && (c.ExitCode == nil || *c.ExitCode == 0) {
+		if id, ok := pod.Latest[c.Name]; ok && (c.ExitCode == nil || *c.ExitCode == 0 || *c.ExitCode == runtime.ExitUnknown) {
 			errs = append(errs, r.node.Runtime.RemoveContainer(ctx, id))
 		}
 	}

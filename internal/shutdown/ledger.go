@@ -35,6 +35,21 @@ type entry struct {
 	// Event counts from At.
 	Event       *ordering.Event `json:"event,omitempty"`
 	ContainerID string          `json:"containerID,omitempty"`
+	Signal      *signalNote     `json:"signal,omitempty"`
+	Exit        *exitNote       `json:"exit,omitempty"`
+}
+
+// signalNote says by which path a container was signalled.
+type signalNote struct {
+	Container string            `json:"container"`
+	Path      report.SignalPath `json:"path"`
+	Why       string            `json:"why,omitempty"`
+}
+
+// exitNote has the code of a container that was seen to end before the runtime knew.
+type exitNote struct {
+	Container string `json:"container"`
+	Code      int32  `json:"code"`
 }
 
 type beginning struct {
@@ -56,6 +71,13 @@ type progress struct {
 	report.Pod
 	settled, untouched bool
 	startAt            time.Duration
+}
+
+func (p *progress) container(name string) *report.Container {
+	if i := slices.IndexFunc(p.Containers, func(c report.Container) bool { return c.Name == name }); i >= 0 {
+		return &p.Containers[i]
+	}
+	return nil
 }
 
 // hookProgress is how far one container's hook has come.
@@ -140,7 +162,7 @@ func (l *ledger) admit(pod report.Pod) {
 		return
 	}
 	for _, c := range pod.Containers {
-		if !slices.ContainsFunc(p.Containers, func(known report.Container) bool { return known.Name == c.Name }) {
+		if p.container(c.Name) == nil {
 			p.Containers = append(p.Containers, c)
 		}
 	}
@@ -160,6 +182,14 @@ func (l *ledger) applyToPod(p *progress, e entry) {
 			delete(l.kills, e.ContainerID)
 		} else if e.Event.Kind == ordering.Signalled && !signalled {
 			l.kills[e.ContainerID] = e.At + e.Event.At + e.Event.Timeout
+		}
+	case e.Signal != nil:
+		if c := p.container(e.Signal.Container); c != nil {
+			c.SignalPath, c.WhyCRI = e.Signal.Path, e.Signal.Why
+		}
+	case e.Exit != nil:
+		if c := p.container(e.Exit.Container); c != nil {
+			c.ExitCode = &e.Exit.Code
 		}
 	case e.Step != nil:
 		p.Steps = withStep(p.Steps, *e.Step)
@@ -190,6 +220,16 @@ func (l *ledger) pod(uid string) progress {
 		return progress{}
 	}
 	return progress{timeline.Snapshot(p.Pod), p.settled, p.untouched, p.startAt}
+}
+
+// state is the part of pod that is cheap to ask for.
+func (l *ledger) state(uid string) report.PodState {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if p := l.pods[uid]; p != nil {
+		return p.State
+	}
+	return ""
 }
 
 func (l *ledger) hook(containerID string) hookProgress {

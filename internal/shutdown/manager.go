@@ -24,9 +24,9 @@ type Manager struct {
 	node *Node
 	// enforce is false in observe mode, which only undoes what an earlier
 	// process left behind.
-	enforce bool
-	wake    chan struct{}
-	reapers sync.WaitGroup
+	enforce       bool
+	wake, changed chan struct{}
+	reapers       sync.WaitGroup
 
 	mu        sync.Mutex
 	current   *Run
@@ -43,7 +43,7 @@ func InProgress(runDir string) bool {
 
 // NewManager picks up the shutdown in the journal, if there is one.
 func NewManager(n *Node, enforce bool) *Manager {
-	m := &Manager{node: n, enforce: enforce, wake: make(chan struct{}, 1)}
+	m := &Manager{node: n, enforce: enforce, wake: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
 	journal := journalIn(n.RunDir)
 	entries, err := journal.Load()
 	if errors.Is(err, fs.ErrNotExist) {
@@ -110,8 +110,16 @@ func (m *Manager) begin(request Request) {
 	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.System.Uptime()}})
 	n.Log.Info("shutting the node down", zap.String("cause", string(request.Cause)), zap.Duration("budget", request.Budget))
 	m.adopt(r)
+	nudge(m.wake)
+	nudge(m.changed)
+}
+
+// Changed receives after a shutdown has begun, or been undone.
+func (m *Manager) Changed() <-chan struct{} { return m.changed }
+
+func nudge(c chan<- struct{}) {
 	select {
-	case m.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -278,6 +286,7 @@ func (m *Manager) undo(ctx context.Context, r *Run) (err error) {
 	if r != nil {
 		m.current, m.heldUntil = nil, time.Time{}
 		close(m.over)
+		nudge(m.changed)
 		n.Log.Info("no longer shutting down")
 	}
 	return err

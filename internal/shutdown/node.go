@@ -26,6 +26,8 @@ type Node struct {
 	Runtime *runtime.Client
 	Exits   *runtime.Exits
 	Pods    func(context.Context) ([]inventory.Pod, error)
+	// Processes is nil if every signal is to go over CRI.
+	Processes Processes
 	Host
 
 	Policy waves.Policy

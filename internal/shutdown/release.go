@@ -15,10 +15,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-const (
-	unmountTimeout = 20 * time.Second
-	sandboxTimeout = 15 * time.Second
-)
+const unmountTimeout = 20 * time.Second
 
 // cleanUp follows the end of pod's last container. The sandbox goes last: a
 // resumed shutdown finds a pod by it.
@@ -43,16 +40,6 @@ func (r *Run) unmount(ctx context.Context, pod inventory.Pod) bool {
 		r.step(pod.UID(), report.Unmount, err, fmt.Sprintf("synced and removed %d mount(s)", n))
 	}
 	return err == nil
-}
-
-func (r *Run) stopSandboxes(ctx context.Context, pod inventory.Pod) {
-	ctx, cancel := context.WithTimeout(ctx, sandboxTimeout)
-	defer cancel()
-	for _, id := range pod.Sandboxes {
-		if err := r.node.Runtime.StopSandbox(ctx, id); err != nil {
-			r.step(pod.UID(), report.Stop, err, "")
-		}
-	}
 }
 
 // immovable says why pod has to keep its object and start again in place.

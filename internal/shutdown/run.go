@@ -37,6 +37,8 @@ type Run struct {
 	calledOff context.Context //nolint:containedctx // used as a flag to derive from
 	callOff   context.CancelFunc
 	done      chan struct{}
+	rush      rush
+	turns     chan struct{} // at stopping a sandbox
 
 	// Only the goroutine that runs the phases writes these.
 	pods     []inventory.Pod
@@ -46,7 +48,7 @@ type Run struct {
 }
 
 func newRun(n *Node, request Request, start time.Time, l *ledger) *Run {
-	r := &Run{node: n, request: request, policy: n.Policy, start: start, ledger: l, done: make(chan struct{}), launched: map[string]chan struct{}{}}
+	r := &Run{node: n, request: request, policy: n.Policy, start: start, ledger: l, done: make(chan struct{}), turns: newTurns(), launched: map[string]chan struct{}{}}
 	r.policy.Budget = request.Budget
 	r.calledOff, r.callOff = context.WithCancel(context.Background())
 	return r
@@ -91,7 +93,7 @@ func (r *Run) Follow(ctx context.Context, each func(report.Document) bool) {
 }
 
 // Terminating reports whether a pod's turn has come.
-func (r *Run) Terminating(uid string) bool { return report.Pending.Before(r.ledger.pod(uid).State) }
+func (r *Run) Terminating(uid string) bool { return report.Pending.Before(r.ledger.state(uid)) }
 
 // execute goes through the phases. Each goes by the ledger, so that after a
 // crash they can all run again. If ctx ends, the journal is left for that.
@@ -210,7 +212,7 @@ func (r *Run) conclude(ctx context.Context, prepareErr error) {
 	}
 	var guards sync.WaitGroup
 	for _, pod := range r.pods {
-		if r.ledger.pod(pod.UID()).State == report.Stopping {
+		if r.ledger.state(pod.UID()) == report.Stopping {
 			guards.Go(func() { r.guardJob(ctx, pod) })
 		}
 	}

@@ -3,6 +3,7 @@ package shutdown
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -46,7 +47,7 @@ func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.
 	if ctx.Err() != nil {
 		return false
 	}
-	r.recordMissedExits(ctx, pod)
+	r.recordExits(ctx, pod)
 	r.guardJob(ctx, pod)
 	if err != nil {
 		r.step(pod.UID(), report.Stop, err, "")
@@ -56,7 +57,7 @@ func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.
 }
 
 func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Pod) error {
-	c := containers{Node: r.node, pod: pod, hookAges: map[string]time.Duration{}}
+	c := containers{Node: r.node, run: r, pod: pod, hookAges: map[string]time.Duration{}}
 	for i, container := range graph.Containers {
 		switch hook := r.ledger.hook(pod.Running[container.Name].ID); {
 		case hook.over:
@@ -75,17 +76,33 @@ func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Po
 		wg.Go(func() {
 			// Its sidecars may take long, and the power may go before they have ended.
 			if r.awaitWork(watching, pod) {
+				r.recordExits(ctx, pod)
 				r.guardJob(ctx, pod)
 			}
 		})
 	}
-	origin := r.now()
-	return ordering.Run(ctx, graph, c, func(e ordering.Event) {
+	origin, leave := r.now(), r.rush.join()
+	err := ordering.Run(ctx, graph, c, func(e ordering.Event) {
+		r.rush.step()
 		r.ledger.write(entry{At: origin, Pod: pod.UID(), Event: &e, ContainerID: pod.Running[e.Container].ID})
 	})
+	leave()
+	return err
 }
 
+// recordTimeout is how far the runtime may lag behind the containers' processes.
+const recordTimeout = 2 * time.Minute
+
+// idle returns nil once CRI shows nothing running in pod, whose graph has been
+// run. No other proof of an exit counts.
 func (r *Run) idle(ctx context.Context, pod inventory.Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	defer cancel()
+	for name, instance := range pod.Running {
+		if _, err := r.node.Runtime.AwaitRecord(ctx, instance.ID); err != nil {
+			return fmt.Errorf("container %q: %w", name, err)
+		}
+	}
 	for _, id := range pod.Sandboxes {
 		if err := r.node.Runtime.Idle(ctx, id); err != nil {
 			return err
@@ -94,18 +111,20 @@ func (r *Run) idle(ctx context.Context, pod inventory.Pod) error {
 	return nil
 }
 
-// recordMissedExits accounts for containers that ended before their turn, or
-// while the agent was down.
-func (r *Run) recordMissedExits(ctx context.Context, pod inventory.Pod) {
+// recordExits adds the codes that the direct path does not see, and the containers
+// that ended before their turn or while the agent was down.
+func (r *Run) recordExits(ctx context.Context, pod inventory.Pod) {
 	for _, c := range r.ledger.pod(pod.UID()).Containers {
-		if c.EndAt != nil {
+		if c.EndAt != nil && *c.ExitCode != runtime.ExitUnknown {
 			continue
 		}
 		status, err := runtime.Status{ExitCode: runtime.ExitUnknown}, error(nil)
 		if id, ok := pod.Latest[c.Name]; ok {
 			status, err = r.node.Runtime.Status(ctx, id)
 		}
-		if err == nil && !status.Running {
+		if err == nil && !status.Running && c.EndAt != nil {
+			r.write(entry{Pod: pod.UID(), Exit: &exitNote{c.Name, status.ExitCode}})
+		} else if err == nil && !status.Running {
 			end := ordering.Event{Container: c.Name, Kind: ordering.Ended, At: max(0, status.FinishedAt.Sub(r.start)), ExitCode: status.ExitCode}
 			r.ledger.write(entry{Pod: pod.UID(), Event: &end})
 		}
@@ -115,6 +134,7 @@ func (r *Run) recordMissedExits(ctx context.Context, pod inventory.Pod) {
 // containers is the [ordering.Runtime] of one pod.
 type containers struct {
 	*Node
+	run *Run
 	pod inventory.Pod
 	// hookAges has, by container, how long ago someone else began its hook:
 	// the kubelet, or this agent before a crash.
@@ -143,10 +163,6 @@ func (c containers) PreStop(ctx context.Context, name string) error {
 		sleep(ctx, length.Duration-age)
 	}
 	return nil
-}
-
-func (c containers) Stop(ctx context.Context, name string, timeout time.Duration) (int32, error) {
-	return c.Runtime.StopContainer(ctx, c.pod.Running[name].ID, timeout)
 }
 
 func (c containers) Wait(ctx context.Context, name string) (int32, error) {

@@ -133,7 +133,7 @@ func (r *Run) due(ctx context.Context, i int) []inventory.Pod {
 	}
 	mount := r.remainingMount()
 	return slices.DeleteFunc(due, func(pod inventory.Pod) bool {
-		keep := mount != "" && isInfrastructure(pod) && r.ledger.pod(pod.UID()).State.Before(report.Stopping)
+		keep := mount != "" && isInfrastructure(pod) && r.ledger.state(pod.UID()).Before(report.Stopping)
 		if keep {
 			r.step(pod.UID(), report.Stop, skipped("kept running for the network mount %s", mount), "")
 		}
@@ -149,7 +149,7 @@ func (r *Run) dealtWith(pod inventory.Pod) bool {
 	}
 	select {
 	case <-done:
-		return r.ledger.pod(pod.UID()).State != report.Stopped || len(pod.Running) == 0
+		return r.ledger.state(pod.UID()) != report.Stopped || len(pod.Running) == 0
 	default:
 		return true
 	}
@@ -165,9 +165,13 @@ func (r *Run) enter(pod inventory.Pod, wave int) {
 // remainingMount returns a network mount that still needs the node's storage
 // and network pods. Their own mounts do not count, or they would never stop.
 func (r *Run) remainingMount() string {
+	providers := map[string]bool{}
+	for _, pod := range r.pods {
+		providers[pod.UID()] = isInfrastructure(pod)
+	}
 	var users []string
 	for _, p := range r.ledger.report().Pods {
-		if !slices.ContainsFunc(r.pods, func(pod inventory.Pod) bool { return pod.UID() == p.UID && isInfrastructure(pod) }) {
+		if !providers[p.UID] {
 			users = append(users, p.UID)
 		}
 	}

@@ -8,6 +8,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -88,9 +89,10 @@ func (r *Run) confirm(ctx context.Context, namespace string, pods []inventory.Po
 	for _, pod := range pods {
 		uids = append(uids, pod.Object)
 	}
-	listed, err := r.node.Cluster.AwaitUnlisted(ctx, namespace, uids)
+	remaining, err := r.node.Cluster.AwaitUnlisted(ctx, namespace, uids)
+	listed := sets.New(remaining...)
 	for _, pod := range pods {
-		if slices.Contains(listed, pod.Object) {
+		if listed.Has(pod.Object) {
 			r.step(pod.UID(), report.Withdraw, resultError{err, report.Unconfirmed}, "")
 		} else {
 			r.step(pod.UID(), report.Withdraw, nil, "off the ready list")

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"net"
-	"path"
+	"path/filepath"
 	"slices"
 	"strings"
 	"sync"
@@ -35,7 +35,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 // world is a node in virtual time: the embedded runtime, and a host that notes
 // what is done to it.
 type world struct {
-	t       *testing.T
+	t       testing.TB
 	t0      time.Time
 	runtime embedded.Runtime
 	node    *Node
@@ -55,26 +55,45 @@ type world struct {
 
 var errHang = errors.New("hang")
 
+// inWorld runs test on each signal path.
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
+	for _, path := range []report.SignalPath{report.OverCRI, report.Direct} {
+		t.Run(string(path), func(t *testing.T) { onPath(t, path, test) })
+	}
+}
+
+func onPath(t *testing.T, path report.SignalPath, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{t: t, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}}
-		l := bufconn.Listen(1 << 20)
-		w.runtime.Serve(l)
-		defer w.runtime.Stop()
-		client, err := runtime.Dial("embedded", grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }))
-		require.NoError(t, err)
-		defer client.Close()
-		w.node = &Node{
-			Runtime: client, Exits: runtime.NewExits(client), Host: Host{w, w, w, w}, Policy: waves.Default(), Release: true,
-			Pods:     inventory.New(client, inventory.Sources{API: w.api}, zap.NewNop()).Refresh,
-			StateDir: t.TempDir(), RunDir: t.TempDir(), Log: zap.NewNop(),
-		}
-		w.startAgent()
-		defer func() { w.crash() }()
+		w := newWorld(t, path)
+		defer w.close()
 		synctest.Wait()
 		w.take()
 		test(t, w)
 	})
+}
+
+func newWorld(tb testing.TB, path report.SignalPath) *world {
+	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}}
+	l := bufconn.Listen(1 << 20)
+	w.runtime.Serve(l)
+	client, err := runtime.Dial("embedded", grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }))
+	require.NoError(tb, err)
+	w.node = &Node{
+		Runtime: client, Exits: runtime.NewExits(client), Host: Host{w, w, w, w}, Policy: waves.Default(), Release: true,
+		Pods:     inventory.New(client, inventory.Sources{API: w.api}, zap.NewNop()).Refresh,
+		StateDir: tb.TempDir(), RunDir: tb.TempDir(), Log: zap.NewNop(),
+	}
+	if path == report.Direct {
+		w.node.Processes = &w.runtime
+	}
+	w.startAgent()
+	return w
+}
+
+func (w *world) close() {
+	w.crash()
+	require.NoError(w.t, w.node.Runtime.Close())
+	w.runtime.Stop()
 }
 
 func (w *world) startAgent() {
@@ -179,7 +198,7 @@ func (w *world) MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate boo
 }
 
 func (w *world) SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error {
-	return w.note(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
+	return w.note(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, filepath.Base(string(c.Type)), c.Holds))
 }
 
 func (w *world) ReopenGate(ctx context.Context, pod cluster.Ref, _ string) error {
