@@ -25,7 +25,7 @@ lint:
 	go -C tools/dist vet ./...
 	go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
 
-# Needs root. RUN=Runtime picks tests by name.
+# Needs root. RUN=Runtime picks tests by name, and SIGNAL_PATH=cri the path.
 e2e:
 	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -count=1 -timeout 20m -v -run '$(RUN)' ./test/e2e
 
@@ -38,8 +38,8 @@ manifests:
 	deploy/generate
 
 bench:
-	go test -run '^$$' -bench . -benchmem ./cmd/winddown
-	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -timeout 30m -run '^$$' -bench . -benchtime 3x ./test/e2e
+	go test -run '^$$' -bench . -benchmem ./cmd/winddown ./internal/shutdown
+	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -timeout 2h -run '^$$' -bench . -benchtime 3x ./test/e2e
 
 # Run "make build" first, as yourself.
 install:

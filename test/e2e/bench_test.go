@@ -14,32 +14,32 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-// BenchmarkPoweroff powers a fresh node off under load, and reports medians. Its
-// two Services are alike, but for the preStop sleep that is the usual advice
-// against dropped requests.
+var underTheKubelet = rig.Options{Config: "mode: observe", KubeletConfig: "shutdownGracePeriod: 120s\nshutdownGracePeriodCriticalPods: 10s\n"}
+
+// medians reports the median of each figure that measure returns, by unit.
+func medians(b *testing.B, name string, measure func(*testing.B) map[string]float64) {
+	b.Run(name, func(b *testing.B) {
+		samples := map[string][]float64{}
+		for b.Loop() {
+			for unit, value := range measure(b) {
+				samples[unit] = append(samples[unit], value)
+			}
+		}
+		b.ReportMetric(0, "ns/op") // mostly the boot
+		for unit, values := range samples {
+			b.ReportMetric(median(values), unit)
+		}
+	})
+}
+
+func median(values []float64) float64 { return slices.Sorted(slices.Values(values))[len(values)/2] }
+
+// BenchmarkPoweroff powers a fresh node off under load. Its two Services are alike,
+// but for the preStop sleep that is the usual advice against dropped requests.
 func BenchmarkPoweroff(b *testing.B) {
-	for _, way := range []struct {
-		name    string
-		options rig.Options
-	}{
-		{"kubelet", rig.Options{Config: "mode: observe", KubeletConfig: "shutdownGracePeriod: 120s\nshutdownGracePeriodCriticalPods: 10s\n"}},
-		{"winddown", rig.Options{}},
-		{"winddown-no-settle", rig.Options{Config: "settle: 0s"}},
-	} {
-		b.Run(way.name, func(b *testing.B) {
-			samples := map[string][]float64{}
-			for b.Loop() {
-				for unit, value := range measurePoweroff(b, way.options) {
-					samples[unit] = append(samples[unit], value)
-				}
-			}
-			b.ReportMetric(0, "ns/op") // mostly the boot
-			for unit, values := range samples {
-				slices.Sort(values)
-				b.ReportMetric(values[len(values)/2], unit)
-			}
-		})
-	}
+	medians(b, "kubelet", func(b *testing.B) map[string]float64 { return measurePoweroff(b, underTheKubelet) })
+	medians(b, "winddown", func(b *testing.B) map[string]float64 { return measurePoweroff(b, rig.Options{}) })
+	medians(b, "winddown-no-settle", func(b *testing.B) map[string]float64 { return measurePoweroff(b, rig.Options{Config: "settle: 0s"}) })
 }
 
 func measurePoweroff(b *testing.B, options rig.Options) map[string]float64 {

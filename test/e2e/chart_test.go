@@ -45,7 +45,7 @@ func newFleet(t *testing.T, nodes []*rig.Node, values ...string) fleet {
 	dist := t.TempDir()
 	output, err := exec.Command("make", "-C", "../..", "image", "IMAGE=winddown.test/winddown:1", "ARCHS="+runtime.GOARCH, "DIST="+dist).CombinedOutput()
 	require.NoError(t, err, "%s", output)
-	f := fleet{t: t, values: append(values, "image.repository=winddown.test/winddown", "image.tag=1", "agent.settings.expose=true", "agent.maxUnavailable=3")}
+	f := fleet{t: t, values: append(values, "image.repository=winddown.test/winddown", "image.tag=1", "agent.settings.expose=true", "agent.maxUnavailable=3", "agent.settings.signalPath="+rig.SignalPath())}
 	for _, n := range nodes {
 		f.nodes = append(f.nodes, node{n, t})
 		require.NoError(t, os.CopyFS(n.Path("/var/tmp/dist"), os.DirFS(dist)))

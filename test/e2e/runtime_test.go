@@ -45,7 +45,7 @@ func TestRuntimeStop(t *testing.T) {
 		n.StartOverCRI(t, pod)
 	}
 	n.Write("/specs.json", encode(t, clean)+encode(t, stubborn))
-	command := []string{"winddown", "stop", "default/clean", "default/stubborn", "default/unknown", "-f", "/specs.json", "-o", "json"}
+	command := []string{"winddown", "stop", "default/clean", "default/stubborn", "default/unknown", "-f", "/specs.json", "-o", "json", "--signal-path", rig.SignalPath()}
 
 	t0 := time.Now()
 	planned := decode[report.Document](t, n.Run(append(command, "--dry-run")...))

@@ -3,6 +3,7 @@
 package rig
 
 import (
+	"cmp"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/x509"
@@ -96,6 +97,14 @@ func (n *Node) writeContainerd() {
 	}
 	n.Write("/etc/cni/net.d/10-rig.conflist", `{"cniVersion": "1.0.0", "name": "rig", "plugins": [
 		{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "ipam": {"type": "host-local", "dataDir": "/run/cni-ipam", "ranges": [`+ranges+`]}}]}`)
+	var other string
+	if n.options.OtherRuntime {
+		n.link("bin/runc", "/rig/other-runc")
+		other = `[plugins."io.containerd.grpc.v1.cri".containerd.runtimes.other]
+runtime_type = "io.containerd.runc.v2"
+options.BinaryName = "/rig/other-runc"
+`
+	}
 	// A sandbox may lack CAP_SYS_RESOURCE, which lowering an OOM score takes.
 	n.Write("/etc/containerd/config.toml", fmt.Sprintf(`version = 2
 grpc.address = %q
@@ -107,7 +116,7 @@ disable_hugetlb_controller = true
 [plugins."io.containerd.grpc.v1.cri".containerd.runtimes.runc]
 runtime_type = "io.containerd.runc.v2"
 options.SystemdCgroup = %t
-`, n.socket(), actors.PauseImage, n.options.SystemdCgroups))
+`, n.socket(), actors.PauseImage, n.options.SystemdCgroups)+other)
 	n.Write("/rig/import", fmt.Sprintf("[ -e /var/lib/imported ] || { ctr -a %s -n k8s.io images import /rig/images.tar && : >/var/lib/imported; }\n", n.socket()))
 	if !n.options.AllInOne {
 		n.service("containerd", "basic.target", "/rig/bin/containerd",
@@ -184,11 +193,14 @@ exec `+kubelet+"\n")
 	n.Write("/etc/kubernetes/kubelet.conf", kubeconfig(server, kubeletToken))
 }
 
+// SignalPath is the setting that the whole suite runs with: $SIGNAL_PATH, or auto.
+func SignalPath() string { return cmp.Or(os.Getenv("SIGNAL_PATH"), "auto") }
+
 // writeWinddown installs the shipped units, unchanged.
 func (n *Node) writeWinddown() {
 	units, err := fs.Sub(systemd.Units, "units")
 	require.NoError(n.t, err)
 	require.NoError(n.t, os.CopyFS(n.disk+"/etc/systemd", units))
-	n.Write("/etc/winddown/config.yaml", n.options.Config)
+	n.Write("/etc/winddown/config.yaml", "signalPath: "+cmp.Or(n.options.SignalPath, SignalPath())+"\n"+n.options.Config)
 	n.enable("winddown.service")
 }

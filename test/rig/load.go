@@ -32,6 +32,7 @@ type Load struct {
 
 	mu       sync.Mutex
 	ready    map[string][]string // by slice
+	emptied  time.Time
 	served   int
 	failures []string
 }
@@ -77,6 +78,9 @@ func (l *Load) follow(w watch.Interface) {
 			}
 		}
 		l.mu.Lock()
+		if len(ready) == 0 && len(l.ready[slice.Name]) > 0 {
+			l.emptied = time.Now()
+		}
 		l.ready[slice.Name] = ready
 		l.mu.Unlock()
 	}
@@ -105,6 +109,13 @@ func (l *Load) Ready() []string {
 		all = slices.Concat(all, ips)
 	}
 	return all
+}
+
+// Emptied returns when a slice last lost the last of its ready addresses.
+func (l *Load) Emptied() time.Time {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.emptied
 }
 
 // Stop ends the load, and returns the requests that failed.

@@ -48,6 +48,10 @@ type Options struct {
 	// AllInOne lays the node out as k3s does: one unit, whose main process is the
 	// kubelet and has containerd as its child.
 	AllInOne bool
+	// OtherRuntime adds the runtime handler "other", which is runc by another name.
+	OtherRuntime bool
+	// SignalPath replaces that of the suite.
+	SignalPath string
 	// KubeletConfig is added to the kubelet's, and Config is winddown's.
 	KubeletConfig, Config  string
 	ControllerManagerFlags string
