@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"os"
 
 	"github.com/spf13/cobra"
@@ -10,9 +9,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/winddown-dev/winddown/internal/agent"
-	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -55,15 +52,4 @@ func runAgent(ctx context.Context, s *config.Settings) error {
 		return err
 	}
 	return a.Run(ctx)
-}
-
-func dialRuntime(s *config.Settings) (*runtime.Client, error) {
-	if err := cluster.CheckKubeconfig(s.Identity.Kubeconfig); err != nil {
-		return nil, fmt.Errorf("kubeconfig %s: %w", s.Identity.Kubeconfig, err)
-	}
-	endpoint, err := runtime.Discover(s.RuntimeEndpoint)
-	if err != nil {
-		return nil, err
-	}
-	return runtime.Dial(endpoint)
 }

@@ -6,13 +6,10 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/inventory"
-	"github.com/winddown-dev/winddown/internal/kubelet"
 	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
@@ -67,10 +64,8 @@ func doctorCommand() *cobra.Command {
 }
 
 func podsToExamine(ctx context.Context, s *config.Settings, client *runtime.Client) (doctor.Pods, error) {
-	locator := &kubelet.Locator{Given: s.Identity}
-	api := cluster.New(locator.Identity)
-	listed, synced := api.Pods(ctx)
-	sources := inventory.Sources{API: func() ([]*corev1.Pod, bool) { return listed, synced }, Identity: locator.Identity, StateDir: s.StateDir}
+	api, sources := sourcesOnce(ctx, s)
+	listed, _ := sources.API()
 	running, err := inventory.New(client, sources, zap.NewNop()).Refresh(ctx)
 	pods := doctor.Pods{Running: running, Listed: listed, NodeNotReady: api.NodeNotReady(ctx), Process: client.Process}
 	if client.PID() == 0 {

@@ -13,10 +13,8 @@ import (
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
-	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/agent"
-	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/direct"
 	"github.com/winddown-dev/winddown/internal/inventory"
@@ -151,12 +149,7 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 }
 
 func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdown.Node, error) {
-	locator := &kubelet.Locator{Given: o.settings.Identity}
-	api := cluster.New(locator.Identity)
-	sources := inventory.Sources{
-		API:      sync.OnceValues(func() ([]*corev1.Pod, bool) { return api.Pods(cmd.Context()) }),
-		Identity: locator.Identity, StateDir: o.settings.StateDir,
-	}
+	api, sources := sourcesOnce(cmd.Context(), o.settings)
 	if len(o.input.Paths) > 0 {
 		set, err := load(cmd, *o.input)
 		if err != nil {
@@ -164,11 +157,8 @@ func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdow
 		}
 		sources.Files = set.Pods
 	}
-	sources.API() // now, or a silent API server would use up the time that Refresh has for the runtime
-	node := &shutdown.Node{
-		Runtime: client, Exits: runtime.NewExits(client), Pods: inventory.New(client, sources, zap.NewNop()).Refresh,
-		Host: shutdown.Host{Cluster: api}, Policy: o.settings.Policy, StateDir: o.settings.StateDir, RunDir: o.settings.RunDir, Log: zap.NewNop(),
-	}
+	node := shutdown.NewNode(client, o.settings, zap.NewNop())
+	node.Pods, node.Cluster = inventory.New(client, sources, node.Log).Refresh, api
 	if o.settings.SignalPath != "cri" {
 		node.Processes = &direct.Finder{Runtime: client}
 	}

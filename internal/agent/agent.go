@@ -69,10 +69,8 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	}
 	a.table = probes.NewTable(execer)
 	a.inventory = inventory.New(client, host.Specs, log)
-	a.node = &shutdown.Node{
-		Runtime: client, Exits: runtime.NewExits(client), Pods: a.otherPods, InPod: s.InPod(), Host: host.Host,
-		Policy: s.Policy, Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
-	}
+	a.node = shutdown.NewNode(client, s, log)
+	a.node.Pods, a.node.Host = a.otherPods, host.Host
 	if host.Processes != nil {
 		a.node.Processes = host.Processes
 	}
@@ -181,14 +179,5 @@ func (p *problemLog) note(err error) {
 	case err == nil && p.last != "":
 		p.log.Info(p.mended)
 		p.last = ""
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"os"
-	"strconv"
 	"strings"
 	"time"
 
@@ -95,11 +94,4 @@ type system struct{ *systemd.Manager }
 func (system) BootID() string {
 	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	return strings.TrimSpace(string(id))
-}
-
-func (system) Uptime() time.Duration {
-	text, _ := os.ReadFile("/proc/uptime")
-	field, _, _ := strings.Cut(string(text), " ")
-	seconds, _ := strconv.ParseFloat(field, 64)
-	return time.Duration(seconds * float64(time.Second))
 }

@@ -13,6 +13,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
@@ -59,7 +60,7 @@ func (in *inhibitor) run(ctx context.Context) {
 			return
 		}
 		in.note(err)
-		sleep(ctx, time.Second)
+		clock.Sleep(ctx, time.Second)
 	}
 }
 
@@ -198,7 +199,7 @@ func (in *inhibitor) reconcile(ctx context.Context, logind *systemd.Logind) erro
 		if err := raise(ctx, wanted); err != nil {
 			return err
 		}
-		sleep(ctx, reloadPause)
+		clock.Sleep(ctx, reloadPause)
 		_, err = in.readLimit(ctx, logind)
 	}
 	return err

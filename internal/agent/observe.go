@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -49,7 +50,7 @@ func (a *Agent) awaitChange(ctx context.Context, rest time.Duration, settled boo
 	if a.host.Watch != nil {
 		apiChanged = a.host.Watch.Changed()
 	}
-	for rested := time.Now().Add(rest); sleep(ctx, busyInterval) && time.Now().Before(rested); {
+	for rested := time.Now().Add(rest); clock.Sleep(ctx, busyInterval) && time.Now().Before(rested); {
 		if a.busy() {
 			a.updateTable()
 		}

@@ -44,7 +44,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 	var node embedded.Runtime
 	node.Serve(l)
 	defer node.Stop()
-	host := &host{start: time.Now()}
+	host := &host{}
 	for i, pod := range pods {
 		pod = confine(pod)
 		pod.UID = types.UID(fmt.Sprint("demo-", i))

@@ -22,7 +22,6 @@ import (
 type host struct {
 	pods  []*corev1.Pod
 	agent agent.Client
-	start time.Time
 }
 
 func (h *host) forAgent() agent.Host {
@@ -98,4 +97,3 @@ func (*host) Remaining([]string) (string, error)           { return "", nil }
 
 func (*host) Stopping(context.Context) (bool, error) { return false, nil }
 func (*host) BootID() string                         { return "demo" }
-func (h *host) Uptime() time.Duration                { return time.Since(h.start) }

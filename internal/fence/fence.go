@@ -16,6 +16,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kubelet"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/systemd"
@@ -179,9 +180,7 @@ func (f *Fence) Keep(ctx context.Context) {
 			logs.drain(pid, f.Log)
 		}
 		f.mu.Unlock()
-		select {
-		case <-time.After(checkInterval):
-		case <-ctx.Done():
+		if !clock.Sleep(ctx, checkInterval) {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -138,10 +139,7 @@ func (h *Handover) await(ctx context.Context, r record, last error) error {
 		} else if ctx.Err() == nil {
 			last = cmp.Or(err, fmt.Errorf("done: %w", done))
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
-		}
+		clock.Sleep(ctx, wait)
 	}
 	return last
 }

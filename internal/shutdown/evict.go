@@ -9,6 +9,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/handover"
 	"github.com/winddown-dev/winddown/internal/inventory"
@@ -75,7 +76,7 @@ func (r *Run) evict(ctx context.Context, pod inventory.Pod) error {
 		unlisting, cancel := context.WithTimeout(ctx, 2*unlistTimeout)
 		defer cancel()
 		r.confirm(unlisting, pod.Spec.Namespace, []inventory.Pod{pod})
-		sleep(ctx, r.policy.Settle)
+		clock.Sleep(ctx, r.policy.Settle)
 	} else {
 		r.step(pod.UID(), report.Withdraw, skipped("it has no %s gate, so only the eviction withdraws it", podspec.Serving), "")
 	}
@@ -83,7 +84,7 @@ func (r *Run) evict(ctx context.Context, pod inventory.Pod) error {
 	err := ctx.Err()
 	for giveUp := time.Now().Add(evictionPatience); err == nil; {
 		// Once the request is out, an interrupt must not leave its result unknown.
-		if err = api.Evict(context.WithoutCancel(ctx), pod.Ref()); !errors.Is(err, cluster.ErrNotNow) || time.Now().After(giveUp) || !sleep(ctx, time.Second) {
+		if err = api.Evict(context.WithoutCancel(ctx), pod.Ref()); !errors.Is(err, cluster.ErrNotNow) || time.Now().After(giveUp) || !clock.Sleep(ctx, time.Second) {
 			break
 		}
 		err = nil

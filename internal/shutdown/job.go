@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
@@ -30,7 +31,7 @@ func (r *Run) awaitWork(ctx context.Context, pod inventory.Pod) bool {
 		status, err := r.node.Runtime.Status(ctx, pod.Latest[c.Name])
 		return err != nil || status.Running
 	}) {
-		if !sleep(ctx, 50*time.Millisecond) {
+		if !clock.Sleep(ctx, 50*time.Millisecond) {
 			return false
 		}
 	}

@@ -9,7 +9,6 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/internal/timeline"
 	"github.com/winddown-dev/winddown/ordering"
 )
@@ -89,7 +88,7 @@ type hookProgress struct {
 // ledger is what a shutdown has done. It changes only by entries, so that
 // replaying the journal after a crash gives the same ledger.
 type ledger struct {
-	journal state.Journal[entry]
+	journal func(entry) error
 	log     *zap.Logger
 
 	mu        sync.Mutex
@@ -101,7 +100,7 @@ type ledger struct {
 	kills     map[string]time.Duration // when SIGKILL is due, by the ID of a container that has not ended
 }
 
-func newLedger(journal state.Journal[entry], log *zap.Logger) *ledger {
+func newLedger(journal func(entry) error, log *zap.Logger) *ledger {
 	return &ledger{
 		journal: journal, log: log, doc: report.New(report.KindReport, report.Winddown),
 		pods: map[string]*progress{}, hooks: map[string]hookProgress{}, deadlines: map[int]time.Duration{}, kills: map[string]time.Duration{},
@@ -113,7 +112,7 @@ func newLedger(journal state.Journal[entry], log *zap.Logger) *ledger {
 func (l *ledger) write(e entry) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if err := l.journal.Append(e); err != nil {
+	if err := l.journal(e); err != nil {
 		l.log.Error("cannot write the journal", zap.Error(err))
 	}
 	l.apply(e)

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -53,12 +54,12 @@ func NewManager(n *Node, enforce bool) *Manager {
 		n.Log.Error("cannot read the journal; undoing its shutdown", zap.Error(err))
 		return m
 	}
-	l := newLedger(journal, n.Log)
+	l := newLedger(n.journalWriter(), n.Log)
 	for _, e := range entries {
 		l.apply(e)
 	}
 	begin := entries[0].Begin
-	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.System.Uptime()), l))
+	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.uptime()), l))
 	// A pod's agent is back only if the kubelet is, which has undone the work.
 	if !enforce || n.InPod || slices.ContainsFunc(entries, func(e entry) bool { return e.CalledOff }) {
 		m.current.callOff()
@@ -106,8 +107,8 @@ func (m *Manager) begin(request Request) {
 	if err := journal.Remove(); err != nil {
 		n.Log.Error("cannot remove an old journal", zap.Error(err))
 	}
-	r := newRun(n, request, time.Now(), newLedger(journal, n.Log))
-	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.System.Uptime()}})
+	r := newRun(n, request, time.Now(), newLedger(n.journalWriter(), n.Log))
+	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.uptime()}})
 	n.Log.Info("shutting the node down", zap.String("cause", string(request.Cause)), zap.Duration("budget", request.Budget))
 	m.adopt(r)
 	nudge(m.wake)
@@ -200,7 +201,7 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 		fenced = true
 		keepers.Go(func() { m.node.Fence.Keep(keeping) })
 		keepers.Go(func() {
-			for renew := true; renew; renew = sleep(keeping, leaseInterval) {
+			for renew := true; renew; renew = clock.Sleep(keeping, leaseInterval) {
 				_ = m.node.Cluster.RenewLease(keeping) // all there is to do about a failure is to try again
 			}
 		})
@@ -233,7 +234,7 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 func (m *Manager) reap(ctx context.Context, r *Run) {
 	for id, due := range r.ledger.killsDue() {
 		m.reapers.Go(func() {
-			if !sleep(ctx, time.Until(r.at(due))) {
+			if !clock.Sleep(ctx, time.Until(r.at(due))) {
 				return
 			}
 			if _, err := m.node.Runtime.StopContainer(ctx, id, 0); err != nil {

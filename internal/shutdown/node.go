@@ -13,7 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/state"
@@ -38,6 +40,20 @@ type Node struct {
 	// StateDir outlives a reboot, and RunDir does not.
 	StateDir, RunDir string
 	Log              *zap.Logger
+
+	// Tests in virtual time replace these.
+	uptime      func() time.Duration
+	runtimePID  func() int
+	appendEntry func(state.Journal[entry], entry) error
+}
+
+// NewNode leaves Pods, Processes and Host for the caller to set.
+func NewNode(client *runtime.Client, s *config.Settings, log *zap.Logger) *Node {
+	return &Node{
+		Runtime: client, Exits: runtime.NewExits(client), Log: log,
+		Policy: s.Policy, Release: s.Release == "auto", InPod: s.InPod(), StateDir: s.StateDir, RunDir: s.RunDir,
+		uptime: clock.Uptime, runtimePID: client.PID, appendEntry: state.Journal[entry].Append,
+	}
 }
 
 // Host is the part of a Node that lies beyond the container runtime.
@@ -91,13 +107,17 @@ type System interface {
 	// Stopping reports whether it is shutting down.
 	Stopping(ctx context.Context) (bool, error)
 	BootID() string
-	// Uptime reads a clock that nobody sets, and that all processes share.
-	Uptime() time.Duration
 }
 
 // LastReport is the file with the report of the last shutdown.
 func LastReport(stateDir string) state.File[report.Document] {
 	return state.File[report.Document](filepath.Join(stateDir, "report.json"))
+}
+
+// journalWriter appends to the journal in the run directory.
+func (n *Node) journalWriter() func(entry) error {
+	journal := journalIn(n.RunDir)
+	return func(e entry) error { return n.appendEntry(journal, e) }
 }
 
 func journalIn(runDir string) state.Journal[entry] {
@@ -123,13 +143,4 @@ func (n *Node) owesUndo() bool {
 func (n *Node) stopping(ctx context.Context) bool {
 	stopping, err := n.System.Stopping(ctx)
 	return err == nil && stopping
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return ctx.Err() == nil
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -38,7 +38,7 @@ func (n *Node) Stop(ctx context.Context, pods []inventory.Pod) *Run {
 
 // each runs stop for all pods at once.
 func (n *Node) each(planned report.Document, pods []inventory.Pod, stop func(*Run, inventory.Pod)) *Run {
-	r := newRun(n, Request{}, time.Now(), newLedger("", n.Log))
+	r := newRun(n, Request{}, time.Now(), newLedger(func(entry) error { return nil }, n.Log))
 	r.admit(planned)
 	for _, pod := range pods {
 		r.stops.Go(func() { stop(r, pod) })

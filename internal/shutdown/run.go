@@ -10,6 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
@@ -156,7 +157,7 @@ func (r *Run) takeStock(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, runtimePatience)
 	defer cancel()
 	for {
-		if r.pods, err = r.list(ctx); err == nil || !sleep(ctx, 200*time.Millisecond) {
+		if r.pods, err = r.list(ctx); err == nil || !clock.Sleep(ctx, 200*time.Millisecond) {
 			return err
 		}
 	}

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
@@ -154,13 +155,13 @@ func (c containers) PreStop(ctx context.Context, name string) error {
 	case hook.Exec != nil:
 		_ = c.Runtime.AwaitExecs(ctx, id) // a runtime that cannot tell leaves nothing to wait for
 	case hook.Sleep != nil:
-		sleep(ctx, podspec.Seconds(hook.Sleep.Seconds)-age)
+		clock.Sleep(ctx, podspec.Seconds(hook.Sleep.Seconds)-age)
 	default: // nothing shows when someone else's request ends
 		length := podspec.HookLength(c.pod.Spec, spec)
 		if length.Assumed {
 			length.Duration = podspec.StrictGraph(c.pod.Spec).Grace / 2
 		}
-		sleep(ctx, length.Duration-age)
+		clock.Sleep(ctx, length.Duration-age)
 	}
 	return nil
 }

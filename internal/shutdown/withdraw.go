@@ -10,6 +10,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
@@ -50,7 +51,7 @@ func (r *Run) withdraw(ctx context.Context, pods []inventory.Pod, settle time.Du
 	// A pod that could not be marked keeps its traffic, however long we wait. One
 	// with a host port is waiting for load balancers to see /v1/serving fail.
 	if slices.ContainsFunc(marked, r.survey.serves) || slices.ContainsFunc(pods, func(p inventory.Pod) bool { return podspec.HasHostPort(p.Spec) }) {
-		if !sleep(ctx, settle) {
+		if !clock.Sleep(ctx, settle) {
 			return false
 		}
 	}

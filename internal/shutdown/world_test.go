@@ -22,10 +22,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/embedded"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/waves"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -78,11 +78,10 @@ func newWorld(tb testing.TB, path report.SignalPath) *world {
 	w.runtime.Serve(l)
 	client, err := runtime.Dial("embedded", grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) { return l.DialContext(ctx) }))
 	require.NoError(tb, err)
-	w.node = &Node{
-		Runtime: client, Exits: runtime.NewExits(client), Host: Host{w, w, w, w}, Policy: waves.Default(), Release: true,
-		Pods:     inventory.New(client, inventory.Sources{API: w.api}, zap.NewNop()).Refresh,
-		StateDir: tb.TempDir(), RunDir: tb.TempDir(), Log: zap.NewNop(),
-	}
+	settings := config.New()
+	settings.StateDir, settings.RunDir = tb.TempDir(), tb.TempDir()
+	w.node = NewNode(client, settings, zap.NewNop())
+	w.node.Host, w.node.Pods, w.node.uptime = Host{w, w, w, w}, inventory.New(client, inventory.Sources{API: w.api}, zap.NewNop()).Refresh, w.Uptime
 	if path == report.Direct {
 		w.node.Processes = &w.runtime
 	}

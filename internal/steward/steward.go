@@ -13,6 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/handover"
 	"github.com/winddown-dev/winddown/internal/inventory"
@@ -43,7 +44,7 @@ func (s *Steward) Run(ctx context.Context) {
 	defer wg.Wait()
 	wards := map[string]bool{}
 	tried := map[types.UID]string{}
-	for turn := 0; sleep(ctx, tick); turn++ {
+	for turn := 0; clock.Sleep(ctx, tick); turn++ {
 		if turn%int(checkInterval/tick) == 0 {
 			clear(tried)
 		}
@@ -93,7 +94,7 @@ type ward struct {
 
 // run returns when the pod is gone.
 func (w *ward) run(ctx context.Context) {
-	for sleep(ctx, tick) {
+	for clock.Sleep(ctx, tick) {
 		pod, ok := inventory.Find(w.Running(), w.uid)
 		if !ok {
 			return
@@ -171,14 +172,5 @@ func (w *ward) report(ctx context.Context, pod inventory.Pod, reason string, pro
 	if w.Handovers.Cluster.WriteEvent(ctx, cluster.Event{Pod: pod.Ref(), Warning: true, Reason: reason, Message: problem.Error()}) == nil {
 		w.reported = problem.Error()
 		w.Log.Warn("a pod's handover has a problem", zap.String("pod", podspec.Key(pod.Spec)), zap.Error(problem))
-	}
-}
-
-func sleep(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-time.After(d):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }

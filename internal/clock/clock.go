@@ -1,0 +1,30 @@
+// Package clock waits, and tells the time in a way that no setting of the wall
+// clock disturbs. It reads /proc/uptime, and touches nothing else.
+package clock
+
+import (
+	"context"
+	"os"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Sleep is false if ctx has ended.
+func Sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-time.After(d):
+		return ctx.Err() == nil
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// Uptime reads a clock that nobody sets, and that all processes of a boot share.
+// It is 0 without /proc, where there is no node to shut down either.
+func Uptime() time.Duration {
+	text, _ := os.ReadFile("/proc/uptime")
+	field, _, _ := strings.Cut(string(text), " ")
+	seconds, _ := strconv.ParseFloat(field, 64)
+	return time.Duration(seconds * float64(time.Second))
+}
