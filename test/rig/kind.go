@@ -79,7 +79,7 @@ func StartKind(tb testing.TB, tools *Tools) []*Node {
 	}
 
 	var nodes []*Node
-	config := "apiVersion: kind.x-k8s.io/v1alpha4\nkind: Cluster\n" + e.settings + "nodes:\n"
+	config := []string{"apiVersion: kind.x-k8s.io/v1alpha4", "kind: Cluster", e.settings + "nodes:"}
 	for _, name := range []string{"control-plane", "worker", "worker2"} {
 		n := &Node{Name: cluster + "-" + name, t: tb, tools: tools, disk: filepath.Join(disks, name)}
 		n.powerOn = func() { e.start(n) }
@@ -96,9 +96,9 @@ func StartKind(tb testing.TB, tools *Tools) []*Node {
 		n.Write("/var/log/witness/.keep", "")
 		list, err := json.Marshal(append(mounts, e.mounts...))
 		require.NoError(tb, err)
-		config += fmt.Sprintf("- {role: %s, extraMounts: %s}\n", strings.TrimSuffix(name, "2"), list)
+		config = append(config, fmt.Sprintf("- {role: %s, extraMounts: %s}", strings.TrimSuffix(name, "2"), list))
 	}
-	e.run(config, "KIND_EXPERIMENTAL_PROVIDER="+e.program, "kind", "create", "cluster", "--retain", "--config=-",
+	e.run(strings.Join(config, "\n"), "KIND_EXPERIMENTAL_PROVIDER="+e.program, "kind", "create", "cluster", "--retain", "--config=-",
 		"--name", cluster, "--image", nodeImage, "--kubeconfig", e.disks+"/kubeconfig")
 	for _, n := range nodes {
 		if e.program == "docker" { // or it would take a power-off for a failure, and undo it
