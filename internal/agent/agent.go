@@ -108,9 +108,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	wg.Go(func() { a.node.Exits.Run(ctx) })
 	wg.Go(func() { a.observe(ctx) })
 	wg.Go(func() { a.manager.Run(ctx) })
-	wg.Go(func() { cancel(web.Serve(ctx, a.tcp, a.publicRoutes())) })
+	wg.Go(func() { cancel(web.Serve(ctx, a.tcp, nil, a.publicRoutes())) })
 	if a.control != nil {
-		wg.Go(func() { cancel(web.Serve(ctx, a.control, a.controlRoutes())) })
+		wg.Go(func() { cancel(web.Serve(ctx, a.control, nil, a.controlRoutes())) })
 	}
 	if a.host.Watch != nil {
 		wg.Go(func() { a.host.Watch.Run(ctx) })

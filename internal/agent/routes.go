@@ -19,6 +19,12 @@ import (
 	"github.com/winddown-dev/winddown/internal/web"
 )
 
+// How many requests to a route are served at a time.
+const (
+	maxWatchers = 64
+	maxReaders  = 16
+)
+
 // publicRoutes are served over TCP, and change nothing.
 func (a *Agent) publicRoutes() http.Handler {
 	mux := http.NewServeMux()
@@ -26,9 +32,9 @@ func (a *Agent) publicRoutes() http.Handler {
 	mux.Handle("GET /readyz", web.Check(a.runtimeUp.Load, "the container runtime is not reachable"))
 	mux.Handle("GET /v1/serving", web.Check(func() bool { return a.manager.Current() == nil }, "the node is shutting down"))
 	mux.Handle("GET /metrics", a.metricsHandler())
-	mux.Handle("GET /v1/addresses", a.local(a.serveAddresses))
-	mux.Handle("GET /v1/plan", a.local(a.servePlan))
-	mux.Handle("GET /v1/report", a.local(a.serveReport))
+	mux.Handle("GET /v1/addresses", a.local(a.addressesHandler()))
+	mux.Handle("GET /v1/plan", a.local(web.Limit(maxReaders, a.servePlan)))
+	mux.Handle("GET /v1/report", a.local(web.Limit(maxReaders, a.serveReport)))
 	return mux
 }
 
@@ -49,18 +55,24 @@ func send[T any](w http.ResponseWriter, v T) bool {
 	return json.NewEncoder(w).Encode(v) == nil && http.NewResponseController(w).Flush() == nil
 }
 
-func (a *Agent) serveAddresses(w http.ResponseWriter, r *http.Request) {
-	watch, _ := strconv.ParseBool(r.URL.Query().Get("watch"))
-	for {
-		addresses, changed := a.table.Addresses()
-		if !send(w, addresses) || !watch {
+// addressesHandler lets a slow watcher skip to the latest table, so nothing waits for it.
+func (a *Agent) addressesHandler() http.HandlerFunc {
+	stream := web.Limit(maxWatchers, func(w http.ResponseWriter, r *http.Request) {
+		for addresses, changed := a.table.Addresses(); send(w, addresses); addresses, changed = a.table.Addresses() {
+			select {
+			case <-changed:
+			case <-r.Context().Done():
+				return
+			}
+		}
+	})
+	return func(w http.ResponseWriter, r *http.Request) {
+		if watch, _ := strconv.ParseBool(r.URL.Query().Get("watch")); watch {
+			stream(w, r)
 			return
 		}
-		select {
-		case <-changed:
-		case <-r.Context().Done():
-			return
-		}
+		addresses, _ := a.table.Addresses()
+		send(w, addresses)
 	}
 }
 

@@ -59,10 +59,7 @@ func (c *Controller) Run(ctx context.Context) error {
 			if err != nil {
 				return err
 			}
-			if config != nil {
-				l = tls.NewListener(l, config)
-			}
-			return web.Serve(ctx, l, handler)
+			return web.Serve(ctx, l, config, handler)
 		})
 	}
 	group.Go(func() error {

@@ -20,11 +20,8 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
-const (
-	maxReview = 8 << 20
-	// agentPatience is how long an agent has to take a request up.
-	agentPatience = 10 * time.Second
-)
+// agentPatience is how long an agent has to take a request up.
+const agentPatience = 10 * time.Second
 
 // Cluster is the API server. See [cluster.Client].
 type Cluster interface {
@@ -49,7 +46,7 @@ type Guard struct {
 
 func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	var review admissionv1.AdmissionReview
-	if err := json.NewDecoder(http.MaxBytesReader(w, r.Body, maxReview)).Decode(&review); err != nil || review.Request == nil {
+	if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
 		http.Error(w, "want an AdmissionReview", http.StatusBadRequest)
 		return
 	}
