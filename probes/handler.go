@@ -61,7 +61,12 @@ func (t Target) PreStop(ctx context.Context, hook *corev1.LifecycleHandler) erro
 func (t Target) Probe(ctx context.Context, p *corev1.Probe) error {
 	timeout := time.Duration(max(1, p.TimeoutSeconds)) * time.Second
 	if p.Exec != nil {
-		return t.exec(ctx, expand(p.Exec.Command, t.Container.Env), timeout)
+		command := expand(p.Exec.Command, t.Container.Env)
+		err := t.exec(ctx, command, timeout)
+		if errors.Is(err, errNotRun) && !slices.Equal(command, p.Exec.Command) {
+			return fmt.Errorf("%w: the runtime's reason is withheld, as it may quote a variable's value", errNotRun)
+		}
+		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

@@ -128,7 +128,7 @@ func blame(v *Value, path string, err error, try func(data string) error) error 
 	if m := typeError.FindStringSubmatch(cause); m != nil {
 		cause = fmt.Sprintf("want %s, found %s", typeName(m[2]), m[1])
 	}
-	if v.Kind == Scalar {
+	if v.Kind == Scalar && !strings.Contains(path+".", ".env.") && !strings.Contains(path, ".env[") { // that may be a secret, and this reach a log
 		cause += fmt.Sprintf(" (%.40q)", v.Text)
 	}
 	return v.Errorf("%s: %s", strings.TrimPrefix(path, "."), cause)
