@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"sync"
 	"time"
 
@@ -18,6 +19,7 @@ import (
 	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
 	"k8s.io/client-go/rest"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kubelet"
 )
 
@@ -71,6 +73,7 @@ func (c *Client) connect() (*api, error) {
 	}
 	// A wave patches all its pods at once, and their number is bounded.
 	config.QPS, config.UserAgent = -1, manager
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return listener{c, next} })
 	httpClient, err := rest.HTTPClientFor(config)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
@@ -87,6 +90,35 @@ func (c *Client) connect() (*api, error) {
 	}
 	c.api = a
 	return a, nil
+}
+
+// listener notes each answer, also one that client-go goes on to retry by itself.
+type listener struct {
+	*Client
+	next http.RoundTripper
+}
+
+func (l listener) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := l.next.RoundTrip(r)
+	if err == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.lastAnswer, l.silentUntil = time.Now(), time.Time{}
+	}
+	return response, err
+}
+
+// insist repeats a call that is safe to repeat while the server refuses it for the
+// moment only. It begins no attempt after a second.
+func (c *Client) insist(ctx context.Context, f func(context.Context, *api) error) error {
+	began := time.Now()
+	for pause := 25 * time.Millisecond; ; pause *= 2 {
+		err := c.call(ctx, f)
+		passing := apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
+		if !passing || time.Since(began)+pause > time.Second || !clock.Sleep(ctx, pause) {
+			return err
+		}
+	}
 }
 
 // call is attempt, unless the server has just kept silent: a shutdown cannot
@@ -110,13 +142,11 @@ func (c *Client) attempt(ctx context.Context, f func(context.Context, *api) erro
 	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	err = f(callCtx, a)
-
-	c.mu.Lock()
-	defer c.mu.Unlock()
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || err == nil {
-		c.lastAnswer, c.silentUntil = time.Now(), time.Time{}
 		return err
 	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
 	if callCtx.Err() != nil && ctx.Err() == nil && c.lastAnswer.Before(began) {
 		c.silentUntil = time.Now().Add(backOff)
 	}

@@ -51,3 +51,43 @@ func TestARefusalIsAnAnswer(t *testing.T) {
 	assert.NotErrorIs(t, err, ErrUnreachable)
 	assert.ErrorContains(t, c.OtherNodeReady(t.Context()), "the optional role")
 }
+
+func TestAPassingRefusalIsTriedAgain(t *testing.T) {
+	for code, passes := range map[int]bool{http.StatusConflict: true, http.StatusTooManyRequests: true, http.StatusInternalServerError: true, http.StatusForbidden: false} {
+		var writes atomic.Int32
+		c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+			w.Header().Set("Content-Type", "application/json")
+			if r.Method != http.MethodGet && writes.Add(1)%2 == 1 {
+				w.WriteHeader(code)
+				fmt.Fprintf(w, `{"kind": "Status", "apiVersion": "v1", "status": "Failure", "code": %d}`, code)
+				return
+			}
+			fmt.Fprint(w, "{}")
+		})
+		ctx, pod := t.Context(), Ref{"shop", "web", "uid"}
+		for _, write := range []func() error{
+			func() error { _, err := c.Cordon(ctx); return err },
+			func() error { return c.MarkNotReady(ctx, pod, true) },
+			func() error { return c.Fail(ctx, pod) },
+			func() error { return c.Delete(ctx, pod) },
+			func() error { return c.WriteReceipt(ctx, Receipt{}) },
+		} {
+			writes.Store(0)
+			assert.Equal(t, passes, write() == nil, code)
+		}
+	}
+}
+
+func TestAServerThatOnlyAsksForPatienceIsNotTakenForSilent(t *testing.T) {
+	var patient atomic.Bool
+	c := clientOf(t, func(w http.ResponseWriter, _ *http.Request) {
+		if w.Header().Set("Content-Type", "application/json"); !patient.Load() {
+			w.Header().Set("Retry-After", "2")
+			w.WriteHeader(http.StatusTooManyRequests)
+		}
+		fmt.Fprint(w, "{}")
+	})
+	require.Error(t, c.Fail(t.Context(), Ref{"shop", "web", "uid"}))
+	patient.Store(true)
+	assert.NoError(t, c.Fail(t.Context(), Ref{"shop", "web", "uid"}))
+}

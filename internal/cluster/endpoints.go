@@ -14,7 +14,7 @@ import (
 )
 
 func (c *Client) endpointSlices(ctx context.Context, namespace string) (list *discoveryv1.EndpointSliceList, err error) {
-	err = c.call(ctx, func(ctx context.Context, a *api) error {
+	err = c.insist(ctx, func(ctx context.Context, a *api) error {
 		list, err = a.discovery.EndpointSlices(namespace).List(ctx, metav1.ListOptions{})
 		return err
 	})

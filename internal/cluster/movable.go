@@ -39,7 +39,7 @@ type answer struct {
 
 func (c *Client) findOtherNode(ctx context.Context) error {
 	var found bool
-	err := c.call(ctx, func(ctx context.Context, a *api) error {
+	err := c.insist(ctx, func(ctx context.Context, a *api) error {
 		list, err := a.core.Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=false,metadata.name!=" + a.node, Limit: nodePage})
 		found = err == nil && slices.ContainsFunc(list.Items, takesPods)
 		return err
@@ -63,7 +63,7 @@ func takesPods(node corev1.Node) bool {
 
 // ClaimIsLocal reports whether a claim's volume is tied to this node.
 func (c *Client) ClaimIsLocal(ctx context.Context, namespace, name string) (local bool, err error) {
-	err = c.call(ctx, func(ctx context.Context, a *api) error {
+	err = c.insist(ctx, func(ctx context.Context, a *api) error {
 		claim, err := a.core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
 		if err != nil {
 			return err

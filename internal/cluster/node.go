@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/client-go/util/retry"
 )
 
 // Annotations that winddown puts on its Node for the length of a shutdown.
@@ -44,16 +43,14 @@ func (a *api) patchNode(ctx context.Context, patch nodePatch) error {
 
 // updateNode applies the patch that decide makes of the current Node, if it makes one.
 func (c *Client) updateNode(ctx context.Context, decide func(*corev1.Node, *nodePatch) bool) error {
-	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
-		return c.call(ctx, func(ctx context.Context, a *api) error {
-			node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
-			var patch nodePatch
-			if err != nil || !decide(node, &patch) {
-				return err
-			}
-			patch.Metadata.ResourceVersion = node.ResourceVersion
-			return a.patchNode(ctx, patch)
-		})
+	return c.insist(ctx, func(ctx context.Context, a *api) error {
+		node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
+		var patch nodePatch
+		if err != nil || !decide(node, &patch) {
+			return err
+		}
+		patch.Metadata.ResourceVersion = node.ResourceVersion
+		return a.patchNode(ctx, patch)
 	})
 }
 
@@ -93,7 +90,7 @@ func (c *Client) Restore(ctx context.Context) error {
 func (c *Client) WriteReceipt(ctx context.Context, r Receipt) error {
 	var patch nodePatch
 	patch.Metadata.Annotations = map[string]*string{ReceiptAnnotation: new(string(encode(r)))}
-	return c.call(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
+	return c.insist(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
 }
 
 // RenewLease does for a paused kubelet what keeps its node from being declared

@@ -38,7 +38,11 @@ type statusPatch struct {
 func (c *Client) patchStatus(ctx context.Context, pod Ref, version string, status corev1.PodStatus) error {
 	patch := statusPatch{Status: status}
 	patch.Metadata.UID, patch.Metadata.ResourceVersion = pod.UID, version
-	return c.call(ctx, func(ctx context.Context, a *api) error {
+	call := c.insist
+	if version != "" { // a conflict is then the answer
+		call = c.call
+	}
+	return call(ctx, func(ctx context.Context, a *api) error {
 		_, err := a.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encode(patch), metav1.PatchOptions{FieldManager: manager}, "status")
 		return unlessGone(err)
 	})
@@ -116,7 +120,7 @@ func (c *Client) Fail(ctx context.Context, pod Ref) error {
 
 // Delete removes the object of a pod whose containers have all ended.
 func (c *Client) Delete(ctx context.Context, pod Ref) error {
-	return c.call(ctx, func(ctx context.Context, a *api) error {
+	return c.insist(ctx, func(ctx context.Context, a *api) error {
 		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
 		return unlessGone(a.core.Pods(pod.Namespace).Delete(ctx, pod.Name, options))
 	})
