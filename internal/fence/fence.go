@@ -44,6 +44,7 @@ type Fence struct {
 	Log     *zap.Logger
 
 	mu      sync.Mutex
+	kept    *record // stands in for a file that cannot be written or read
 	paused  kubelet.Process
 	unit    string
 	until   time.Time
@@ -53,6 +54,13 @@ type Fence struct {
 
 func (f *Fence) file() state.File[record] {
 	return state.File[record](filepath.Join(f.RunDir, "fence.json"))
+}
+
+func (f *Fence) record() (record, error) {
+	if f.kept != nil {
+		return *f.kept, nil
+	}
+	return f.file().Load()
 }
 
 // find returns the kubelet and its unit. Its PID is 0 if none runs.
@@ -126,7 +134,7 @@ func (f *Fence) pause(ctx context.Context) (string, error) {
 // arm comes before the pause, so that no crash can leave the kubelet paused for
 // good. An earlier timer goes only once the new one runs.
 func (f *Fence) arm(ctx context.Context, unit string) error {
-	earlier, err := f.file().Load()
+	earlier, err := f.record()
 	if err == nil && f.DeadMan == 0 {
 		return nil
 	}
@@ -145,9 +153,9 @@ func (f *Fence) arm(ctx context.Context, unit string) error {
 		return err
 	}
 	if err := f.file().Save(r); err != nil {
-		return errors.Join(err, f.disarm(ctx, r))
+		f.Log.Error("cannot note the fence; after a crash, only its timer will lift it", zap.Error(err))
 	}
-	f.armed = time.Now()
+	f.kept, f.armed = &r, time.Now()
 	return f.disarm(ctx, earlier)
 }
 
@@ -211,19 +219,25 @@ func (f *Fence) Lift(ctx context.Context) error {
 	if err := f.Systemd.Restart(ctx, r.Unit); err != nil {
 		return err
 	}
+	f.kept = nil
 	return errors.Join(f.disarm(ctx, r), f.file().Remove())
 }
 
 // kill ends a paused kubelet, and returns the fence's record, which is zero if
 // there is no fence.
 func (f *Fence) kill(ctx context.Context) (record, error) {
-	r, err := f.file().Load()
-	if errors.Is(err, fs.ErrNotExist) {
+	r, unreadable := f.record()
+	if errors.Is(unreadable, fs.ErrNotExist) {
 		return record{}, nil
-	} else if err != nil {
-		return r, err
 	}
-	p, _, err := f.find(ctx)
+	p, unit, err := f.find(ctx)
+	if err == nil && (unreadable != nil || r.Unit == "") { // there was a fence, and the kubelet shows whether it still stands
+		if !p.Paused {
+			return record{}, f.file().Remove()
+		}
+		r = record{Unit: unit}
+		f.kept = &r
+	}
 	if err == nil && p.PID != 0 && (p.Paused || p.PID == f.paused.PID) {
 		err = syscall.Kill(p.PID, syscall.SIGKILL)
 	}
