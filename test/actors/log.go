@@ -104,20 +104,26 @@ func (l Log) Since(t time.Time) Log {
 	return slices.DeleteFunc(slices.Clone(l), func(e Entry) bool { return e.At.Before(t) })
 }
 
-// Verify checks the log of pod's stop, which was asked for at t0: each hook ran
-// once, and winddown kept its promises on order and grace.
-func (l Log) Verify(tb testing.TB, pod *corev1.Pod, t0 time.Time) {
-	tb.Helper()
+// Events returns the steps of a stop that was asked for at t0, as the checker takes them.
+func (l Log) Events(t0 time.Time) (events []ordering.Event) {
 	kinds := map[string]ordering.EventKind{Hook: ordering.HookStarted, Term: ordering.Signalled, Quit: ordering.Signalled, Exit: ordering.Ended, Last: ordering.Ended}
-	l = l.Since(t0)
-	var events []ordering.Event
-	for _, e := range l {
+	for _, e := range l.Since(t0) {
 		if kind, ok := kinds[e.What]; ok {
 			events = append(events, ordering.Event{Container: e.Container, Kind: kind, At: e.At.Sub(t0), Killed: e.What == Last})
 		}
 	}
-	const heartbeatSlack = 500 * time.Millisecond
-	assert.NoError(tb, promises.Check(podspec.StrictGraph(pod), events, heartbeatSlack), "pod %s: %v", pod.Name, l)
+	return events
+}
+
+// HeartbeatSlack is how long before it was killed a container may have last logged.
+const HeartbeatSlack = 500 * time.Millisecond
+
+// Verify checks the log of pod's stop, which was asked for at t0: each hook ran
+// once, and winddown kept its promises on order and grace.
+func (l Log) Verify(tb testing.TB, pod *corev1.Pod, t0 time.Time) {
+	tb.Helper()
+	l = l.Since(t0)
+	assert.NoError(tb, promises.Check(podspec.StrictGraph(pod), l.Events(t0), HeartbeatSlack), "pod %s: %v", pod.Name, l)
 	assert.Empty(tb, l.Only(Start), "a container of %s was restarted", pod.Name)
 	for c := range podspec.Containers(pod) {
 		if hook := podspec.PreStop(c); hook != nil && hook.Sleep == nil {

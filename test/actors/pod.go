@@ -79,6 +79,12 @@ func (a Actor) Serving(network string) Actor {
 	return a.With(fmt.Sprintf("-listen=%s:%d", network, Port))
 }
 
+// Listening has the container serve hooks, on a port of its own.
+func (a Actor) Listening(port int) Actor {
+	a.Ports = []corev1.ContainerPort{{Name: "http", ContainerPort: int32(port)}}
+	return a.With(fmt.Sprint("-listen=tcp:", port))
+}
+
 // With adds flags of the test workload.
 func (a Actor) With(flags ...string) Actor {
 	a.Args = append(a.Args, flags...)

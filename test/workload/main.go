@@ -22,6 +22,7 @@ import (
 	"net"
 	"net/http"
 	"os"
+	"os/exec"
 	"os/signal"
 	"path/filepath"
 	"strconv"
@@ -36,6 +37,9 @@ var (
 	listen    = flag.String("listen", "", "NETWORK:PORT to serve HTTP on")
 	readyFile = flag.String("ready-file", "", "fail /ready until this file exists")
 	look      = flag.String("look", "", "note at the signal whether this file exists")
+	fail      = flag.Bool("fail", false, "have the hook exit 1")
+	flood     = flag.Bool("flood", false, "have the hook write 64 MiB")
+	orphan    = flag.Bool("orphan", false, "have the hook leave a child that holds its output open")
 	keep      = flag.String("keep", "", "create this file, and note if it is there already")
 )
 
@@ -58,7 +62,7 @@ func main() {
 		signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT)
 		serve(signals)
 	case "hook":
-		hook(*takes)
+		execHook()
 	case "begin":
 		if note("begin"); *takes != "never" {
 			pass(*takes)
@@ -106,6 +110,21 @@ func hook(duration string) {
 	note("hook")
 	pass(duration)
 	note("hook-done")
+}
+
+func execHook() {
+	if *orphan {
+		child := exec.Command("/workload", "pause")
+		child.Stdout = os.Stdout
+		check(child.Start())
+	}
+	for n := 0; *flood && n < 64; n++ {
+		_, err := os.Stdout.Write(make([]byte, 1<<20))
+		check(err)
+	}
+	if hook(*takes); *fail {
+		os.Exit(1)
+	}
 }
 
 func exists(path string) bool {
