@@ -12,6 +12,7 @@ import (
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/backoff"
 	"google.golang.org/grpc/credentials/insecure"
+	"google.golang.org/grpc/stats"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
 
@@ -20,10 +21,23 @@ const maxMessage = 16 << 20
 
 // Client talks to one container runtime, and reconnects when that restarts.
 type Client struct {
-	conn *grpc.ClientConn
-	cri  cri.RuntimeServiceClient
-	pid  atomic.Int32
+	conn        *grpc.ClientConn
+	cri         cri.RuntimeServiceClient
+	pid         atomic.Int32
+	connections counter
 }
+
+// counter counts a client's connections.
+type counter struct{ atomic.Int64 }
+
+func (c *counter) TagConn(ctx context.Context, _ *stats.ConnTagInfo) context.Context {
+	c.Add(1)
+	return ctx
+}
+
+func (*counter) TagRPC(ctx context.Context, _ *stats.RPCTagInfo) context.Context { return ctx }
+func (*counter) HandleConn(context.Context, stats.ConnStats)                     {}
+func (*counter) HandleRPC(context.Context, stats.RPCStats)                       {}
 
 // Dial returns a client for the unix socket at endpoint, with or without
 // "unix://". It connects on first use. The options apply on top of its own.
@@ -37,6 +51,7 @@ func Dial(endpoint string, options ...grpc.DialOption) (*Client, error) {
 	retry := backoff.Config{BaseDelay: 50 * time.Millisecond, Multiplier: 1.6, MaxDelay: 500 * time.Millisecond}
 	conn, err := grpc.NewClient("passthrough:///localhost", append([]grpc.DialOption{
 		grpc.WithTransportCredentials(insecure.NewCredentials()),
+		grpc.WithStatsHandler(&c.connections),
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 5 * time.Second}),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
@@ -68,6 +83,14 @@ func (c *Client) Version(ctx context.Context) (name, version string, err error) 
 		return "", "", fmt.Errorf("reach the container runtime: %w", err)
 	}
 	return v.GetRuntimeName(), v.GetRuntimeVersion(), nil
+}
+
+// Await returns once the runtime answers, so that [Client.PID] is that of its present process.
+func (c *Client) Await(ctx context.Context) error {
+	return again(ctx, func() error {
+		_, err := c.cri.Version(ctx, &cri.VersionRequest{}, grpc.WaitForReady(true))
+		return err
+	})
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/containerd/containerd/api/services/tasks/v1"
+	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
@@ -16,15 +17,15 @@ import (
 const containerdNamespace = "k8s.io"
 
 // Exec runs command in a container, without a shell. A non-zero exit is no
-// error. A timeout of 0 means none; when it passes, the process is killed and
-// the error is [context.DeadlineExceeded].
+// error. When timeout passes, the process is killed and the error is
+// [context.DeadlineExceeded]. With 0 there is none, and a runtime that is down is waited for.
 func (c *Client) Exec(ctx context.Context, id string, command []string, timeout time.Duration) (exitCode int32, output []byte, err error) {
 	if timeout > 0 {
 		var cancel context.CancelFunc
 		ctx, cancel = context.WithTimeout(ctx, timeout+stopSlack)
 		defer cancel()
 	}
-	resp, err := c.cri.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: id, Cmd: command, Timeout: ceilSeconds(timeout)})
+	resp, err := c.cri.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: id, Cmd: command, Timeout: ceilSeconds(timeout)}, grpc.WaitForReady(timeout == 0))
 	if status.Code(err) == codes.DeadlineExceeded {
 		return 0, nil, context.DeadlineExceeded
 	} else if err != nil {

@@ -20,8 +20,8 @@ import (
 const (
 	pollInterval = 200 * time.Millisecond
 	// pollsPerSweep thins the polling out while events arrive. It then only
-	// catches exits from before a wait began.
-	pollsPerSweep = 5
+	// catches records, and exits from before a wait began.
+	pollsPerSweep = 3
 	pollTimeout   = 5 * time.Second
 )
 
@@ -34,15 +34,21 @@ type Exits struct {
 	client     *Client
 	subscribed atomic.Bool
 	changed    chan struct{}
-	awaited    chan struct{} // receives when a wait begins
+	wanted     chan struct{} // receives when a wait begins
 
 	mu      sync.Mutex
-	waiters map[string][]chan int32
+	waiters map[awaited][]chan int32
+}
+
+// awaited is a container's end or, which on a busy node comes much later, CRI's record of it.
+type awaited struct {
+	id     string
+	record bool
 }
 
 // NewExits returns an Exits, which learns nothing unless [Exits.Run] runs.
 func NewExits(client *Client) *Exits {
-	return &Exits{client: client, changed: make(chan struct{}, 1), awaited: make(chan struct{}, 1), waiters: map[string][]chan int32{}}
+	return &Exits{client: client, changed: make(chan struct{}, 1), wanted: make(chan struct{}, 1), waiters: map[awaited][]chan int32{}}
 }
 
 // Run watches the runtime until ctx ends.
@@ -57,7 +63,7 @@ func (e *Exits) Run(ctx context.Context) {
 	for n := 0; sleep(ctx, pollInterval) == nil; n++ {
 		if (!e.subscribed.Load() || n%pollsPerSweep == 0) && !e.poll(ctx) {
 			select {
-			case <-e.awaited:
+			case <-e.wanted:
 				n = -1
 			case <-ctx.Done():
 			}
@@ -78,11 +84,30 @@ func nudge(c chan<- struct{}) {
 
 // Wait returns a container's exit code once it has ended.
 func (e *Exits) Wait(ctx context.Context, id string) (exitCode int32, err error) {
+	return e.wait(ctx, awaited{id: id})
+}
+
+// AwaitRecord returns once CRI itself shows that a container has ended. If that takes
+// long, the runtime is busy, so the wait is left to the one poll that serves all.
+func (e *Exits) AwaitRecord(ctx context.Context, id string) error {
+	for pause := 10 * time.Millisecond; pause < pollInterval; pause *= 2 {
+		if s, err := e.client.Status(ctx, id); err == nil && !s.Running {
+			return nil
+		}
+		if err := sleep(ctx, pause); err != nil {
+			return err
+		}
+	}
+	_, err := e.wait(ctx, awaited{id, true})
+	return err
+}
+
+func (e *Exits) wait(ctx context.Context, a awaited) (exitCode int32, err error) {
 	exit := make(chan int32, 1)
 	e.mu.Lock()
-	e.waiters[id] = append(e.waiters[id], exit)
+	e.waiters[a] = append(e.waiters[a], exit)
 	e.mu.Unlock()
-	nudge(e.awaited)
+	nudge(e.wanted)
 	select {
 	case code := <-exit:
 		return code, nil
@@ -90,19 +115,19 @@ func (e *Exits) Wait(ctx context.Context, id string) (exitCode int32, err error)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.waiters[id] = slices.DeleteFunc(e.waiters[id], func(c chan int32) bool { return c == exit }); len(e.waiters[id]) == 0 {
-		delete(e.waiters, id)
+	if e.waiters[a] = slices.DeleteFunc(e.waiters[a], func(c chan int32) bool { return c == exit }); len(e.waiters[a]) == 0 {
+		delete(e.waiters, a)
 	}
 	return 0, ctx.Err()
 }
 
-func (e *Exits) announce(id string, code int32) {
+func (e *Exits) announce(a awaited, code int32) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, exit := range e.waiters[id] {
+	for _, exit := range e.waiters[a] {
 		exit <- code
 	}
-	delete(e.waiters, id)
+	delete(e.waiters, a)
 }
 
 func (e *Exits) subscribe(ctx context.Context) error {
@@ -125,7 +150,7 @@ func (e *Exits) subscribe(ctx context.Context) error {
 			if proto.Unmarshal(envelope.GetEvent().GetValue(), &exit) != nil || exit.GetID() != exit.GetContainerID() {
 				continue
 			}
-			e.announce(exit.GetID(), int32(exit.GetExitStatus()))
+			e.announce(awaited{id: exit.GetID()}, int32(exit.GetExitStatus()))
 		}
 		nudge(e.changed)
 	}
@@ -135,9 +160,9 @@ func (e *Exits) subscribe(ctx context.Context) error {
 // if nobody waits.
 func (e *Exits) poll(ctx context.Context) bool {
 	e.mu.Lock()
-	awaited := maps.Clone(e.waiters)
+	waiters := maps.Clone(e.waiters)
 	e.mu.Unlock()
-	if len(awaited) == 0 {
+	if len(waiters) == 0 {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(ctx, pollTimeout)
@@ -146,14 +171,16 @@ func (e *Exits) poll(ctx context.Context) bool {
 	if err != nil {
 		return true
 	}
+	running := map[string]bool{}
 	for _, c := range list.GetContainers() {
-		if alive(c.GetState()) {
-			delete(awaited, c.GetId())
-		}
+		running[c.GetId()] = alive(c.GetState())
 	}
-	for id := range awaited {
-		if s, err := e.client.Status(ctx, id); err == nil && !s.Running {
-			e.announce(id, s.ExitCode)
+	for a := range waiters {
+		if running[a.id] {
+			continue
+		}
+		if s, err := e.client.Status(ctx, a.id); err == nil && !s.Running {
+			e.announce(a, s.ExitCode)
 		}
 	}
 	return true

@@ -1,6 +1,7 @@
 package runtime
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,7 @@ import (
 
 	"google.golang.org/grpc"
 	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/peer"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 )
@@ -16,17 +18,15 @@ const (
 	// stopSlack is how long after SIGKILL was due a stop may go on. The call's
 	// deadline has to lie well past its timeout: cancelling the call cancels
 	// the SIGKILL too.
-	stopSlack = 30 * time.Second
-	// signalLatency is how long a call takes, at most, to send its signal.
-	signalLatency = 500 * time.Millisecond
-	retryPause    = 100 * time.Millisecond
+	stopSlack  = 30 * time.Second
+	retryPause = 100 * time.Millisecond
 )
 
 // ErrRunning is the refusal of a call that would kill a running container.
 var ErrRunning = errors.New("a container is still running")
 
 // StopContainer sends a container its stop signal, and SIGKILL after timeout.
-// It returns the exit code, and rides out a restart of the runtime.
+// It returns the exit code, and rides out failed calls and a restart of the runtime.
 //
 // containerd sends no SIGKILL once ctx has ended: the container is then left
 // running.
@@ -34,32 +34,28 @@ func (c *Client) StopContainer(ctx context.Context, id string, timeout time.Dura
 	ctx, cancel := context.WithTimeout(ctx, timeout+stopSlack)
 	defer cancel()
 
-	// A restarted containerd has forgotten that it sent the signal, and would
-	// send it again. So a call that got far enough is not repeated: only its
-	// SIGKILL is made up for, at killAt.
+	// containerd signals once however often it is asked, but forgets that when it
+	// restarts. So a call that may have arrived is repeated only on the same
+	// connection. On another, just its SIGKILL is made up for, at killAt.
 	var killAt time.Time
+	var askedOn int64
 	for {
 		s, err := c.status(ctx, id, grpc.WaitForReady(true))
 		if err == nil && !s.Running {
 			return s.ExitCode, nil
 		}
-		if began := time.Now(); err == nil && !began.Before(killAt) {
-			request := &cri.StopContainerRequest{ContainerId: id}
-			if killAt.IsZero() {
-				request.Timeout = ceilSeconds(timeout)
-			}
-			if _, err = c.cri.StopContainer(ctx, request); err == nil || status.Code(err) == codes.NotFound {
+		if now, on := time.Now(), c.connections.Load(); err == nil && (on == askedOn || !now.Before(killAt)) {
+			due, reached := cmp.Or(killAt, now.Add(timeout)), new(peer.Peer)
+			request := &cri.StopContainerRequest{ContainerId: id, Timeout: ceilSeconds(max(0, due.Sub(now)))}
+			if _, err = c.cri.StopContainer(ctx, request, grpc.Peer(reached)); err == nil || status.Code(err) == codes.NotFound {
 				return c.exitCode(ctx, id), nil
 			}
-			if killAt.IsZero() && time.Since(began) > signalLatency {
-				killAt = began.Add(timeout)
+			if reached.Addr != nil {
+				killAt, askedOn = due, on
 			}
 		}
-		if err != nil && status.Code(err) != codes.Unavailable {
-			return 0, err
-		}
-		if err := sleep(ctx, retryPause); err != nil {
-			return 0, err
+		if ended := sleep(ctx, retryPause); ended != nil {
+			return 0, cmp.Or(err, ended)
 		}
 	}
 }
@@ -72,24 +68,13 @@ func (c *Client) exitCode(ctx context.Context, id string) int32 {
 	return s.ExitCode
 }
 
-// AwaitRecord returns a container's status once CRI shows that it has ended, which
-// on a busy node is long after its process has.
-func (c *Client) AwaitRecord(ctx context.Context, id string) (Status, error) {
-	for pause := 5 * time.Millisecond; ; pause = min(pause*3/2, 500*time.Millisecond) {
-		s, err := c.status(ctx, id, grpc.WaitForReady(true))
-		if (err == nil && !s.Running) || (err != nil && status.Code(err) != codes.Unavailable) {
-			return s, err
-		}
-		if err := sleep(ctx, pause); err != nil {
-			return s, fmt.Errorf("the runtime still shows it running: %w", err)
-		}
-	}
-}
-
 // Idle returns [ErrRunning] if a container runs in the sandbox.
 func (c *Client) Idle(ctx context.Context, sandboxID string) error {
-	list, err := c.cri.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: sandboxID}}, grpc.WaitForReady(true))
-	if err != nil {
+	var list *cri.ListContainersResponse
+	if err := again(ctx, func() (err error) {
+		list, err = c.cri.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: sandboxID}}, grpc.WaitForReady(true))
+		return err
+	}); err != nil {
 		return fmt.Errorf("list containers: %w", err)
 	}
 	for _, container := range list.GetContainers() {
@@ -116,17 +101,28 @@ func (c *Client) StopSandbox(ctx context.Context, id string) error {
 // the exit code that the kubelet would go by. It refuses a running one with
 // [ErrRunning].
 func (c *Client) RemoveContainer(ctx context.Context, id string) error {
-	s, err := c.status(ctx, id, grpc.WaitForReady(true))
-	if err == nil && s.Running {
-		err = ErrRunning
-	}
-	if err == nil {
-		_, err = c.cri.RemoveContainer(ctx, &cri.RemoveContainerRequest{ContainerId: id})
-	}
+	err := again(ctx, func() error {
+		s, err := c.status(ctx, id, grpc.WaitForReady(true))
+		if err == nil && s.Running {
+			return ErrRunning
+		} else if err == nil {
+			_, err = c.cri.RemoveContainer(ctx, &cri.RemoveContainerRequest{ContainerId: id})
+		}
+		return err
+	})
 	if err != nil && status.Code(err) != codes.NotFound {
 		return fmt.Errorf("remove container: %w", err)
 	}
 	return nil
+}
+
+// again repeats a call that a restart of the runtime has broken off.
+func again(ctx context.Context, call func() error) error {
+	for {
+		if err := call(); status.Code(err) != codes.Unavailable || sleep(ctx, retryPause) != nil {
+			return err
+		}
+	}
 }
 
 func ceilSeconds(d time.Duration) int64 { return int64((d + time.Second - 1) / time.Second) }

@@ -93,7 +93,7 @@ func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{
 	}
 	select {
 	case <-run.Done():
-		a.manager.HandOver(ctx)
+		a.manager.Yield(ctx)
 		send(w, run.Report())
 		return nil
 	case <-ctx.Done():

@@ -97,7 +97,7 @@ func (in *inhibitor) session(ctx context.Context) error {
 		case err == nil:
 			run = in.turn(ctx, logind, starting)
 		case run != nil && run.Finished():
-			in.agent.manager.HandOver(ctx)
+			in.agent.manager.Yield(ctx)
 			in.release()
 			run = nil
 		case !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled):

@@ -79,15 +79,9 @@ func (a *Agent) prepareSignals(ctx context.Context) bool {
 	if a.host.Processes == nil || a.manager.Current() != nil {
 		return true
 	}
-	running := map[string]bool{}
-	for _, pod := range a.snapshot() {
-		for _, instance := range pod.Running {
-			running[instance.ID] = true
-		}
-	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	a.host.Processes.Prepare(ctx, running)
+	a.host.Processes.Prepare(ctx, inventory.RunningIDs(a.snapshot()))
 	return ctx.Err() == nil
 }
 

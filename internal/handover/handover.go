@@ -42,7 +42,9 @@ type Runner struct {
 	Execer   probes.Execer
 	Cluster  Cluster
 	StateDir string
-	Log      *zap.Logger
+	// Uptime is the clock of a handover that outlasts the process.
+	Uptime func() time.Duration
+	Log    *zap.Logger
 }
 
 // Handover is that of one running pod.
@@ -92,7 +94,9 @@ func (h *Handover) Check(ctx context.Context) error { return h.run(ctx, h.Done, 
 func (h *Handover) Perform(ctx context.Context, calledOffAt time.Time) (string, error) {
 	r, begun := h.record()
 	if !begun || r.ContainerID != h.target.ContainerID || r.Undoing {
-		r, begun = record{Pod: podspec.Key(h.pod.Spec), ContainerID: h.target.ContainerID, Since: time.Now()}, false
+		r, begun = record{Pod: podspec.Key(h.pod.Spec), ContainerID: h.target.ContainerID, Since: time.Now(), Uptime: h.runner.Uptime()}, false
+	} else if r.Uptime > 0 { // the same container means the same boot
+		r.Since = time.Now().Add(r.Uptime - h.runner.Uptime())
 	}
 	limited, cancel := context.WithDeadline(ctx, r.Since.Add(h.Timeout()))
 	defer cancel()

@@ -22,6 +22,8 @@ type record struct {
 	Pod         string    `json:"pod"`
 	ContainerID string    `json:"containerID"`
 	Since       time.Time `json:"since"`
+	// Uptime is Since on a clock that nobody sets.
+	Uptime time.Duration `json:"uptime,omitempty"`
 	// Begun means that begin has succeeded.
 	Begun bool `json:"begun,omitempty"`
 	// Undoing means that undo was tried, so that a new stop has to begin again.

@@ -45,6 +45,7 @@ type Inventory struct {
 	cache    *cache
 	networks map[string]runtime.Network // by sandbox ID
 	started  map[string]time.Time       // by container ID
+	deleted  map[string]time.Time       // by pod UID; zero if the API server has it as living
 }
 
 // New returns an Inventory that starts from the cache on disk.
@@ -70,8 +71,8 @@ func (inv *Inventory) Refresh(ctx context.Context) ([]Pod, error) {
 	inv.mu.Lock()
 	defer inv.mu.Unlock()
 	specs := inv.specs()
-	networks, started := inv.networks, inv.started
-	inv.networks, inv.started = map[string]runtime.Network{}, map[string]time.Time{}
+	networks, started, deleted := inv.networks, inv.started, inv.deleted
+	inv.networks, inv.started, inv.deleted = map[string]runtime.Network{}, map[string]time.Time{}, map[string]time.Time{}
 	var pods []Pod
 	for _, uid := range slices.Sorted(maps.Keys(byUID)) {
 		newest := byUID[uid][len(byUID[uid])-1]
@@ -82,6 +83,7 @@ func (inv *Inventory) Refresh(ctx context.Context) ([]Pod, error) {
 			inv.addNetwork(ctx, &p, s, networks)
 			inv.addContainers(ctx, &p, s, started)
 		}
+		inv.addDeletion(&p, deleted)
 		pods = append(pods, p)
 	}
 	inv.cache.update(pods, specs.api, specs.synced)
@@ -123,4 +125,21 @@ func (inv *Inventory) addContainers(ctx context.Context, p *Pod, s runtime.Sandb
 		p.Running[c.Name] = probes.Instance{ID: c.ID, StartedAt: startedAt}
 		podspec.AddRecorded(p.Spec, c.Name, c.Annotations)
 	}
+}
+
+// addDeletion counts, as the kubelet does, from when a deletion was seen. Only if it
+// was there at first sight does the wall clock, which may be wrong, have to tell.
+func (inv *Inventory) addDeletion(p *Pod, known map[string]time.Time) {
+	at, seen := known[p.UID()]
+	switch deadline := p.Spec.DeletionTimestamp; {
+	case deadline == nil && p.Source != FromAPI:
+		return
+	case deadline == nil:
+		at = time.Time{}
+	case !seen: // the timestamp is the request's time plus the grace, rounded down
+		at = time.Now().Add(min(0, time.Until(deadline.Add(time.Second))-podspec.StrictGraph(p.Spec).Grace))
+	case at.IsZero():
+		at = time.Now()
+	}
+	inv.deleted[p.UID()], p.DeletedAt = at, at
 }

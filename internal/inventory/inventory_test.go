@@ -6,11 +6,13 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/embedded"
@@ -110,4 +112,17 @@ func TestAWorkloadSuppliesItsPods(t *testing.T) {
 	other := actors.Pod("web", 1, actors.Main("app", "1s"))
 	p := see(t, pod("web-api-5d4f-x2x9z"), Sources{Files: []manifest.Pod{{Pod: other, Template: true}, {Pod: pod("web-api"), Template: true}}})
 	assert.Equal(t, ordering.Sidecar, p.Graph().Containers[0].Role)
+}
+
+func TestADeletionCountsFromWhenItWasSeenWhateverTheClockSays(t *testing.T) {
+	web := pod("web")
+	deleted := web.DeepCopy()
+	deleted.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-time.Hour)))
+	assert.Greater(t, see(t, web, Sources{API: api(deleted)}).Graph().Elapsed, time.Hour, "at first sight there is only the clock")
+
+	inv, before := &Inventory{deleted: map[string]time.Time{}}, time.Now()
+	inv.addDeletion(&Pod{Spec: web, Source: FromAPI}, nil)
+	p := Pod{Spec: deleted, Source: FromAPI}
+	inv.addDeletion(&p, inv.deleted)
+	assert.False(t, p.DeletedAt.Before(before))
 }

@@ -35,6 +35,8 @@ type Pod struct {
 	Object types.UID
 	// Handover is the annotation as the sandbox has it.
 	Handover string
+	// DeletedAt is when the kubelet began to stop it, if Spec says that it has.
+	DeletedAt time.Time
 	// Sandboxes has the IDs of those not yet stopped: usually one.
 	Sandboxes []string
 	// IPs are as the runtime reports them, so none on the host network.
@@ -61,6 +63,17 @@ func Find(pods []Pod, uid string) (Pod, bool) {
 	return Pod{}, false
 }
 
+// RunningIDs returns those of the pods' running containers.
+func RunningIDs(pods []Pod) map[string]bool {
+	ids := map[string]bool{}
+	for _, pod := range pods {
+		for _, instance := range pod.Running {
+			ids[instance.ID] = true
+		}
+	}
+	return ids
+}
+
 // Graph returns the graph by which to stop p now. A pod that the kubelet has
 // begun to stop gets the rest of its grace.
 func (p Pod) Graph() ordering.Pod {
@@ -69,9 +82,8 @@ func (p Pod) Graph() ordering.Pod {
 		_, running := p.Running[c.Name]
 		graph.Containers[i].Stopped = !running
 	}
-	if deadline := p.Spec.DeletionTimestamp; deadline != nil {
-		// The timestamp is the request's time plus the grace, rounded down.
-		graph.Elapsed = max(time.Millisecond, graph.Grace-time.Until(deadline.Add(time.Second)))
+	if p.Spec.DeletionTimestamp != nil {
+		graph.Elapsed = max(time.Millisecond, time.Since(p.DeletedAt))
 	}
 	return graph
 }

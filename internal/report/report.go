@@ -107,6 +107,8 @@ type Pod struct {
 	Wave      int    `json:"wave"`
 	// GracePeriodSeconds is the grace period that applies, not the one asked for.
 	GracePeriodSeconds int64 `json:"gracePeriodSeconds"`
+	// LimitSeconds is set in a report if the pod's wave left its hooks and waits less than that.
+	LimitSeconds Seconds `json:"limitSeconds,omitempty"`
 	// StartAt is when the stop begins, and Seconds when it is over.
 	StartAt          Seconds     `json:"startAt"`
 	Seconds          Seconds     `json:"seconds"`

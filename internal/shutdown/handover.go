@@ -3,7 +3,6 @@ package shutdown
 import (
 	"context"
 	"errors"
-	"slices"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/handover"
@@ -13,14 +12,13 @@ import (
 
 // Handovers returns the node's runner of them.
 func (n *Node) Handovers() handover.Runner {
-	return handover.Runner{Execer: n.Runtime, Cluster: n.Cluster, StateDir: n.StateDir, Log: n.Log}
+	return handover.Runner{Execer: n.Runtime, Cluster: n.Cluster, StateDir: n.StateDir, Uptime: n.uptime, Log: n.Log}
 }
 
 // owesHandover is false for a pod that the kubelet has begun to stop, and for one
 // whose handover an earlier process saw to its end.
 func (r *Run) owesHandover(pod inventory.Pod) bool {
-	return pod.Handover != "" && pod.Spec.DeletionTimestamp == nil &&
-		!slices.ContainsFunc(r.ledger.pod(pod.UID()).Steps, func(s report.Step) bool { return s.Phase == report.Handover })
+	return pod.Handover != "" && pod.Spec.DeletionTimestamp == nil && r.ledger.pod(pod.UID()).result(report.Handover) == ""
 }
 
 // handOver gives up after within. Whatever comes of it, the pod is stopped next.

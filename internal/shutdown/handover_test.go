@@ -64,11 +64,7 @@ func TestAHandoverKeepsItsDeadlineAcrossACrashAndWithinTheBudget(t *testing.T) {
 func TestALaterPatchOfTheAnnotationIsIgnored(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("StatefulSet", "db", "1s"))
-		patched := handingOver("db", "false", 20)
-		patched.UID = "db"
-		w.mu.Lock()
-		w.pods[0] = patched
-		w.mu.Unlock()
+		w.edit("db", func(pod *corev1.Pod) { pod.Annotations = handingOver("db", "false", 20).Annotations })
 		assert.Empty(t, result(w.shutDown(budget), "db", report.Handover))
 	})
 }

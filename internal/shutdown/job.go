@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"maps"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/clock"
@@ -12,26 +12,29 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
-	"github.com/winddown-dev/winddown/runtime"
 )
 
-// workOf returns the containers whose exit codes decide whether pod succeeded.
-func (r *Run) workOf(pod inventory.Pod) []report.Container {
-	return slices.DeleteFunc(r.ledger.pod(pod.UID()).Containers, func(c report.Container) bool {
-		return c.Role == string(ordering.Sidecar) || c.Role == string(ordering.Ephemeral)
-	})
+// workOf returns, by name, the IDs of the containers whose exit codes decide whether
+// pod succeeded.
+func workOf(pod inventory.Pod) map[string]string {
+	work := maps.Clone(pod.Latest)
+	for c, role := range podspec.Containers(pod.Spec) {
+		if role == ordering.Sidecar || role == ordering.Ephemeral {
+			delete(work, c.Name)
+		}
+	}
+	return work
 }
 
 // awaitWork reports whether CRI showed those containers exited before ctx ended.
 func (r *Run) awaitWork(ctx context.Context, pod inventory.Pod) bool {
-	for slices.ContainsFunc(r.workOf(pod), func(c report.Container) bool {
-		if c.EndAt == nil {
-			return true
+	for name, id := range workOf(pod) {
+		for r.ledger.pod(pod.UID()).runs(name) {
+			if !clock.Sleep(ctx, 50*time.Millisecond) {
+				return false
+			}
 		}
-		status, err := r.node.Runtime.Status(ctx, pod.Latest[c.Name])
-		return err != nil || status.Running
-	}) {
-		if !clock.Sleep(ctx, 50*time.Millisecond) {
+		if r.node.Exits.AwaitRecord(ctx, id) != nil {
 			return false
 		}
 	}
@@ -41,9 +44,17 @@ func (r *Run) awaitWork(ctx context.Context, pod inventory.Pod) bool {
 // guardJob keeps a Job that was interrupted from counting as succeeded, which
 // it would if its containers exited 0 on the signal.
 func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
-	interrupted := slices.DeleteFunc(r.workOf(pod), func(c report.Container) bool { return c.PreStop == nil && c.SignalAt == nil })
-	guarded := slices.ContainsFunc(r.ledger.pod(pod.UID()).Steps, func(s report.Step) bool { return s.Phase == report.Release && s.Result == report.Done })
-	if !podspec.IsJob(pod.Spec) || len(interrupted) == 0 || guarded {
+	p := r.ledger.pod(pod.UID())
+	if !podspec.IsJob(pod.Spec) || p.result(report.Release) == report.Done {
+		return
+	}
+	var interrupted []string
+	for name, id := range workOf(pod) {
+		if c := p.container(name); r.node.marked(id) || (c != nil && (c.PreStop != nil || c.SignalAt != nil)) {
+			interrupted = append(interrupted, id)
+		}
+	}
+	if len(interrupted) == 0 {
 		return
 	}
 	if pod.Object != "" && r.node.Cluster.Fail(ctx, pod.Ref()) == nil {
@@ -53,8 +64,8 @@ func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
 	// Without the record of a clean exit, the kubelet fails the pod or runs the
 	// container again. No other record is ever removed.
 	var errs []error
-	for _, c := range interrupted {
-		if id, ok := pod.Latest[c.Name]; ok && (c.ExitCode == nil || *c.ExitCode == 0 || *c.ExitCode == runtime.ExitUnknown) {
+	for _, id := range interrupted {
+		if status, err := r.node.Runtime.Status(ctx, id); err != nil || status.Running || status.ExitCode == 0 {
 			errs = append(errs, r.node.Runtime.RemoveContainer(ctx, id))
 		}
 	}

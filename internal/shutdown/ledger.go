@@ -1,7 +1,6 @@
 package shutdown
 
 import (
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -13,70 +12,35 @@ import (
 	"github.com/winddown-dev/winddown/ordering"
 )
 
-// entry is one line of the journal. Times count from the shutdown's start.
-type entry struct {
-	At    time.Duration `json:"at"`
-	Begin *beginning    `json:"begin,omitempty"`
-	// Admit adds pods to the report, or containers to a pod that is in it.
-	Admit   []report.Pod    `json:"admit,omitempty"`
-	Planned *report.Seconds `json:"planned,omitempty"`
-	Wave    *waveMark       `json:"wave,omitempty"`
-	Outcome report.Outcome  `json:"outcome,omitempty"`
-	// Untouched has the pods that the kubelet had not begun to stop when it was fenced.
-	Untouched []string `json:"untouched,omitempty"`
-	CalledOff bool     `json:"calledOff,omitempty"`
-
-	// Pod is the UID that the rest is about. Without it, Step is the node's.
-	Pod     string          `json:"pod,omitempty"`
-	Step    *report.Step    `json:"step,omitempty"`
-	State   report.PodState `json:"state,omitempty"`
-	Settled bool            `json:"settled,omitempty"`
-	// Event counts from At.
-	Event       *ordering.Event `json:"event,omitempty"`
-	ContainerID string          `json:"containerID,omitempty"`
-	Signal      *signalNote     `json:"signal,omitempty"`
-	Exit        *exitNote       `json:"exit,omitempty"`
-}
-
-// signalNote says by which path a container was signalled.
-type signalNote struct {
-	Container string            `json:"container"`
-	Path      report.SignalPath `json:"path"`
-	Why       string            `json:"why,omitempty"`
-}
-
-// exitNote has the code of a container that was seen to end before the runtime knew.
-type exitNote struct {
-	Container string `json:"container"`
-	Code      int32  `json:"code"`
-}
-
-type beginning struct {
-	Request
-	BootID    string        `json:"bootID"`
-	StartedAt time.Time     `json:"startedAt"`
-	Uptime    time.Duration `json:"uptime"`
-}
-
-// waveMark sets a wave's deadline: when it begins, and to the present when it ends.
-type waveMark struct {
-	Index    int           `json:"index"`
-	Name     string        `json:"name"`
-	Deadline time.Duration `json:"deadline"`
-}
-
 // progress is how far one pod has come.
 type progress struct {
 	report.Pod
 	settled, untouched bool
-	startAt            time.Duration
+	startAt, limit     time.Duration
+	deletedAt          *time.Duration
 }
 
-func (p *progress) container(name string) *report.Container {
+func (p progress) container(name string) *report.Container {
 	if i := slices.IndexFunc(p.Containers, func(c report.Container) bool { return c.Name == name }); i >= 0 {
 		return &p.Containers[i]
 	}
 	return nil
+}
+
+// runs reports whether a container was running, and has not been seen to end.
+func (p progress) runs(name string) bool {
+	c := p.container(name)
+	return c != nil && c.EndAt == nil
+}
+
+// result is empty if the pod has not been through that phase.
+func (p progress) result(phase report.Phase) report.Result { return resultOf(p.Steps, phase) }
+
+func resultOf(steps []report.Step, phase report.Phase) report.Result {
+	if i := slices.IndexFunc(steps, func(s report.Step) bool { return s.Phase == phase }); i >= 0 {
+		return steps[i].Result
+	}
+	return ""
 }
 
 // hookProgress is how far one container's hook has come.
@@ -95,15 +59,14 @@ type ledger struct {
 	doc       report.Document // without its pods
 	order     []string
 	pods      map[string]*progress
-	hooks     map[string]hookProgress  // by container ID
-	deadlines map[int]time.Duration    // by wave
-	kills     map[string]time.Duration // when SIGKILL is due, by the ID of a container that has not ended
+	hooks     map[string]hookProgress // by container ID
+	deadlines map[int]time.Duration   // by wave
 }
 
 func newLedger(journal func(entry) error, log *zap.Logger) *ledger {
 	return &ledger{
 		journal: journal, log: log, doc: report.New(report.KindReport, report.Winddown),
-		pods: map[string]*progress{}, hooks: map[string]hookProgress{}, deadlines: map[int]time.Duration{}, kills: map[string]time.Duration{},
+		pods: map[string]*progress{}, hooks: map[string]hookProgress{}, deadlines: map[int]time.Duration{},
 	}
 }
 
@@ -126,6 +89,11 @@ func (l *ledger) apply(e entry) {
 	for _, uid := range e.Untouched {
 		if p := l.pods[uid]; p != nil {
 			p.untouched = true
+		}
+	}
+	for uid, at := range e.Deleted {
+		if p := l.pods[uid]; p != nil {
+			p.deletedAt = &at
 		}
 	}
 	if p := l.pods[e.Pod]; p != nil {
@@ -177,13 +145,8 @@ func (l *ledger) applyToPod(p *progress, e entry) {
 		case kind == ordering.HookStarted && l.hooks[e.ContainerID] == hookProgress{}:
 			l.hooks[e.ContainerID] = hookProgress{startAt: max(1, e.At+e.Event.At)}
 		}
-		if _, signalled := l.kills[e.ContainerID]; e.Event.Kind == ordering.Ended {
-			delete(l.kills, e.ContainerID)
-		} else if e.Event.Kind == ordering.Signalled && !signalled {
-			l.kills[e.ContainerID] = e.At + e.Event.At + e.Event.Timeout
-		}
 	case e.Signal != nil:
-		if c := p.container(e.Signal.Container); c != nil {
+		if c := p.container(e.Signal.Container); c != nil && c.SignalPath == "" {
 			c.SignalPath, c.WhyCRI = e.Signal.Path, e.Signal.Why
 		}
 	case e.Exit != nil:
@@ -197,6 +160,9 @@ func (l *ledger) applyToPod(p *progress, e entry) {
 	case e.State != "":
 		if e.State == report.Stopping && p.State.Before(report.Stopping) {
 			p.startAt, p.StartAt, p.Seconds = e.At, report.SecondsOf(e.At), report.SecondsOf(e.At)
+			if p.limit = e.Limit; e.Limit < time.Duration(p.GracePeriodSeconds)*time.Second {
+				p.LimitSeconds = report.SecondsOf(e.Limit)
+			}
 		}
 		if e.State == report.LeftRunning {
 			p.Seconds = report.SecondsOf(e.At)
@@ -218,7 +184,9 @@ func (l *ledger) pod(uid string) progress {
 	if p == nil {
 		return progress{}
 	}
-	return progress{timeline.Snapshot(p.Pod), p.settled, p.untouched, p.startAt}
+	copied := *p
+	copied.Containers, copied.Steps = slices.Clone(p.Containers), slices.Clone(p.Steps)
+	return copied
 }
 
 // state is the part of pod that is cheap to ask for.
@@ -237,12 +205,6 @@ func (l *ledger) hook(containerID string) hookProgress {
 	return l.hooks[containerID]
 }
 
-func (l *ledger) killsDue() map[string]time.Duration {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return maps.Clone(l.kills)
-}
-
 func (l *ledger) deadline(wave int) (time.Duration, bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
@@ -254,7 +216,15 @@ func (l *ledger) deadline(wave int) (time.Duration, bool) {
 func (l *ledger) done(phase report.Phase) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return slices.ContainsFunc(l.doc.Shutdown.Steps, func(s report.Step) bool { return s.Phase == phase && s.Result == report.Done })
+	return resultOf(l.doc.Shutdown.Steps, phase) == report.Done
+}
+
+// replay is false if the entries are not those of a shutdown.
+func (l *ledger) replay(entries []entry) bool {
+	for _, e := range entries {
+		l.apply(e)
+	}
+	return l.doc.Shutdown != nil && entries[0].Begin != nil
 }
 
 func (l *ledger) report() report.Document {

@@ -11,13 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/report"
-)
-
-const (
-	retryInterval = 2 * time.Second
-	leaseInterval = 5 * time.Second
 )
 
 // Manager has a node's one shutdown at a time, from its start until it is undone.
@@ -45,19 +39,16 @@ func InProgress(runDir string) bool {
 // NewManager picks up the shutdown in the journal, if there is one.
 func NewManager(n *Node, enforce bool) *Manager {
 	m := &Manager{node: n, enforce: enforce, wake: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
-	journal := journalIn(n.RunDir)
-	entries, err := journal.Load()
+	entries, err := journalIn(n.RunDir).Load()
 	if errors.Is(err, fs.ErrNotExist) {
 		return m
 	}
-	if err != nil || len(entries) == 0 || entries[0].Begin == nil {
+	l := newLedger(n.journalWriter(), n.Log)
+	if err != nil || !l.replay(entries) {
 		n.Log.Error("cannot read the journal; undoing its shutdown", zap.Error(err))
 		return m
 	}
-	l := newLedger(n.journalWriter(), n.Log)
-	for _, e := range entries {
-		l.apply(e)
-	}
+	n.markSignals(entries)
 	begin := entries[0].Begin
 	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.uptime()), l))
 	// A pod's agent is back only if the kubelet is, which has undone the work.
@@ -69,7 +60,7 @@ func NewManager(n *Node, enforce bool) *Manager {
 }
 
 func (m *Manager) adopt(r *Run) {
-	m.current, m.over, m.goingDown = r, make(chan struct{}), r.request.Cause != report.Command
+	m.current, m.over, m.goingDown = r, make(chan struct{}), r.goingDown()
 }
 
 // Current returns the shutdown that is under way or being held, or nil.
@@ -125,8 +116,8 @@ func nudge(c chan<- struct{}) {
 	}
 }
 
-// HandOver leaves a finished shutdown to the system, which is going down.
-func (m *Manager) HandOver(ctx context.Context) {
+// Yield leaves a finished shutdown to the system, which is going down.
+func (m *Manager) Yield(ctx context.Context) {
 	if err := m.node.Fence.Retire(ctx); err != nil {
 		m.node.Log.Warn("cannot end the paused kubelet", zap.Error(err))
 	}
@@ -157,138 +148,4 @@ func (m *Manager) Cancel() <-chan struct{} {
 func (m *Manager) Overdue() bool {
 	r := m.Current()
 	return r != nil && !r.Finished() && r.now() > r.request.Budget+fenceMargin
-}
-
-// Run carries shutdowns out and undoes them, until ctx ends. That stops nothing
-// and undoes nothing: the next process goes on from the journal.
-func (m *Manager) Run(ctx context.Context) {
-	defer m.reapers.Wait()
-	// An enforcer looks for a cordon of its own even if the disk has no note of one.
-	undo := m.enforce || m.node.owesUndo()
-	var problem string
-	for ctx.Err() == nil {
-		r := m.Current()
-		if r != nil && !r.Finished() {
-			m.carry(ctx, r)
-		}
-		var retry <-chan time.Time
-		if (undo || r != nil) && ctx.Err() == nil {
-			err := m.undo(ctx, r)
-			if undo = err != nil; undo {
-				retry = time.After(retryInterval)
-			}
-			if undo && problem != err.Error() && m.node.owesUndo() {
-				problem = err.Error()
-				m.node.Log.Warn("cannot undo a shutdown yet", zap.Error(err))
-			}
-		}
-		select {
-		case <-m.wake:
-		case <-retry:
-		case <-ctx.Done():
-		}
-	}
-}
-
-// carry executes r and keeps the fence up, until it is time to undo.
-func (m *Manager) carry(ctx context.Context, r *Run) {
-	keeping, stopKeeping := context.WithCancel(ctx)
-	var keepers sync.WaitGroup
-	defer keepers.Wait()
-	defer stopKeeping()
-	fenced := false
-	keep := func() {
-		fenced = true
-		keepers.Go(func() { m.node.Fence.Keep(keeping) })
-		keepers.Go(func() {
-			for renew := true; renew; renew = clock.Sleep(keeping, leaseInterval) {
-				_ = m.node.Cluster.RenewLease(keeping) // all there is to do about a failure is to try again
-			}
-		})
-	}
-
-	if r.outcome() == report.Unfinished {
-		r.execute(ctx, keep)
-	} else if m.node.Fence.Breached(ctx) { // since an earlier process finished; its pods are back
-		r.callOff()
-	}
-	if ctx.Err() != nil {
-		return
-	}
-	m.reap(ctx, r)
-	if outcome := r.outcome(); outcome == report.Aborted || outcome == report.Cancelled {
-		r.callOff()
-	}
-	if !fenced && r.calledOff.Err() == nil && time.Now().Before(r.heldUntil()) { // an earlier process did the work
-		if _, err := m.node.Fence.Pause(ctx, r.fencedUntil()); err != nil {
-			m.node.Log.Warn("cannot fence the kubelet again", zap.Error(err))
-		}
-		keep()
-	}
-	close(r.done)
-	m.hold(ctx, r)
-}
-
-// reap kills each container that r signalled and left, once its grace period is
-// over. It may be half shut down, and containerd would never signal it again.
-func (m *Manager) reap(ctx context.Context, r *Run) {
-	for id, due := range r.ledger.killsDue() {
-		m.reapers.Go(func() {
-			if !clock.Sleep(ctx, time.Until(r.at(due))) {
-				return
-			}
-			if _, err := m.node.Runtime.StopContainer(ctx, id, 0); err != nil {
-				m.node.Log.Warn("cannot kill a container that outlived its grace period", zap.String("id", id), zap.Error(err))
-			}
-		})
-	}
-}
-
-// hold returns when r is called off. It does that itself once the hold is over,
-// unless the system is going down.
-func (m *Manager) hold(ctx context.Context, r *Run) {
-	for wait := time.Until(r.heldUntil()); ; wait = retryInterval {
-		select {
-		case <-time.After(wait):
-		case <-r.calledOff.Done():
-			return
-		case <-ctx.Done():
-			return
-		}
-		stopping := m.node.stopping(ctx)
-		m.mu.Lock()
-		if !stopping && !time.Now().Before(m.heldUntil) {
-			r.callOff() // under the lock, so that no Start joins it from here on
-		}
-		m.mu.Unlock()
-	}
-}
-
-// undo brings the kubelet back, restores the Node, and ends r if there is one.
-// While the system is stopping it only ends r, which makes way for the shutdown
-// that the ordered unit will ask for. The next boot does the rest.
-func (m *Manager) undo(ctx context.Context, r *Run) (err error) {
-	n := m.node
-	if !n.stopping(ctx) {
-		if err := n.Fence.Lift(ctx); err != nil {
-			return err
-		}
-		if err = n.Cluster.Restore(ctx); err == nil {
-			err = n.undoFile().Remove()
-		}
-	}
-
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.current != r { // a new one began meanwhile, and the journal is its own
-		return err
-	}
-	err = errors.Join(err, journalIn(n.RunDir).Remove())
-	if r != nil {
-		m.current, m.heldUntil = nil, time.Time{}
-		close(m.over)
-		nudge(m.changed)
-		n.Log.Info("no longer shutting down")
-	}
-	return err
 }

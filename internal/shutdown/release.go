@@ -13,6 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/ordering"
 )
 
 const unmountTimeout = 20 * time.Second
@@ -21,15 +22,24 @@ const unmountTimeout = 20 * time.Second
 // resumed shutdown finds a pod by it.
 func (r *Run) cleanUp(ctx context.Context, pod inventory.Pod) {
 	r.write(entry{Pod: pod.UID(), State: report.Stopped})
-	unmounted := r.unmount(ctx, pod)
-	if owner := podspec.Owner(pod.Spec); r.node.Release && pod.Object != "" && (owner == "ReplicaSet" || owner == "StatefulSet") {
-		err := r.immovable(ctx, pod, unmounted)
-		if err == nil {
-			err = r.node.Cluster.Delete(ctx, pod.Ref())
-		}
-		r.step(pod.UID(), report.Release, err, "deleted, to be replaced on another node")
+	patience := ordering.Never
+	if released := r.release(ctx, pod, r.unmount(ctx, pod)); r.goingDown() && !released && !podspec.IsJob(pod.Spec) {
+		patience = lastTurnPatience
 	}
-	r.stopSandboxes(ctx, pod)
+	r.stopSandboxes(ctx, pod, patience)
+}
+
+// release deletes pod if it can move, and reports whether it did.
+func (r *Run) release(ctx context.Context, pod inventory.Pod, unmounted bool) bool {
+	if owner := podspec.Owner(pod.Spec); !r.node.Release || pod.Object == "" || (owner != "ReplicaSet" && owner != "StatefulSet") {
+		return false
+	}
+	err := r.immovable(ctx, pod, unmounted)
+	if err == nil {
+		err = r.node.Cluster.Delete(ctx, pod.Ref())
+	}
+	r.step(pod.UID(), report.Release, err, "deleted, to be replaced on another node")
+	return err == nil
 }
 
 func (r *Run) unmount(ctx context.Context, pod inventory.Pod) bool {

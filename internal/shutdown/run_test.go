@@ -41,10 +41,7 @@ func osd() *corev1.Pod {
 
 func result(doc report.Document, pod string, phase report.Phase) report.Result {
 	p := doc.Pods[slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == pod })]
-	if i := slices.IndexFunc(p.Steps, func(s report.Step) bool { return s.Phase == phase }); i >= 0 {
-		return p.Steps[i].Result
-	}
-	return ""
+	return resultOf(p.Steps, phase)
 }
 
 func TestPhasesRunInOrderAndAsPlanned(t *testing.T) {
@@ -87,7 +84,7 @@ func TestNothingThatHangsOutlastsTheBudgetOrHoldsUpAnotherPod(t *testing.T) {
 		w.run(plain("ReplicaSet", "shim", "1s"))
 		w.run(plain("ReplicaSet", "mount", "1s"))
 		w.run(plain("DaemonSet", "logs", "1s"))
-		w.runtime.Hang("shim")
+		w.hang("shim")
 		w.mounts["mount"] = true
 		w.fault("unmount", errHang)
 		w.fault("unlisted", errHang)
@@ -182,14 +179,11 @@ func TestAnHTTPHookThatTheKubeletBeganIsGivenTime(t *testing.T) {
 
 func TestAPodThatIsDeletedBehindTheFenceGetsItsHook(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		deleted := w.run(actors.OwnedBy("DaemonSet", actors.Pod("logs", 30, actors.Main("app", "1s").ExecHook("1s")))).DeepCopy()
+		w.run(actors.OwnedBy("DaemonSet", actors.Pod("logs", 30, actors.Main("app", "1s").ExecHook("1s"))))
 		w.run(plain("ReplicaSet", "slow", "10s"))
 		r := w.begin(report.Command, budget)
 		time.Sleep(time.Second)
-		deleted.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second)))
-		w.mu.Lock()
-		w.pods[0] = deleted
-		w.mu.Unlock()
+		w.edit("logs", func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second))) })
 		<-r.Done()
 		assert.Equal(t, "app hook 10s, app signal 11s, app exit 12s", w.story("logs"))
 	})

@@ -20,15 +20,19 @@ const (
 	// one that hangs keeps its turn.
 	lull     = 100 * time.Millisecond
 	turnTime = 2 * time.Second
+	// lastTurnPatience is how long a system that is going down waits to stop the sandbox
+	// of a pod that stays. After the boot, the kubelet frees its address in any case.
+	lastTurnPatience = time.Second
 )
 
-// stopSandboxes tries again, as a busy containerd runs into its own deadlines.
-func (r *Run) stopSandboxes(ctx context.Context, pod inventory.Pod) {
+// stopSandboxes waits for its turn for as long as patience lasts. It tries again,
+// as a busy containerd runs into its own deadlines.
+func (r *Run) stopSandboxes(ctx context.Context, pod inventory.Pod, patience time.Duration) {
 	r.rush.await(ctx)
 	for _, id := range pod.Sandboxes {
-		err := r.stopSandbox(ctx, id)
-		for n := 1; n < sandboxAttempts && err != nil && ctx.Err() == nil && !errors.Is(err, runtime.ErrRunning); n++ {
-			err = r.stopSandbox(ctx, id)
+		err := r.stopSandbox(ctx, id, patience)
+		for n := 1; n < sandboxAttempts && err != nil && ctx.Err() == nil && !errors.Is(err, runtime.ErrRunning) && !errors.Is(err, errNoTurn); n++ {
+			err = r.stopSandbox(ctx, id, patience)
 		}
 		if err != nil {
 			r.step(pod.UID(), report.Stop, err, "")
@@ -36,11 +40,15 @@ func (r *Run) stopSandboxes(ctx context.Context, pod inventory.Pod) {
 	}
 }
 
+var errNoTurn = skipped("the runtime is busy, so its empty sandbox is left to the system")
+
 func newTurns() chan struct{} { return make(chan struct{}, 4*goruntime.NumCPU()) }
 
-func (r *Run) stopSandbox(ctx context.Context, id string) error {
+func (r *Run) stopSandbox(ctx context.Context, id string, patience time.Duration) error {
 	select {
 	case r.turns <- struct{}{}:
+	case <-time.After(patience):
+		return errNoTurn
 	case <-ctx.Done():
 		return ctx.Err()
 	}
@@ -51,53 +59,4 @@ func (r *Run) stopSandbox(ctx context.Context, id string) error {
 	ctx, cancel := context.WithTimeout(ctx, sandboxTimeout)
 	defer cancel()
 	return r.node.Runtime.StopSandbox(ctx, id)
-}
-
-// rush tells when containers are stopping in quick succession.
-type rush struct {
-	mu       sync.Mutex
-	pods     int
-	lastStep time.Time
-	over     chan struct{} // closes when pods falls to 0
-}
-
-// join counts a pod as stopping, until leave is called.
-func (r *rush) join() (leave func()) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.pods++; r.pods == 1 {
-		r.over = make(chan struct{})
-	}
-	return func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if r.pods--; r.pods == 0 {
-			close(r.over)
-		}
-	}
-}
-
-func (r *rush) step() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.lastStep = time.Now()
-}
-
-// await returns once no pod is stopping, or at the first lull.
-func (r *rush) await(ctx context.Context) {
-	ctx, cancel := context.WithTimeout(ctx, turnTime)
-	defer cancel()
-	for ctx.Err() == nil {
-		r.mu.Lock()
-		pods, wait, over := r.pods, lull-time.Since(r.lastStep), r.over
-		r.mu.Unlock()
-		if pods == 0 || wait <= 0 {
-			return
-		}
-		select {
-		case <-time.After(wait):
-		case <-over:
-		case <-ctx.Done():
-		}
-	}
 }

@@ -4,29 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
+	"io/fs"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/direct"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/runtime"
 )
 
 // Processes reaches containers past the runtime. See [direct.Finder].
 type Processes interface {
 	Open(ctx context.Context, containerID string) (direct.Process, error)
-}
-
-// signalled has the path by which each container's stop signal went. containerd
-// keeps a signal from going twice only if it sent the first itself. The marks last
-// for the boot, as a container may outlive the shutdown that signalled it.
-func (n *Node) signalled() state.Marks {
-	if n.RunDir == "" {
-		return ""
-	}
-	return state.Marks(filepath.Join(n.RunDir, "signalled"))
 }
 
 // Stop signals a container by the quickest path that is sure, unless it has had its
@@ -36,26 +25,37 @@ func (c containers) Stop(ctx context.Context, name string, timeout time.Duration
 	process, why := c.open(ctx, id)
 	if process != nil {
 		defer process.Close()
-	}
-	path, why := c.signal(id, process, why)
-	note := signalNote{Container: name, Path: path}
-	if why != nil && path == report.OverCRI {
-		note.Why = why.Error()
-	}
-	c.run.write(entry{Pod: c.pod.UID(), Signal: &note})
-	if path == report.OverCRI {
-		return c.Runtime.StopContainer(ctx, id, timeout)
+		if why = c.signal(id, process, c.killAt(timeout)); why == nil {
+			c.notePath(name, report.Direct, nil)
+			return c.awaitEnd(ctx, id, process, timeout)
+		}
 	}
 
-	grace, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	if process != nil && process.Wait(grace) == nil {
-		return runtime.ExitUnknown, nil // until the runtime has caught up
+	if err := c.Runtime.Await(ctx); err != nil {
+		return 0, err
 	}
-	if code, err := c.Exits.Wait(grace, id); err == nil || ctx.Err() != nil {
-		return code, err
+	if errors.Is(c.signalMarks().Claim(id, signalMark{report.OverCRI, c.runtimePID(), c.killAt(timeout)}), fs.ErrExist) {
+		earlier, _ := c.signalMarks().Get(id)
+		c.notePath(name, earlier.Path, nil)
+		return c.finish(ctx, id, earlier, timeout)
 	}
-	return c.Runtime.StopContainer(ctx, id, 0)
+	c.notePath(name, report.OverCRI, why)
+	return c.Runtime.StopContainer(ctx, id, timeout)
+}
+
+func (c containers) killAt(timeout time.Duration) time.Duration {
+	if !c.run.ofNode() {
+		return 0
+	}
+	return c.uptime() + timeout
+}
+
+func (c containers) notePath(name string, path report.SignalPath, whyCRI error) {
+	note := signalNote{Container: name, Path: path}
+	if whyCRI != nil {
+		note.Why = whyCRI.Error()
+	}
+	c.run.write(entry{Pod: c.pod.UID(), Signal: &note})
 }
 
 // open returns neither a process nor a reason if the direct path is off.
@@ -72,26 +72,47 @@ func (c containers) open(ctx context.Context, id string) (direct.Process, error)
 	}
 }
 
-// signal sends the direct signal if it can, and returns the path that counts. The
-// mark comes first: a crash between the two loses the signal, and never doubles it.
-func (n *Node) signal(id string, process direct.Process, why error) (report.SignalPath, error) {
-	marks, path := n.signalled(), report.OverCRI
-	if process != nil {
-		path = report.Direct
-	}
-	earlier, err := marks.Claim(id, string(path))
-	switch {
-	case earlier != "":
-		return report.SignalPath(earlier), why
-	case process == nil:
-		return report.OverCRI, why
-	case err != nil:
-		return report.OverCRI, fmt.Errorf("cannot note its signal: %w", err)
+// signal has sent nothing if it fails. The mark comes first, so a crash between the
+// two system calls loses the signal, and none doubles it.
+func (n *Node) signal(id string, process direct.Process, killAt time.Duration) error {
+	if err := n.signalMarks().Claim(id, signalMark{Path: report.Direct, KillAt: killAt}); err != nil {
+		return fmt.Errorf("cannot mark its signal: %w", err)
 	}
 	if err := process.Signal(); err != nil {
-		dropErr := marks.Drop(id)
-		_, claimErr := marks.Claim(id, string(report.OverCRI))
-		return report.OverCRI, errors.Join(err, dropErr, claimErr)
+		return errors.Join(err, n.signalMarks().Drop(id))
 	}
-	return report.Direct, nil
+	return nil
+}
+
+// finish sees a stop through that was marked earlier. A call to the runtime may
+// never have arrived, so it is made again, but only to one that would remember it.
+func (n *Node) finish(ctx context.Context, id string, mark signalMark, timeout time.Duration) (int32, error) {
+	due := time.Now().Add(timeout)
+	if mark.Path != report.OverCRI {
+		return n.awaitEnd(ctx, id, nil, timeout)
+	}
+	if err := n.Runtime.Await(ctx); err != nil {
+		return 0, err
+	}
+	if mark.Runtime == 0 { // it was made from the journal
+		mark.Runtime = n.runtimePID()
+		_ = errors.Join(n.signalMarks().Drop(id), n.signalMarks().Claim(id, mark)) // it can be made again
+	}
+	if mark.Runtime != n.runtimePID() {
+		return n.awaitEnd(ctx, id, nil, time.Until(due))
+	}
+	return n.Runtime.StopContainer(ctx, id, timeout)
+}
+
+// awaitEnd sends no stop signal, and has the runtime kill the container after timeout.
+func (n *Node) awaitEnd(ctx context.Context, id string, process direct.Process, timeout time.Duration) (int32, error) {
+	grace, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	if process != nil && process.Wait(grace) == nil {
+		return runtime.ExitUnknown, nil // until the runtime has caught up
+	}
+	if code, err := n.Exits.Wait(grace, id); err == nil || ctx.Err() != nil {
+		return code, err
+	}
+	return n.Runtime.StopContainer(ctx, id, 0)
 }

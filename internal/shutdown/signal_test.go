@@ -36,7 +36,7 @@ func TestAnAgentThatComesBackOnAnotherPathSendsNoSecondSignal(t *testing.T) {
 		time.Sleep(3 * time.Second)
 		w.crash()
 		if w.node.Processes == nil {
-			w.node.Processes = &w.runtime
+			w.node.Processes = w
 		} else {
 			w.node.Processes = nil
 		}

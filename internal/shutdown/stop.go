@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
-	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
 )
 
@@ -21,13 +18,16 @@ import (
 // its back. It reports whether the runtime then shows none running.
 func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.Duration) bool {
 	before := r.ledger.pod(pod.UID())
-	r.write(entry{Pod: pod.UID(), State: report.Stopping})
-	if slices.ContainsFunc(before.Steps, func(s report.Step) bool { return s.Phase == report.Stop }) {
+	r.write(entry{Pod: pod.UID(), State: report.Stopping, Limit: limit})
+	if before.State.Before(report.Stopping) && before.result(report.Stop) == report.Skipped {
 		r.step(pod.UID(), report.Stop, nil, "late, as a network mount had to go first")
 	}
 	graph := pod.Graph()
-	if before.State == report.Stopping { // resumed, with the deadlines that it had
-		graph.Elapsed = max(graph.Elapsed, r.now()-before.startAt)
+	if spent := r.now() - before.startAt; before.State == report.Stopping { // resumed, with the deadlines that it had
+		graph.Elapsed = max(graph.Elapsed, spent)
+		if before.limit > 0 {
+			limit = max(1, before.limit-spent)
+		}
 	}
 
 	var err error
@@ -48,7 +48,7 @@ func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.
 	if ctx.Err() != nil {
 		return false
 	}
-	r.recordExits(ctx, pod)
+	r.recordExits(ctx, pod.UID(), pod.Latest)
 	r.guardJob(ctx, pod)
 	if err != nil {
 		r.step(pod.UID(), report.Stop, err, "")
@@ -77,7 +77,6 @@ func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Po
 		wg.Go(func() {
 			// Its sidecars may take long, and the power may go before they have ended.
 			if r.awaitWork(watching, pod) {
-				r.recordExits(ctx, pod)
 				r.guardJob(ctx, pod)
 			}
 		})
@@ -91,17 +90,26 @@ func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Po
 	return err
 }
 
-// recordTimeout is how far the runtime may lag behind the containers' processes.
-const recordTimeout = 2 * time.Minute
+// The runtime's records may lag behind the containers' processes by recordTimeout.
+// A system that is going down waits only lastRecordTimeout, unless a volume depends
+// on it: a containerd that has fallen further behind catches up one exit at a time.
+const (
+	recordTimeout     = 2 * time.Minute
+	lastRecordTimeout = 30 * time.Second
+)
 
 // idle returns nil once CRI shows nothing running in pod, whose graph has been
 // run. No other proof of an exit counts.
 func (r *Run) idle(ctx context.Context, pod inventory.Pod) error {
-	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
+	timeout := recordTimeout
+	if r.goingDown() && !podspec.HasPersistentVolume(pod.Spec) {
+		timeout = lastRecordTimeout
+	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for name, instance := range pod.Running {
-		if _, err := r.node.Runtime.AwaitRecord(ctx, instance.ID); err != nil {
-			return fmt.Errorf("container %q: %w", name, err)
+		if err := r.node.Exits.AwaitRecord(ctx, instance.ID); err != nil {
+			return fmt.Errorf("container %q has ended, but the runtime does not show it: %w", name, err)
 		}
 	}
 	for _, id := range pod.Sandboxes {
@@ -114,58 +122,26 @@ func (r *Run) idle(ctx context.Context, pod inventory.Pod) error {
 
 // recordExits adds the codes that the direct path does not see, and the containers
 // that ended before their turn or while the agent was down.
-func (r *Run) recordExits(ctx context.Context, pod inventory.Pod) {
-	for _, c := range r.ledger.pod(pod.UID()).Containers {
-		if c.EndAt != nil && *c.ExitCode != runtime.ExitUnknown {
+func (r *Run) recordExits(ctx context.Context, uid string, ids map[string]string) {
+	for _, c := range r.ledger.pod(uid).Containers {
+		if c.ExitCode != nil && *c.ExitCode != runtime.ExitUnknown {
 			continue
 		}
 		status, err := runtime.Status{ExitCode: runtime.ExitUnknown}, error(nil)
-		if id, ok := pod.Latest[c.Name]; ok {
+		if id, ok := ids[c.Name]; ok {
 			status, err = r.node.Runtime.Status(ctx, id)
 		}
-		if err == nil && !status.Running && c.EndAt != nil {
-			r.write(entry{Pod: pod.UID(), Exit: &exitNote{c.Name, status.ExitCode}})
-		} else if err == nil && !status.Running {
-			end := ordering.Event{Container: c.Name, Kind: ordering.Ended, At: max(0, status.FinishedAt.Sub(r.start)), ExitCode: status.ExitCode}
-			r.ledger.write(entry{Pod: pod.UID(), Event: &end})
+		switch {
+		case err != nil || status.Running:
+		case c.EndAt != nil:
+			r.write(entry{Pod: uid, Exit: &exitNote{c.Name, status.ExitCode}})
+		default:
+			end := ordering.Event{Container: c.Name, Kind: ordering.Ended, At: status.FinishedAt.Sub(r.start), ExitCode: status.ExitCode}
+			if end.At < -r.request.Budget || end.At > r.now() { // it is unknown, or the clock has been set
+				end.At = r.now()
+			}
+			end.At = max(0, end.At)
+			r.ledger.write(entry{Pod: uid, Event: &end})
 		}
 	}
-}
-
-// containers is the [ordering.Runtime] of one pod.
-type containers struct {
-	*Node
-	run *Run
-	pod inventory.Pod
-	// hookAges has, by container, how long ago someone else began its hook:
-	// the kubelet, or this agent before a crash.
-	hookAges map[string]time.Duration
-}
-
-func (c containers) PreStop(ctx context.Context, name string) error {
-	spec, id := podspec.Container(c.pod.Spec, name), c.pod.Running[name].ID
-	hook := podspec.PreStop(spec)
-	switch age, begun := c.hookAges[name]; {
-	case !begun:
-		target := probes.Target{Container: spec, ContainerID: id, Execer: c.Runtime}
-		if len(c.pod.IPs) > 0 {
-			target.IP = c.pod.IPs[0]
-		}
-		return target.PreStop(ctx, hook)
-	case hook.Exec != nil:
-		_ = c.Runtime.AwaitExecs(ctx, id) // a runtime that cannot tell leaves nothing to wait for
-	case hook.Sleep != nil:
-		clock.Sleep(ctx, podspec.Seconds(hook.Sleep.Seconds)-age)
-	default: // nothing shows when someone else's request ends
-		length := podspec.HookLength(c.pod.Spec, spec)
-		if length.Assumed {
-			length.Duration = podspec.StrictGraph(c.pod.Spec).Grace / 2
-		}
-		clock.Sleep(ctx, length.Duration-age)
-	}
-	return nil
-}
-
-func (c containers) Wait(ctx context.Context, name string) (int32, error) {
-	return c.Exits.Wait(ctx, c.pod.Running[name].ID)
 }

@@ -41,3 +41,17 @@ func TestJournalGoesOnAfterATornEntry(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, []string{"whole", "later"}, entries)
 }
+
+func TestAMarkIsClaimedOnceAndCountsEvenIfUnreadable(t *testing.T) {
+	m := Marks[int](filepath.Join(t.TempDir(), "new"))
+	require.NoError(t, m.Claim("a", 1))
+	require.ErrorIs(t, m.Claim("a", 2), fs.ErrExist)
+	require.NoError(t, os.Symlink(`{"version": 2, "data": 3}`, m.path("later")))
+	for name, want := range map[string]int{"a": 1, "later": 0} {
+		got, there := m.Get(name)
+		assert.True(t, there)
+		assert.Equal(t, want, got)
+	}
+	require.NoError(t, m.Drop("a"))
+	assert.Equal(t, []string{"later"}, m.Names())
+}

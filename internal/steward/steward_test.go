@@ -37,8 +37,9 @@ func onNode(t *testing.T, pod *corev1.Pod, test func(*node)) {
 	synctest.Test(t, func(t *testing.T) {
 		pod.UID, pod.ResourceVersion = "uid", "1"
 		n := &node{pod: pod, container: probes.Instance{ID: "first"}}
+		booted := time.Now()
 		s := &Steward{
-			Handovers: handover.Runner{Execer: n, Cluster: n, StateDir: t.TempDir(), Log: zap.NewNop()}, Log: zap.NewNop(),
+			Handovers: handover.Runner{Execer: n, Cluster: n, StateDir: t.TempDir(), Uptime: func() time.Duration { return time.Since(booted) }, Log: zap.NewNop()}, Log: zap.NewNop(),
 			Listed: func() []*corev1.Pod { return []*corev1.Pod{n.running()[0].Spec} }, Running: n.running,
 			ShuttingDown: func() (down bool) { n.do(func() { down = n.shuttingDown }); return down },
 		}

@@ -219,7 +219,6 @@ func restart(t *testing.T, f fixture) {
 	var wg sync.WaitGroup
 	wg.Go(func() { assert.EqualValues(t, 137, f.stop(t, timeout)) })
 	f.awaitSignal(t)
-	time.Sleep(time.Second) // a call that breaks sooner is taken not to have signalled
 	f.Restart(t)
 	wg.Wait()
 	assert.Len(t, f.log().Only(actors.Term), 1)

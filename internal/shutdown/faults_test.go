@@ -1,0 +1,322 @@
+package shutdown
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/test/actors"
+)
+
+var (
+	firstSeed = flag.Uint64("first-seed", 1, "where TestFaults begins")
+	seeds     = flag.Uint64("seeds", 150, "how many shutdowns TestFaults runs")
+)
+
+// seeThrough triggers a shutdown and returns its report, as a system that is going
+// down would: it restarts a dead agent, after between, and asks again of one that
+// knows of no shutdown.
+func (w *world) seeThrough(budget time.Duration, between func()) report.Document {
+	for {
+		l := w.life
+		ctx, cancel := context.WithCancel(w.t.Context())
+		l.wg.Go(func() { <-l.died; cancel() })
+		if r, err := w.manager.Start(ctx, Request{Cause: report.Logind, Budget: budget, Hold: 10 * time.Second}); err == nil {
+			select {
+			case <-r.Done():
+				if !l.dead.Load() {
+					return r.Report()
+				}
+			case <-l.died:
+			}
+		}
+		w.crash()
+		between()
+		w.startAgent()
+	}
+}
+
+func TestTheAgentIsKilledAtEveryStep(t *testing.T) {
+	for _, path := range []report.SignalPath{report.OverCRI, report.Direct} {
+		t.Run(string(path), func(t *testing.T) {
+			t.Parallel()
+			step, lost := 0, 0
+			for reached := true; reached && !t.Failed(); step++ {
+				onPath(t, path, func(t *testing.T, w *world) {
+					w.run(actors.OwnedBy("ReplicaSet", actors.Pod("web", 3, actors.Sidecar("proxy", "never"), actors.Main("app", "200ms").ExecHook("200ms"))))
+					w.run(plain("Job", "job", "200ms"))
+					w.do(func() { w.steps, w.killAt, w.lag = 0, []int{step + 1}, 3*time.Second })
+					reached = false
+					doc := w.seeThrough(budget, func() { reached = true; time.Sleep(100 * time.Millisecond) })
+					assert.Equal(t, report.Complete, doc.Shutdown.Outcome, "killed at step %d", step+1)
+					for pod, containers := range map[string]int{"web": 2, "job": 1} {
+						lost += containers - len(actors.EmbeddedLog(&w.runtime, pod).Only(actors.Term))
+					}
+				})
+			}
+			assert.Greater(t, step, 100)
+			if t.Logf("%d steps, %d signals lost", step, lost); path == report.OverCRI {
+				assert.Zero(t, lost, "only a direct signal has an instant in which it is marked and not sent")
+			}
+		})
+	}
+}
+
+// A seed fixes the pods and the faults, but not how goroutines take turns.
+func TestFaults(t *testing.T) {
+	const lanes = 4
+	for lane := range uint64(lanes) {
+		t.Run(fmt.Sprint("lane ", lane), func(t *testing.T) {
+			t.Parallel()
+			for seed := *firstSeed + lane; seed < *firstSeed+*seeds; seed += lanes {
+				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+					d := dice{rand.New(rand.NewPCG(seed, 0))}
+					onPath(t, pick(d, report.OverCRI, report.Direct), func(t *testing.T, w *world) { (&trial{world: w, dice: d}).run(t) })
+				})
+			}
+		})
+	}
+}
+
+type dice struct{ *rand.Rand }
+
+func pick[T any](d dice, from ...T) T { return from[d.IntN(len(from))] }
+
+func (d dice) oneIn(n int) bool { return d.IntN(n) == 0 }
+
+// upTo is never a round time, so that a fault does not tie with the agent's timers.
+func (d dice) upTo(most time.Duration) time.Duration {
+	return time.Duration(d.Int64N(int64(most))) | 0xff
+}
+
+func (d dice) pod(name string) *corev1.Pod {
+	times := []string{"0s", "0s", "300ms", "2s", "7s", "never"}
+	var cast []actors.Actor
+	sidecars := d.IntN(4)
+	for i := range sidecars + 1 + d.IntN(2) {
+		a := actors.Main(fmt.Sprint("c", i), pick(d, times...))
+		if i < sidecars {
+			a = actors.Sidecar(a.Name, pick(d, times...))
+		} else if d.oneIn(3) {
+			a = a.Serving("tcp")
+		}
+		// To the runtime, a hook whose child holds its pipe is one that never returns.
+		cast = append(cast, pick(d, a, a, a.ExecHook(pick(d, times...)), a.SleepHook(d.Int64N(5))))
+	}
+	pod := actors.OwnedBy(pick(d, "ReplicaSet", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), actors.Pod(name, pick[int64](d, 0, 3, 10, 10, 25), cast...))
+	if d.oneIn(8) {
+		pod.Annotations[podspec.HandoverAnnotation] = fmt.Sprintf(`{container: c0, timeoutSeconds: 4, done: {exec: {command: [%q]}}}`, pick(d, "true", "false"))
+	}
+	return pod
+}
+
+// trial is one seed's shutdown.
+type trial struct {
+	*world
+	dice
+	planned mischief
+	timers  sync.WaitGroup
+	between []func() // what happens while the agent is dead
+	// forgets means that an agent may find no journal to go by, and so sets new deadlines.
+	forgets bool
+	// cost is how late the faults may make a pod.
+	cost time.Duration
+}
+
+// faults are the things that can go wrong. A trial has each by a chance of one in five.
+var faults = []struct {
+	name string
+	set  func(*trial)
+}{
+	{"the agent is killed", (*trial).kill},
+	{"the agent is killed again", (*trial).kill},
+	{"a state file is damaged", (*trial).damage},
+	{"the runtime restarts", func(t *trial) {
+		down := t.upTo(5 * time.Second)
+		t.cost += down + 3*time.Second
+		t.later(func() {
+			// A call that failed, or that its agent did not live to make, cannot be made again.
+			t.do(func() { t.unlucky = t.unlucky || t.planned.failedStops > 0 || len(t.planned.killAt) > 0 })
+			t.runtime.Stop()
+			time.Sleep(down)
+			t.serve()
+		})
+	}},
+	{"StopContainer hangs", func(t *trial) { t.hang("p0") }},
+	{"StopContainer fails", func(t *trial) { t.planned.failedStops, t.cost = 1+t.IntN(8), t.cost+2*time.Second }},
+	{"hooks flood their output", func(t *trial) { t.planned.floods = true }},
+	{"the API server is slow", func(t *trial) { t.planned.apiTakes = t.upTo(3 * time.Second) }},
+	{"the API server refuses", func(t *trial) {
+		own, every := dice{rand.New(rand.NewPCG(t.Uint64(), 0))}, 1+t.IntN(3)
+		t.planned.apiSays = func() error {
+			if !own.oneIn(every) {
+				return nil
+			}
+			return pick[error](own, cluster.ErrUnreachable, apierrors.NewTooManyRequests("busy", 1),
+				apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New("no")), apierrors.NewConflict(corev1.Resource("pods"), "", errors.New("changed")))
+		}
+	}},
+	{"an unmount hangs", func(t *trial) { t.mounts["p1"], t.faults["unmount"] = true, errHang }},
+	{"the disk is full", func(t *trial) {
+		t.planned.fullAt, t.node.StateDir = 1+t.IntN(200), os.DevNull
+		t.forgets = true
+	}},
+	{"it is called off", func(t *trial) {
+		if t.oneIn(2) {
+			t.forgets = true
+			t.later(func() { t.present().Cancel() })
+		}
+	}},
+	{"the clock jumps", func(t *trial) {
+		jump := pick(t.dice, -time.Hour, -20*time.Second, 20*time.Second, time.Hour)
+		t.later(func() {
+			if t.fenceNoted() && !t.forgets { // without the journal, only the clock tells when a pod was deleted
+				t.do(func() { t.skew = jump })
+				t.edit("leaving", func(pod *corev1.Pod) { pod.DeletionTimestamp.Time = pod.DeletionTimestamp.Add(-jump) })
+			}
+		})
+	}},
+	{"a second trigger arrives", func(t *trial) {
+		t.later(func() {
+			ctx, cancel := context.WithTimeout(t.t.Context(), time.Second)
+			defer cancel()
+			if m := t.present(); m.Current() != nil {
+				_, _ = m.Start(ctx, Request{Cause: report.SystemStop, Budget: time.Hour, Hold: time.Second}) // the agent may be dead
+			}
+		})
+	}},
+	{"a pod starts", func(t *trial) {
+		pod := t.pod("late")
+		t.later(func() { t.world.run(pod) })
+	}},
+	{"a pod is deleted", func(t *trial) {
+		t.later(func() {
+			if t.fenceNoted() {
+				t.edit("p0", func(pod *corev1.Pod) {
+					if pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(podspec.Grace(pod)))); t.forgets {
+						t.deletedAt["p0"] = time.Now()
+					}
+				})
+			}
+		})
+	}},
+	{"a pod was deleted before", func(t *trial) {
+		pod := actors.Pod("leaving", 20, actors.Sidecar("proxy", "0s"), actors.Main("app", pick(t.dice, "7s", "never")))
+		pod.DeletionTimestamp = new(metav1.NewTime(t.t0.Add(15 * time.Second)))
+		t.world.run(pod)
+	}},
+	{"a new kubelet restarts what has ended", func(t *trial) {
+		pods := slices.DeleteFunc(slices.Clone(t.started), podspec.IsJob)
+		t.later(func() {
+			for _, pod := range pods {
+				t.runtime.StartContainer(pod, pod.Spec.Containers[0].Name)
+			}
+		})
+	}},
+}
+
+func (t *trial) run(test *testing.T) {
+	for i := range 2 + t.IntN(3) {
+		t.world.run(t.pod(fmt.Sprint("p", i)))
+	}
+	var names []string
+	for _, fault := range faults {
+		if t.oneIn(5) {
+			names = append(names, fault.name)
+			fault.set(t)
+		}
+	}
+	t.do(func() { t.mischief = t.planned })
+	test.Cleanup(func() {
+		for _, pod := range t.started {
+			if test.Failed() {
+				test.Logf("%s, from %s: %s", pod.Name, t.startAt[pod.Name].Sub(t.t0), t.story(pod.Name))
+			}
+		}
+	})
+
+	given := pick(t.dice, 8*time.Second, 40*time.Second, 10*time.Minute, 10*time.Minute)
+	doc := t.seeThrough(given, t.outage)
+	for undone := time.After(time.Minute); undone != nil; { // the agent may still die in the hold, or in the undo
+		select {
+		case <-t.life.died:
+			t.crash()
+			t.outage()
+			t.startAgent()
+		case <-undone:
+			undone = nil
+		}
+	}
+	t.timers.Wait()
+	t.do(func() { t.lag = t.cost + time.Millisecond })
+	test.Logf("%s within %s: %q", doc.Shutdown.Outcome, given, names)
+}
+
+// outage is the time between two lives of the agent.
+func (t *trial) outage() {
+	down := t.upTo(3 * time.Second)
+	if t.cost += down + 5*time.Second + 8*t.planned.apiTakes; t.forgets {
+		t.cost += time.Hour
+	}
+	time.Sleep(down)
+	for _, happen := range t.between {
+		happen()
+	}
+}
+
+// later has something happen in the course of the shutdown.
+func (t *trial) later(happen func()) {
+	after := t.upTo(pick(t.dice, 3*time.Second, 15*time.Second))
+	t.timers.Go(func() {
+		time.Sleep(after)
+		happen()
+	})
+}
+
+func (t *trial) present() (m *Manager) {
+	t.do(func() { m = t.manager })
+	return m
+}
+
+func (t *trial) fenceNoted() bool {
+	var l *life
+	var m *Manager
+	t.do(func() { l, m = t.life, t.manager })
+	r := m.Current()
+	return r != nil && r.ledger.done(report.Fence) && !l.dead.Load()
+}
+
+func (t *trial) kill() { t.planned.killAt = append(t.planned.killAt, 1+t.IntN(pick(t.dice, 100, 400))) }
+
+// damage kills the agent, and has it find its files truncated, or of a later release.
+func (t *trial) damage() {
+	t.kill()
+	t.forgets = true
+	t.between = append(t.between, func() {
+		paths, _ := filepath.Glob(filepath.Join(t.node.StateDir, "*.json"))
+		for _, path := range append(paths, string(journalIn(t.node.RunDir))) {
+			if data, err := os.ReadFile(path); err == nil {
+				data = pick(t.dice, data[:t.IntN(len(data)+1)], bytes.ReplaceAll(data, []byte(`"version":1`), []byte(`"version":2`)))
+				require.NoError(t.t, os.WriteFile(path, data, 0o600))
+			}
+		}
+	})
+}

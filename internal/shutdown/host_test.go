@@ -1,0 +1,165 @@
+package shutdown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/cluster"
+)
+
+// This file has the Host of a world, which notes what is done to it.
+
+var errHang = errors.New("hang")
+
+// note records a call, and runs its effects unless it is to fail.
+func (l *life) note(ctx context.Context, call string, effects ...func()) error {
+	return l.effect(func() (err error) {
+		l.do(func() {
+			l.calls = append(l.calls, call)
+			for prefix, fault := range l.faults {
+				if strings.HasPrefix(call, prefix) {
+					err = fault
+				}
+			}
+			if err == nil {
+				for _, effect := range effects {
+					effect()
+				}
+			}
+		})
+		if errors.Is(err, errHang) {
+			<-ctx.Done()
+			return ctx.Err()
+		}
+		return err
+	})
+}
+
+// ask is note for a call to the API server.
+func (l *life) ask(ctx context.Context, call string, effects ...func()) error {
+	var takes time.Duration
+	var err error
+	l.do(func() {
+		if takes = l.apiTakes; l.apiSays != nil {
+			err = l.apiSays()
+		}
+	})
+	if takes > 0 && !clock.Sleep(ctx, takes) {
+		return cluster.ErrUnreachable
+	} else if err != nil {
+		return err
+	}
+	return l.note(ctx, call, effects...)
+}
+
+func (l *life) Cordon(ctx context.Context) (bool, error) {
+	return true, l.ask(ctx, "cordon", func() { l.cordoned = true })
+}
+
+func (l *life) Restore(ctx context.Context) error {
+	return l.ask(ctx, "restore", func() { l.cordoned = false })
+}
+
+func (l *life) WriteReceipt(ctx context.Context, r cluster.Receipt) error {
+	return l.ask(ctx, "receipt "+strings.Join(r.Pods, ","), func() { l.vouch(r.Pods...) })
+}
+
+func (l *life) Delete(ctx context.Context, pod cluster.Ref) error {
+	return l.ask(ctx, "delete "+pod.Name, func() { l.vouch(pod.Name) })
+}
+
+func (l *life) Fail(ctx context.Context, pod cluster.Ref) error {
+	return l.ask(ctx, "fail "+pod.Name, func() { l.failed[pod.Name] = true })
+}
+
+// Selected puts the pods that declare a port behind a Service.
+func (l *life) Selected(context.Context, string) (map[types.UID]bool, error) {
+	pods, _ := l.api()
+	selected := map[types.UID]bool{}
+	for _, pod := range pods {
+		selected[pod.UID] = len(pod.Spec.Containers[0].Ports) > 0
+	}
+	return selected, nil
+}
+
+func (l *life) MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate bool) error {
+	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate])
+}
+
+func (l *life) SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error {
+	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
+}
+
+func (l *life) ReopenGate(ctx context.Context, pod cluster.Ref, _ string) error {
+	return l.ask(ctx, "reopen "+pod.Name)
+}
+
+func (l *life) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([]types.UID, error) {
+	if err := l.ask(ctx, "unlisted"); err != nil {
+		return pods, err
+	}
+	return nil, nil
+}
+
+func (l *life) Evict(ctx context.Context, pod cluster.Ref) error {
+	return l.ask(ctx, "evict "+pod.Name)
+}
+func (l *life) OtherNodeReady(ctx context.Context) error      { return l.ask(ctx, "other-node") }
+func (*life) RenewLease(context.Context) error                { return nil }
+func (*life) WriteEvent(context.Context, cluster.Event) error { return nil }
+
+func (*life) ClaimIsLocal(_ context.Context, _, name string) (bool, error) {
+	return name == "local", nil
+}
+
+func (*life) Objections(context.Context, string, []*corev1.Pod) ([]string, error) { return nil, nil }
+
+func (l *life) AllInOne(context.Context) bool { return l.allInOne }
+func (l *life) Breached(context.Context) bool { return l.breached }
+
+func (l *life) Pause(ctx context.Context, _ time.Time) (string, error) {
+	return "", l.note(ctx, "pause", func() { l.fenced = true })
+}
+
+func (*life) Keep(context.Context)               {}
+func (l *life) Retire(ctx context.Context) error { return l.note(ctx, "retire") }
+
+func (l *life) Lift(ctx context.Context) error {
+	return l.note(ctx, "lift", func() {
+		if l.fenced {
+			l.fenced, l.lifts = false, append(l.lifts, time.Now())
+		}
+	})
+}
+
+func (l *life) Unmount(ctx context.Context, uid string) (int, error) {
+	if point, _ := l.Remaining([]string{uid}); point == "" {
+		return 0, nil
+	}
+	return 1, l.note(ctx, "unmount "+uid, func() { l.mounts[uid] = false })
+}
+
+func (l *life) Remaining(uids []string) (point string, _ error) {
+	l.do(func() {
+		if i := slices.IndexFunc(uids, func(uid string) bool { return l.mounts[uid] }); i >= 0 {
+			point = "/mnt/" + uids[i]
+		}
+	})
+	return point, nil
+}
+
+func (l *life) Stopping(context.Context) (stopping bool, _ error) {
+	l.do(func() { stopping = l.stopping })
+	return stopping, nil
+}
+
+func (*life) BootID() string { return "boot" }

@@ -1,0 +1,186 @@
+package shutdown
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"syscall"
+	"time"
+
+	"github.com/stretchr/testify/require"
+	"google.golang.org/grpc"
+	"google.golang.org/grpc/codes"
+	"google.golang.org/grpc/status"
+	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
+
+	"github.com/winddown-dev/winddown/internal/direct"
+	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/state"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+// mischief is what goes wrong in a world, besides the faults of single calls.
+type mischief struct {
+	// killAt has the steps at which the agent is killed. There is a step before and after
+	// each journal write, runtime call, direct signal and call to the host.
+	killAt []int
+	steps  int
+	// fullAt is the step from which the disk is full, if positive.
+	fullAt int
+	// failedStops is how many calls to StopContainer fail, every other one after its signal.
+	failedStops int
+	// floods makes the output of every exec too much to take.
+	floods bool
+	// apiTakes delays each call to the API server, and apiSays may refuse it.
+	apiTakes time.Duration
+	apiSays  func() error
+	// skew is how far the agent's wall clock is ahead of the others.
+	skew time.Duration
+}
+
+// life is one process of the agent. Once it is dead, nothing that it does has effect.
+type life struct {
+	*world
+	born   time.Time
+	dead   atomic.Bool
+	died   chan struct{}
+	cancel context.CancelFunc
+	wg     sync.WaitGroup
+	// runtimePID is that of the runtime to which it last connected.
+	runtimePID atomic.Int32
+}
+
+var errDead = errors.New("the agent is dead")
+
+func (w *world) startAgent() {
+	ctx, cancel := context.WithCancel(context.Background())
+	l := &life{world: w, born: time.Now(), died: make(chan struct{}), cancel: cancel}
+	client, err := runtime.Dial("embedded", grpc.WithContextDialer(w.dial), grpc.WithUnaryInterceptor(l.call))
+	require.NoError(w.t, err)
+	n := *w.node
+	n.Runtime, n.Exits, n.Host = client, runtime.NewExits(client), Host{l, l, l, l}
+	n.Pods = inventory.New(client, inventory.Sources{API: w.api}, n.Log).Refresh
+	n.uptime, n.appendEntry, n.runtimePID = w.Uptime, l.appendEntry, func() int { return int(l.runtimePID.Load()) }
+	manager := NewManager(&n, true)
+	w.do(func() { w.node, w.life, w.manager = &n, l, manager })
+	l.wg.Go(func() { n.Exits.Run(ctx) })
+	l.wg.Go(func() { manager.Run(ctx) })
+}
+
+// crash kills the agent, if nothing else has, and waits for its goroutines.
+func (w *world) crash() {
+	w.life.kill()
+	w.life.wg.Wait()
+	_ = w.node.Runtime.Close() // it may be closed already
+}
+
+func (l *life) kill() {
+	if l.dead.CompareAndSwap(false, true) {
+		l.cancel()
+		close(l.died)
+	}
+}
+
+// step is false once the agent is dead.
+func (l *life) step() bool {
+	l.do(func() {
+		if !l.dead.Load() {
+			if l.steps++; slices.Contains(l.killAt, l.steps) {
+				l.kill()
+			}
+		}
+	})
+	return !l.dead.Load()
+}
+
+func (l *life) effect(f func() error) error {
+	if !l.step() {
+		return errDead
+	}
+	if err := f(); l.step() {
+		return err
+	}
+	return errDead
+}
+
+func (l *life) appendEntry(journal state.Journal[entry], e entry) error {
+	return l.effect(func() error {
+		var full bool
+		l.do(func() { full = l.fullAt > 0 && l.steps >= l.fullAt })
+		l.sawEntry(e)
+		err := journal.Append(e)
+		if info, _ := os.Stat(string(journal)); full && info != nil { // the entry is cut short
+			return errors.Join(syscall.ENOSPC, os.Truncate(string(journal), info.Size()-5))
+		}
+		return err
+	})
+}
+
+// call stands between the agent and the runtime.
+//
+//nolint:revive // the signature is gRPC's
+func (l *life) call(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
+	return l.effect(func() error {
+		var m mischief
+		l.do(func() {
+			if m = l.mischief; method == cri.RuntimeService_StopContainer_FullMethodName {
+				l.failedStops = max(0, l.failedStops-1)
+			}
+		})
+		if method == cri.RuntimeService_StopContainer_FullMethodName && m.failedStops > 0 {
+			if m.failedStops%2 == 1 {
+				brief, cancel := context.WithTimeout(ctx, time.Millisecond)
+				defer cancel()
+				if err := invoke(brief, method, request, reply, conn, options...); status.Code(err) == codes.Unavailable {
+					return err
+				}
+			}
+			return status.Error(codes.Unknown, "ttrpc: closed")
+		}
+		began := time.Now()
+		err := invoke(ctx, method, request, reply, conn, options...)
+		if err == nil {
+			l.do(func() { l.runtimePID.Store(int32(l.restarts)) })
+		}
+		if s, ok := reply.(*cri.ContainerStatusResponse); ok && err == nil {
+			s.Status.FinishedAt += m.skew.Nanoseconds()
+		}
+		if method == cri.RuntimeService_ExecSync_FullMethodName && m.floods && err == nil && time.Since(began) > 0 {
+			return status.Error(codes.ResourceExhausted, "received message larger than max")
+		}
+		return err
+	})
+}
+
+// Open is the direct path of the agent's present life.
+func (w *world) Open(ctx context.Context, id string) (direct.Process, error) {
+	process, err := w.runtime.Open(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	p := mortalProcess{Process: process}
+	w.do(func() { p.life = w.life })
+	return p, nil
+}
+
+type mortalProcess struct {
+	direct.Process
+	life *life
+}
+
+// Signal does not fail for the dead, or they would go on to drop their mark.
+func (p mortalProcess) Signal() error {
+	sent := false
+	err := p.life.effect(func() error {
+		sent = true
+		return p.Process.Signal()
+	})
+	if !errors.Is(err, errDead) {
+		return err
+	}
+	p.life.do(func() { p.life.unlucky = p.life.unlucky || !sent })
+	return nil
+}
