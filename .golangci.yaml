@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, kind, man]
+  build-tags: [e2e, kind, conformance, man]
 
 linters:
   default: standard

@@ -4,10 +4,14 @@ PREFIX ?= /usr/local
 DIST ?= dist
 ARCHS ?= amd64 arm64
 IMAGE ?= winddown:dev
+SEED ?= 1
+SEEDS ?= 10000
+PODS ?= 240
+FUZZTIME ?= 1m
 
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-kind manifests bench install dist image push
+.PHONY: build test lint e2e e2e-kind conformance soak fuzz manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -20,7 +24,7 @@ test:
 lint:
 	go -C tools/lint build -o $(TOOLS)/bin/ tool
 	$(TOOLS)/bin/golangci-lint run
-	go vet -tags e2e,kind,man ./...
+	go vet -tags e2e,kind,conformance,man ./...
 	cd tools/dist && $(TOOLS)/bin/golangci-lint run
 	go -C tools/dist vet ./...
 	go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
@@ -32,6 +36,19 @@ e2e:
 # Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
 e2e-kind:
 	path=$$(KIND=1 test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e,kind -count=1 -timeout 30m -v -run TestKind ./test/e2e
+
+# Needs root. PODS=1000 SEED=2 vary it.
+conformance:
+	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e,conformance -count=1 -timeout 0 -v -run TestConformance ./test/e2e -pods $(PODS) -seed $(SEED)
+
+# Seeded faults, with the race detector.
+soak:
+	go test -race -count=1 -timeout 0 -run TestFaults ./internal/shutdown -seeds $(SEEDS) -first-seed $(SEED)
+
+fuzz:
+	for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
+		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) $$(dirname $$file) || exit; \
+	done
 
 # Needs helm.
 manifests:

@@ -28,6 +28,7 @@ func medians(b *testing.B, name string, measure func(*testing.B) map[string]floa
 		b.ReportMetric(0, "ns/op") // mostly the boot
 		for unit, values := range samples {
 			b.ReportMetric(median(values), unit)
+			b.Logf("%s in each run: %.3g", unit, values)
 		}
 	})
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -55,12 +56,12 @@ func measureDense(b *testing.B, count int, options rig.Options) map[string]float
 	t0 := n.powerOff()
 	off := time.Since(t0)
 
-	n.verify(b, t0, pods...)
 	if dir := os.Getenv("KEEP"); dir != "" { // TEMP
 		_ = os.WriteFile(dir+"/journal.txt", []byte(n.Journal("--since", t0.Add(-time.Second).Format("15:04:05"))), 0o644)
 		_ = os.WriteFile(dir+"/report.json", []byte(n.Read("/var/lib/winddown/report.json")), 0o644)
 		b.Log("t0", t0)
 	}
+	n.verify(b, t0, pods...)
 	var gaps, exits []float64
 	for _, pod := range pods {
 		log := n.Log(pod.Name)
@@ -69,7 +70,11 @@ func measureDense(b *testing.B, count int, options rig.Options) map[string]float
 		}
 		exits = append(exits, log.At(b, "logs", actors.Exit).Sub(t0).Seconds())
 	}
-	return map[string]float64{"ms-gap": median(gaps), "s-to-last-exit": slices.Max(exits), "s-to-off": off.Seconds()}
+	var receipt cluster.Receipt
+	if text := n.Read("/var/lib/winddown/receipt.json"); text != "" {
+		receipt = decode[struct{ Data cluster.Receipt }](b, text).Data
+	}
+	return map[string]float64{"ms-gap": median(gaps), "s-to-last-exit": slices.Max(exits), "s-to-off": off.Seconds(), "pods-in-receipt": float64(len(receipt.Pods))}
 }
 
 // BenchmarkWithdrawal times a power-off until a client sees the one pod's address go.

@@ -129,44 +129,12 @@ func (n node) powerOff() time.Time {
 
 var bypassLogind = []string{"systemctl", "start", "--no-block", "--job-mode=replace-irreversibly", "poweroff.target"}
 
+const reportFile = "/var/lib/winddown/report.json"
+
 // lastReport reads the report off the disk, as the node may be off.
 func (n node) lastReport() report.Document {
 	n.t.Helper()
-	return decode[struct{ Data report.Document }](n.t, n.Read("/var/lib/winddown/report.json")).Data
-}
-
-func (n node) verify(tb testing.TB, t0 time.Time, pods ...*corev1.Pod) {
-	tb.Helper()
-	for _, pod := range pods {
-		n.Log(pod.Name).Verify(tb, pod, t0)
-	}
-}
-
-// inOrder checks that each pod had ended before anything happened to the next.
-func (n node) inOrder(tb testing.TB, t0 time.Time, pods ...*corev1.Pod) {
-	tb.Helper()
-	for i, pod := range pods[1:] {
-		earlier, later := n.Log(pods[i].Name).Since(t0), n.Log(pod.Name).Since(t0)
-		require.NotEmpty(tb, earlier, pods[i].Name)
-		require.NotEmpty(tb, later, pod.Name)
-		assert.True(tb, earlier[len(earlier)-1].At.Before(later[0].At), "%s began to stop before %s had ended", pod.Name, pods[i].Name)
-	}
-}
-
-func entryOf(tb testing.TB, doc report.Document, pod *corev1.Pod) report.Pod {
-	tb.Helper()
-	i := slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == pod.Name || strings.HasPrefix(p.Name, pod.Name+"-") })
-	require.GreaterOrEqual(tb, i, 0, "%s is not in the report", pod.Name)
-	return doc.Pods[i]
-}
-
-func stepOf(steps []report.Step, phase report.Phase) report.Step {
-	for _, s := range steps {
-		if s.Phase == phase {
-			return s
-		}
-	}
-	return report.Step{}
+	return decode[struct{ Data report.Document }](n.t, n.Read(reportFile)).Data
 }
 
 // webPod serves, and exits the moment it is signalled.
