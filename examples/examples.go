@@ -1,4 +1,6 @@
 // Package examples holds manifests to try winddown on.
+//
+// It touches nothing.
 package examples
 
 import _ "embed"

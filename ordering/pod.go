@@ -1,5 +1,5 @@
 // Package ordering decides when each container of a pod, and each pod of a
-// node, is stopped. It does no I/O.
+// node, is stopped. It touches nothing.
 //
 // A [Pod] is a graph of who waits for whom, with two drivers: [Simulate] walks
 // it in virtual time and [Run] walks it for real. They share their arithmetic

@@ -1,5 +1,7 @@
-// Package probes runs probes and preStop hooks as the kubelet does, and keeps
-// the readiness of each of a pod's addresses.
+// Package probes runs probes and preStop hooks as the kubelet does, and keeps the
+// readiness of each of a pod's addresses.
+//
+// It touches what a handler names: a command in its container, or an address.
 package probes
 
 import (

@@ -3,7 +3,11 @@
 package test
 
 import (
+	"go/parser"
+	"go/token"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -40,6 +44,30 @@ func TestImportsPointOneWay(t *testing.T) {
 				assert.True(t, slices.Contains([]string{"internal/cluster", "test/rig"}, pkg), "%s talks to the API server", pkg)
 			default:
 				assert.NotContains(t, imported, "k8s.io/kubernetes")
+			}
+		}
+	}
+}
+
+func TestEachPackageSaysWhatItTouches(t *testing.T) {
+	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.Dir}} {{join .Imports " "}}`, module+"...").Output()
+	require.NoError(t, err)
+	for line := range strings.Lines(string(output)) {
+		dir, imports, _ := strings.Cut(strings.TrimSpace(line), " ")
+		if here, _ := os.Getwd(); strings.HasPrefix(dir, here) {
+			continue
+		}
+		var doc string
+		files, _ := filepath.Glob(dir + "/*.go")
+		for _, name := range files {
+			file, err := parser.ParseFile(token.NewFileSet(), name, nil, parser.PackageClauseOnly|parser.ParseComments)
+			require.NoError(t, err)
+			doc += file.Doc.Text()
+		}
+		assert.Contains(t, doc, "It touches", dir)
+		for imported := range strings.FieldsSeq(imports) {
+			if strings.Contains(doc, "It touches nothing") {
+				assert.NotRegexp(t, `^(os|os/.*|net|net/http|syscall)$`, imported, dir)
 			}
 		}
 	}

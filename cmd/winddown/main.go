@@ -1,5 +1,7 @@
-// Command winddown predicts how the kubelet will stop a pod or a node, and can
-// carry a node's shutdown out itself.
+// Command winddown predicts how the kubelet will stop a pod or a node, and can carry a
+// node's shutdown out itself. It has flags and wiring only, one file a command.
+//
+// It touches the terminal, and leaves the rest to the packages that it wires up.
 package main
 
 import (

@@ -1,5 +1,8 @@
-// Package agent is the daemon: it keeps the node's pods and addresses up to
-// date, serves them over HTTP, and turns triggers into shutdowns.
+// Package agent is the daemon: it keeps the node's pods and addresses up to date,
+// serves them over HTTP, and turns triggers into shutdowns.
+//
+// It touches its listeners, its lock file, logind's lock and systemd's notify socket.
+// Pods it changes only through packages shutdown and steward.
 package agent
 
 import (

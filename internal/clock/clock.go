@@ -1,5 +1,7 @@
-// Package clock waits, and tells the time in a way that no setting of the wall
-// clock disturbs. It reads /proc/uptime, and touches nothing else.
+// Package clock waits, and tells the time in a way that no setting of the wall clock
+// disturbs.
+//
+// It touches only /proc/uptime, which it reads.
 package clock
 
 import (

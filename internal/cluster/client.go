@@ -1,5 +1,7 @@
-// Package cluster makes every call to the API server. Each needs no more than
-// the kubelet's own credentials, unless it says so.
+// Package cluster makes every call to the API server. Each needs no more than the
+// kubelet's own credentials, unless it says so.
+//
+// It touches the API server, and reads kubeconfig files.
 package cluster
 
 import (

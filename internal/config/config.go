@@ -1,5 +1,7 @@
-// Package config has the node's settings, which come from flags and from a file
-// with the same names.
+// Package config has the node's settings, which come from flags and from a file with
+// the same names.
+//
+// It touches that file and the environment, and only reads them.
 package config
 
 import (

@@ -1,5 +1,8 @@
 // Package controller is the cluster side: it does for the pods of a node what that
 // node can no longer do, and serves the delete guard. decide.go has its rules.
+//
+// It touches pods, Nodes' taints, Events and its Lease, all through package cluster,
+// and its own listeners.
 package controller
 
 import (

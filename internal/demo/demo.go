@@ -1,4 +1,6 @@
 // Package demo runs the real agent on a node that exists only in memory.
+//
+// It touches a temporary directory, and a port on loopback.
 package demo
 
 import (

@@ -1,6 +1,8 @@
-// Package direct signals and watches a container's main process through a pidfd,
-// where that is provably what the runtime would do. It reads /proc and asks
-// containerd, and sends no signal but a container's own stop signal.
+// Package direct signals and watches a container's main process through a pidfd, where
+// that is provably what the runtime would do.
+//
+// It touches that process, with no signal but its own stop signal. It reads /proc, and
+// asks containerd.
 package direct
 
 import (

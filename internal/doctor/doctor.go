@@ -1,4 +1,7 @@
-// Package doctor says whether a node will shut down gracefully. It only reads.
+// Package doctor says whether a node will shut down gracefully.
+//
+// It touches the node's config files, /proc, logind and the runtime, and only reads
+// them.
 package doctor
 
 import (

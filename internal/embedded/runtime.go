@@ -1,6 +1,8 @@
-// Package embedded is a container runtime in memory that stops things as
-// containerd does. It serves the demo and the tests, and a contract suite holds
-// it to the real one.
+// Package embedded is a container runtime in memory that stops things as containerd
+// does. It serves the demo and the tests, and a contract suite holds it to the real
+// one.
+//
+// It touches only the listener that it is given.
 package embedded
 
 import (

@@ -1,5 +1,8 @@
-// Package fence pauses the kubelet, which would restart whatever winddown stops
-// and mark it ready again, and brings it back.
+// Package fence pauses the kubelet, which would restart whatever winddown stops and
+// mark it ready again, and brings it back.
+//
+// It touches the kubelet's process and unit, a timer in systemd, fence.json and, on
+// k3s, the runtime's log pipe.
 package fence
 
 import (

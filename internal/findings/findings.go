@@ -1,5 +1,7 @@
-// Package findings points out what will go wrong when a pod stops. Each rule
-// has a file of its own, and two fixtures under testdata.
+// Package findings points out what will go wrong when a pod stops. Each rule has a
+// file of its own, and two fixtures under testdata.
+//
+// It touches nothing.
 package findings
 
 import (

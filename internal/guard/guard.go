@@ -1,5 +1,8 @@
-// Package guard is the admission webhook that holds back the delete or eviction
-// of a pod until it has handed over. In every doubt it admits.
+// Package guard is the admission webhook that holds back the delete or eviction of a
+// pod until it has handed over. In every doubt it admits.
+//
+// It touches that pod's conditions and Events, its own Secret and its webhook's trust,
+// all through package cluster.
 package guard
 
 import (

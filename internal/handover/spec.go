@@ -1,5 +1,8 @@
-// Package handover runs the handlers by which a pod moves its data or its
-// leadership away before it stops. They reach only that pod.
+// Package handover runs the handlers by which a pod moves its data or its leadership
+// away before it stops.
+//
+// It touches only that pod's containers, addresses, conditions and Events, and its own
+// records in the state directory.
 package handover
 
 import (

@@ -1,5 +1,7 @@
-// Package history learns how long containers really take to stop, from the
-// deletions that the kubelet carries out on this node.
+// Package history learns how long containers really take to stop, from the deletions
+// that the kubelet carries out on this node.
+//
+// It touches only terminations.json.
 package history
 
 import (

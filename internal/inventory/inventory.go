@@ -1,6 +1,8 @@
-// Package inventory knows this node's pods. The runtime says what runs, but
-// not which container is a sidecar, so its list is joined with specs from the
-// API server, from files and from a cache on disk.
+// Package inventory knows this node's pods. The runtime says what runs, but not which
+// container is a sidecar, so its list is joined with specs from the API server, from
+// files and from a cache on disk.
+//
+// It touches that cache, pods.json, and only reads the rest.
 package inventory
 
 import (

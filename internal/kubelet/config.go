@@ -1,4 +1,6 @@
 // Package kubelet finds the node's kubelet and reads its configuration.
+//
+// It touches /proc and the kubelet's files, and only reads them.
 package kubelet
 
 import (

@@ -1,5 +1,7 @@
-// Package manifest reads pods, workloads and lists from files, and remembers
-// where each pod was written.
+// Package manifest reads pods, workloads and lists from files, and remembers where
+// each pod was written.
+//
+// It touches the paths that it is given, and only reads them.
 package manifest
 
 import (

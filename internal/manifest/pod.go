@@ -11,8 +11,8 @@ import (
 	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
-// MaxContainers is the most containers that one pod may have.
-const MaxContainers = 500
+// maxContainers is the most containers that one pod may have.
+const maxContainers = 500
 
 // source is where a pod is written. A Pod is its own template.
 type source struct {
@@ -103,8 +103,8 @@ func (p *Pod) locate(template *yamldoc.Value) error {
 				return c.Errorf("a container of %q has no name", p.Name)
 			case seen[name]:
 				return c.Errorf("%q has two containers named %q", p.Name, name)
-			case len(seen) == MaxContainers:
-				return c.Errorf("%q has more than the limit of %d containers", p.Name, MaxContainers)
+			case len(seen) == maxContainers:
+				return c.Errorf("%q has more than the limit of %d containers", p.Name, maxContainers)
 			}
 			seen[name] = true
 			note(name, c, c.Get("lifecycle", "preStop"), c.Get("command"))

@@ -1,4 +1,6 @@
 // Package plan predicts how pods stop under each trigger.
+//
+// It touches nothing.
 package plan
 
 import (

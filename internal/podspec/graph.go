@@ -1,4 +1,6 @@
 // Package podspec reads from a pod's spec and status what matters to its stop.
+//
+// It touches nothing.
 package podspec
 
 import (

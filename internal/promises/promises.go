@@ -1,6 +1,8 @@
-// Package promises judges a pod's stop by its events. It knows nothing of how
-// they came about, so it serves for a simulation, a run and what real
+// Package promises judges a stop, of a pod or of a node, by its evidence. It knows
+// nothing of how that came about, so it serves for a simulation, a run and what real
 // containers logged alike.
+//
+// It touches nothing.
 package promises
 
 import (

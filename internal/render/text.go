@@ -1,5 +1,7 @@
-// Package render draws plans, live stops and reports. Its text fits 80 columns
-// and uses no colour. It also writes JSON, HTML and SARIF.
+// Package render draws plans, live stops and reports. Its text fits 80 columns and
+// uses no colour. It also writes JSON, HTML and SARIF.
+//
+// It touches only the writer that it is given, and asks for the working directory.
 package render
 
 import (

@@ -1,5 +1,7 @@
-// Package report holds the JSON that the commands print.
-// Scripts are written against it: add fields, and never rename or remove one.
+// Package report holds the JSON that the commands print. Scripts are written against
+// it: add fields, and never rename or remove one.
+//
+// It touches nothing.
 package report
 
 import (

@@ -1,5 +1,7 @@
-// Package shell reads a container's commands, and the scripts in them, without
-// running anything.
+// Package shell reads a container's commands, and the scripts in them, without running
+// anything.
+//
+// It touches nothing.
 package shell
 
 import (

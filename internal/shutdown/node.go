@@ -1,5 +1,8 @@
-// Package shutdown carries a node's shutdown out, and undoes it. run.go has the
-// list of phases.
+// Package shutdown carries a node's shutdown out, and undoes it. carry.go has its life
+// from the trigger to the undo, and run.go the list of phases.
+//
+// It touches containers and sandboxes, its files in the state and run directories, and
+// whatever a [Host] offers.
 package shutdown
 
 import (

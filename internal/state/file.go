@@ -1,5 +1,7 @@
-// Package state keeps what must survive a crash or a reboot, as versioned JSON
-// that only its owner can read.
+// Package state keeps what must survive a crash or a reboot, as versioned JSON that
+// only its owner can read.
+//
+// It touches only the paths that it is given.
 package state
 
 import (
@@ -13,9 +15,9 @@ import (
 	"github.com/google/renameio/v2"
 )
 
-// Version is the format of every file. A release that raises it has to go on
+// version is the format of every file. A release that raises it has to go on
 // reading the earlier ones.
-const Version = 1
+const version = 1
 
 // File is the path of a file that holds one T. The empty path holds nothing.
 type File[T any] string
@@ -39,8 +41,8 @@ func decode[T any](place string, data []byte) (value T, err error) {
 	if err := json.Unmarshal(data, &e); err != nil {
 		return value, fmt.Errorf("%s: %w", place, err)
 	}
-	if e.Version != Version {
-		return value, fmt.Errorf("%s: format version %d, but this release reads version %d", place, e.Version, Version)
+	if e.Version != version {
+		return value, fmt.Errorf("%s: format version %d, but this release reads version %d", place, e.Version, version)
 	}
 	if len(e.Data) > 0 {
 		if err := json.Unmarshal(e.Data, &value); err != nil {
@@ -55,7 +57,7 @@ func (f File[T]) Save(value T) error {
 	if f == "" {
 		return nil
 	}
-	data, err := json.Marshal(envelope[T]{Version, value})
+	data, err := json.Marshal(envelope[T]{version, value})
 	if err != nil {
 		return fmt.Errorf("save %s: %w", f, err)
 	}

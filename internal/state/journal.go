@@ -16,7 +16,7 @@ func (j Journal[T]) Append(entry T) error {
 	if j == "" {
 		return nil
 	}
-	line, err := json.Marshal(envelope[T]{Version, entry})
+	line, err := json.Marshal(envelope[T]{version, entry})
 	if err != nil {
 		return fmt.Errorf("append to %s: %w", j, err)
 	}

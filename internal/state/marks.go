@@ -15,7 +15,7 @@ type Marks[T any] string
 
 // Claim sets a mark. If there is one already, the error matches [fs.ErrExist].
 func (m Marks[T]) Claim(name string, value T) error {
-	data, err := json.Marshal(envelope[T]{Version, value})
+	data, err := json.Marshal(envelope[T]{version, value})
 	if err != nil {
 		return err
 	}

@@ -1,6 +1,8 @@
 // Package steward looks after the pods that opted in, between shutdowns: it opens
-// their gates, publishes whether they are safe to stop, hands them over when the
-// guard asks, and undoes that. It writes to no other pod.
+// their gates, publishes whether they are safe to stop, hands them over when the guard
+// asks, and undoes that.
+//
+// It touches those pods' conditions, Events and handlers, and no other pod.
 package steward
 
 import (

@@ -1,5 +1,7 @@
-// Package timeline turns a pod's events, simulated or real, into its entry in a
-// plan or report.
+// Package timeline turns a pod's events, simulated or real, into its entry in a plan
+// or report.
+//
+// It touches nothing.
 package timeline
 
 import (

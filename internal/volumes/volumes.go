@@ -1,5 +1,8 @@
-// Package volumes unmounts pods' network volumes in place of the fenced kubelet,
-// while the pods that serve them still run.
+// Package volumes unmounts pods' network volumes in place of the fenced kubelet, while
+// the pods that serve them still run.
+//
+// It touches those mounts, by having sync and umount run, and reads the host's mount
+// table.
 package volumes
 
 import (

@@ -1,4 +1,6 @@
 // Package waves says in which wave of a node's shutdown each pod stops.
+//
+// It touches nothing.
 package waves
 
 import (

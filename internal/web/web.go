@@ -1,4 +1,6 @@
-// Package web serves HTTP for the agent and the controller.
+// Package web serves HTTP for the agent and the controller, within bounds.
+//
+// It touches only the listener that it is given.
 package web
 
 import (

@@ -29,8 +29,8 @@ func (b *builder) add(document *Value) {
 
 func (b *builder) newValue(line, depth int) (*Value, error) {
 	v := &Value{File: b.file, Line: b.lines + line}
-	if depth > MaxDepth {
-		return nil, v.Errorf("nested deeper than the limit of %d levels", MaxDepth)
+	if depth > maxDepth {
+		return nil, v.Errorf("nested deeper than the limit of %d levels", maxDepth)
 	}
 	if b.room--; b.room < 0 {
 		return nil, v.Errorf("aliases expand to too many values")

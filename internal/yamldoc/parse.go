@@ -1,5 +1,7 @@
-// Package yamldoc reads YAML and JSON as people save them, and keeps each
-// value's line for errors.
+// Package yamldoc reads YAML and JSON as people save them, and keeps each value's line
+// for errors.
+//
+// It touches the file that it is given, and only reads it.
 package yamldoc
 
 import (
@@ -18,8 +20,8 @@ import (
 
 // Limits on one input.
 const (
-	MaxBytes = 512 << 20
-	MaxDepth = 200
+	maxBytes = 512 << 20
+	maxDepth = 200
 	// maxDocument bounds what is parsed at once: a document, or a list's item.
 	maxDocument = 32 << 20
 	// maxAliasGrowth is how many values aliases may add, on top of one for

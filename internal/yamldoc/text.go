@@ -67,14 +67,14 @@ func readAll(name string, r io.Reader) (data []byte, err error) {
 			size = info.Size()
 		}
 	}
-	if size <= MaxBytes {
-		data, err = io.ReadAll(io.LimitReader(r, MaxBytes+1))
+	if size <= maxBytes {
+		data, err = io.ReadAll(io.LimitReader(r, maxBytes+1))
 	}
 	if err != nil {
 		return nil, fmt.Errorf("read %s: %w", name, err)
 	}
-	if max(size, int64(len(data))) > MaxBytes {
-		return nil, &Error{File: name, Cause: fmt.Sprintf("larger than the limit of %d MiB", MaxBytes>>20)}
+	if max(size, int64(len(data))) > maxBytes {
+		return nil, &Error{File: name, Cause: fmt.Sprintf("larger than the limit of %d MiB", maxBytes>>20)}
 	}
 	return data, nil
 }

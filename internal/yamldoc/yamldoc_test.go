@@ -72,7 +72,7 @@ func TestRefusals(t *testing.T) {
 func TestTooLargeAnInputIsRefused(t *testing.T) {
 	path := filepath.Join(t.TempDir(), "sparse")
 	require.NoError(t, os.WriteFile(path, nil, 0o600))
-	require.NoError(t, os.Truncate(path, MaxBytes+1))
+	require.NoError(t, os.Truncate(path, maxBytes+1))
 	_, err := ReadFile(path)
 	require.EqualError(t, err, path+": larger than the limit of 512 MiB")
 
