@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
@@ -35,6 +36,9 @@ func runAgent(ctx context.Context, s *config.Settings) error {
 	log, err := newLog(s.LogLevel)
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(50) // the heap is small, and on every node
 	}
 	client, err := dialRuntime(s)
 	if err != nil {

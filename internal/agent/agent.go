@@ -53,6 +53,7 @@ type Agent struct {
 
 	lastTurn  atomic.Pointer[time.Time]
 	runtimeUp atomic.Bool
+	refreshed chan struct{}
 
 	mu       sync.Mutex
 	pods     []inventory.Pod
@@ -61,7 +62,7 @@ type Agent struct {
 
 // New returns an agent that listens already. Run releases what it holds.
 func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger) (*Agent, error) {
-	a := &Agent{settings: s, host: host, log: log, stopping: map[string]int{}}
+	a := &Agent{settings: s, host: host, log: log, stopping: map[string]int{}, refreshed: make(chan struct{}, 1)}
 	if err := a.listen(); err != nil {
 		a.closeListeners()
 		return nil, err
@@ -135,7 +136,7 @@ func (a *Agent) Run(ctx context.Context) error {
 
 func (a *Agent) steward() *steward.Steward {
 	return &steward.Steward{
-		Handovers: a.node.Handovers(), Running: a.snapshot, Log: a.log,
+		Handovers: a.node.Handovers(), Running: a.snapshot, Changed: a.refreshed, Log: a.log,
 		ShuttingDown: func() bool { return a.manager.Current() != nil },
 		Listed: func() []*corev1.Pod {
 			pods, _ := a.host.Specs.API()

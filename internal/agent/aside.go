@@ -43,5 +43,5 @@ func (a *Agent) kubeletEnforces(ctx context.Context) bool {
 	}
 	defer logind.Close()
 	holders, _ := logind.Holders(ctx)
-	return slices.Contains(holders, "kubelet")
+	return slices.Contains(holders, kubeletHolder)
 }

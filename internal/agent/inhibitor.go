@@ -21,8 +21,9 @@ import (
 )
 
 const (
-	lockHolder = "winddown"
-	lockName   = "inhibitor"
+	lockHolder    = "winddown"
+	kubeletHolder = "kubelet"
+	lockName      = "inhibitor"
 	// reconcileInterval is how often the lock and the kubelet are checked on.
 	reconcileInterval = 5 * time.Second
 	// downHold is how long a node stays fenced if an announced shutdown neither
@@ -174,15 +175,14 @@ func (in *inhibitor) readLimit(ctx context.Context, logind *systemd.Logind) (tim
 // reconcile holds the lock if it should. It goes by logind's own list, which a
 // stored lock may have dropped out of.
 func (in *inhibitor) reconcile(ctx context.Context, logind *systemd.Logind) error {
-	err := in.agent.mayEnforce(ctx)
-	in.standingAside.Store(err != nil)
-	if err != nil {
-		in.release()
-		return err
-	}
 	holders, err := logind.Holders(ctx)
 	if err != nil {
 		return err
+	}
+	aside := in.agent.manager.Current() == nil && slices.Contains(holders, kubeletHolder)
+	if in.standingAside.Store(aside); aside {
+		in.release()
+		return errKubeletEnforces
 	}
 	if in.lock == nil || !slices.Contains(holders, lockHolder) {
 		in.release()

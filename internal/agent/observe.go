@@ -2,6 +2,7 @@ package agent
 
 import (
 	"context"
+	"runtime/debug"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/clock"
@@ -26,7 +27,8 @@ const (
 func (a *Agent) observe(ctx context.Context) {
 	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", mended: "reached the container runtime"}
 	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", mended: "cached the pods' specs"}
-	for lastChange := time.Now(); ctx.Err() == nil; {
+	lastChange, shed := time.Now(), false
+	for ctx.Err() == nil {
 		began := time.Now()
 		err := a.refresh(ctx)
 		if ctx.Err() == nil {
@@ -37,8 +39,14 @@ func (a *Agent) observe(ctx context.Context) {
 		prepared := a.prepareSignals(ctx)
 		a.lastTurn.Store(new(time.Now()))
 
-		if a.awaitChange(ctx, rest, err == nil && prepared && time.Since(lastChange) > recordLag) {
-			lastChange = time.Now()
+		settled := err == nil && prepared && time.Since(lastChange) > recordLag
+		if settled && !shed && a.manager.Current() == nil { // give back what starting up, or a burst of changes, took
+			debug.FreeOSMemory()
+			unmapUnused()
+			shed = true
+		}
+		if a.awaitChange(ctx, rest, settled) {
+			lastChange, shed = time.Now(), false
 		}
 	}
 }
@@ -92,6 +100,10 @@ func (a *Agent) refresh(ctx context.Context) error {
 		a.mu.Lock()
 		a.pods = pods
 		a.mu.Unlock()
+	}
+	select {
+	case a.refreshed <- struct{}{}:
+	default:
 	}
 	a.updateTable()
 	a.runtimeUp.Store(err == nil)

@@ -14,6 +14,8 @@ import (
 	"k8s.io/apimachinery/pkg/util/wait"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 // Watch follows the pods of this node, and of no other.
@@ -56,6 +58,12 @@ func (w *Watch) newInformer() *informer {
 	}
 	in.store, in.controller = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{},
+		Transform: func(object any) (any, error) {
+			if pod, ok := object.(*corev1.Pod); ok {
+				podspec.Slim(pod)
+			}
+			return object, nil
+		},
 		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
 				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.core.Pods("").List(ctx, onNode(in.node, options)) })
@@ -110,7 +118,7 @@ func (w *Watch) Run(ctx context.Context) {
 		named, cancel := context.WithCancel(ctx)
 		var wg sync.WaitGroup
 		wg.Go(func() { in.controller.RunWithContext(named) })
-		_ = wait.PollUntilContextCancel(ctx, time.Second, false, func(context.Context) (bool, error) { // fails only when ctx ends
+		_ = wait.PollUntilContextCancel(ctx, 2*time.Second, false, func(context.Context) (bool, error) { // fails only when ctx ends
 			return w.client.identity().NodeName != in.node, nil
 		})
 		cancel()

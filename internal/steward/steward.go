@@ -8,6 +8,7 @@ package steward
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -34,8 +35,10 @@ const (
 type Steward struct {
 	Handovers handover.Runner
 	// Listed has the node's pods in the API server, and Running those in the runtime.
-	Listed       func() []*corev1.Pod
-	Running      func() []inventory.Pod
+	Listed  func() []*corev1.Pod
+	Running func() []inventory.Pod
+	// Changed receives after either may have.
+	Changed      <-chan struct{}
 	ShuttingDown func() bool
 	Log          *zap.Logger
 }
@@ -46,12 +49,15 @@ func (s *Steward) Run(ctx context.Context) {
 	defer wg.Wait()
 	wards := map[string]bool{}
 	tried := map[types.UID]string{}
-	for turn := 0; clock.Sleep(ctx, tick); turn++ {
-		if turn%int(checkInterval/tick) == 0 {
+	var cleared, pruned time.Time
+	for clock.Sleep(ctx, tick) {
+		if time.Since(cleared) >= checkInterval {
 			clear(tried)
+			cleared = time.Now()
 		}
-		if turn%int(time.Hour/tick) == 0 {
+		if time.Since(pruned) >= time.Hour {
 			s.Handovers.Prune()
+			pruned = time.Now()
 		}
 		s.openGates(ctx, tried)
 
@@ -63,7 +69,12 @@ func (s *Steward) Run(ctx context.Context) {
 				}
 			}
 		}
-		wards = present
+		if wards = present; len(wards) == 0 && !slices.ContainsFunc(s.Listed(), podspec.IsGated) {
+			select {
+			case <-s.Changed:
+			case <-ctx.Done():
+			}
+		}
 	}
 }
 

@@ -120,6 +120,7 @@ func BenchmarkIdle(b *testing.B) {
 			now := stat(unit)
 			figures[unit+"-MiB"], figures[unit+"-%core"] = float64(now.ResidentMemory())/(1<<20), (now.CPUTime()-earlier.CPUTime())/60*100
 		}
+		b.Log(n.Run("grep", "Rss", "/proc/"+n.mainPID("winddown")+"/status"))
 		return figures
 	})
 }
