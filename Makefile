@@ -31,7 +31,7 @@ lint:
 
 # Needs root. RUN=Runtime picks tests by name, and SIGNAL_PATH=cri the path.
 e2e:
-	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -count=1 -timeout 20m -v -run '$(RUN)' ./test/e2e
+	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -count=1 -timeout 25m -v -run '$(RUN)' ./test/e2e
 
 # Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
 e2e-kind:

@@ -35,8 +35,8 @@ type Event struct {
 	Error string `json:"error,omitempty"`
 }
 
-// ExitKilled is the exit code of a process ended by SIGKILL.
-const ExitKilled = 128 + 9
+// exitKilled is the exit code of a process ended by SIGKILL.
+const exitKilled = 128 + 9
 
 // Length is the time of the last of a pod's events.
 func Length(events []Event) time.Duration {

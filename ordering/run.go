@@ -173,7 +173,7 @@ func (r *run) record(t *task, e Event) bool {
 	if e.Kind == Ended {
 		// An earlier caller's timer may fire just ahead of ours, as each is
 		// set in whole seconds. Sooner than that, SIGKILL had another cause.
-		e.Killed = e.ExitCode == ExitKilled && e.At > t.killAt-time.Second
+		e.Killed = e.ExitCode == exitKilled && e.At > t.killAt-time.Second
 		defer close(t.ended)
 	}
 	r.emit(e)

@@ -64,7 +64,7 @@ func (s *simulation) stop(i int) {
 	s.ends[i] = signal + min(c.ExitsAfter, timeout)
 	end := Event{Kind: Ended, At: s.ends[i]}
 	if c.ExitsAfter > timeout {
-		end.Killed, end.ExitCode = true, ExitKilled
+		end.Killed, end.ExitCode = true, exitKilled
 	}
 	emit(end)
 }

@@ -11,8 +11,6 @@ import (
 	"google.golang.org/grpc/codes"
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
-
-	"github.com/winddown-dev/winddown/ordering"
 )
 
 // Sandbox is a pod as the runtime knows it. Labels and annotations are those
@@ -99,7 +97,7 @@ func (c *Client) Network(ctx context.Context, sandboxID string) (Network, error)
 const ExitUnknown = -1
 
 // ExitKilled is the exit code of a container that SIGKILL ended.
-const ExitKilled = ordering.ExitKilled
+const ExitKilled = 137
 
 // Status is a container's state.
 type Status struct {

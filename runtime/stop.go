@@ -54,6 +54,9 @@ func (c *Client) StopContainer(ctx context.Context, id string, timeout time.Dura
 				killAt, askedOn = due, on
 			}
 		}
+		if code := status.Code(err); code == codes.Unimplemented || code == codes.PermissionDenied || code == codes.InvalidArgument {
+			return 0, err
+		}
 		if ended := sleep(ctx, retryPause); ended != nil {
 			return 0, cmp.Or(err, ended)
 		}

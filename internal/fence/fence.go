@@ -6,6 +6,7 @@
 package fence
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -66,16 +67,20 @@ func (f *Fence) record() (record, error) {
 	return f.file().Load()
 }
 
+func serviceName(unit string) string {
+	if unit == "" {
+		return ""
+	}
+	return strings.TrimSuffix(unit, ".service") + ".service"
+}
+
 // find returns the kubelet and its unit. Its PID is 0 if none runs.
 func (f *Fence) find(ctx context.Context) (kubelet.Process, string, error) {
 	kubelets, err := kubelet.Find(os.Getpid())
 	if err != nil {
 		return kubelet.Process{}, "", err
 	}
-	wanted := f.Unit
-	if wanted != "" && !strings.HasSuffix(wanted, ".service") {
-		wanted += ".service"
-	}
+	wanted := serviceName(f.Unit)
 	for _, p := range kubelets {
 		unit, err := f.Systemd.UnitOf(ctx, p.PID)
 		if err != nil {
@@ -235,11 +240,12 @@ func (f *Fence) kill(ctx context.Context) (record, error) {
 	}
 	p, unit, err := f.find(ctx)
 	if err == nil && (unreadable != nil || r.Unit == "") { // there was a fence, and the kubelet shows whether it still stands
-		if !p.Paused {
+		if p.PID != 0 && !p.Paused {
 			return record{}, f.file().Remove()
 		}
-		r = record{Unit: unit}
-		f.kept = &r
+		if r = (record{Unit: cmp.Or(unit, serviceName(f.Unit), "kubelet.service")}); p.Paused {
+			f.kept = &r
+		}
 	}
 	if err == nil && p.PID != 0 && (p.Paused || p.PID == f.paused.PID) {
 		err = syscall.Kill(p.PID, syscall.SIGKILL)

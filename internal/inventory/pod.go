@@ -88,6 +88,17 @@ func (p Pod) Graph() ordering.Pod {
 	return graph
 }
 
+// MayBeStopping reports whether anything shows that the kubelet is stopping p: it is
+// deleted, evicted or past its deadline, its manifest is gone, or its work is done.
+func (p Pod) MayBeStopping() bool {
+	spec, status := p.Spec.Spec, p.Spec.Status
+	overdue := spec.ActiveDeadlineSeconds != nil && status.StartTime != nil && time.Since(status.StartTime.Time) > podspec.Seconds(*spec.ActiveDeadlineSeconds)
+	done := (spec.RestartPolicy == corev1.RestartPolicyNever || spec.RestartPolicy == corev1.RestartPolicyOnFailure) &&
+		!slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return p.Running[c.Name].ID != "" })
+	return p.Spec.DeletionTimestamp != nil || podspec.IsFinished(p.Spec) || podspec.Holds(p.Spec, corev1.DisruptionTarget) ||
+		overdue || done || (podspec.IsStatic(p.Spec) && p.Source != FromFile)
+}
+
 // AsRunning returns p's spec with a status that says what the runtime says.
 func (p Pod) AsRunning() *corev1.Pod {
 	pod := *p.Spec

@@ -32,9 +32,9 @@ type Pod struct {
 	// Left means that winddown reported leaving it running. It then owes an end only
 	// to the containers that it signalled, and to none if they are Stuck.
 	Left, Stuck bool
-	// Unlucky means that a crash fell between the mark of a signal and its delivery.
-	// Promising never to send it twice has that price: it is killed without one.
-	Unlucky bool
+	// Unlucky has the containers for which a crash fell between the mark of a signal and
+	// its delivery. Never sending it twice has that price: they are killed without one.
+	Unlucky []string
 	// Lag, if positive, is the longest that the pod may take beyond its graph's own
 	// time. Only a test in virtual time can ask that.
 	Lag time.Duration
@@ -82,7 +82,7 @@ func (p Pod) checkContainers(slack time.Duration) error {
 	for _, c := range p.Graph.Containers {
 		_, signalled := p.saw(c.Name, ordering.Signalled)
 		end, ended := p.saw(c.Name, ordering.Ended)
-		if end.Killed && !signalled && !p.Unlucky {
+		if end.Killed && !signalled && !slices.Contains(p.Unlucky, c.Name) {
 			return fmt.Errorf("%s: killed without a signal", c.Name)
 		}
 		if !ended && p.Left && (p.Stuck || !signalled) {
@@ -95,7 +95,7 @@ func (p Pod) checkContainers(slack time.Duration) error {
 func (p Pod) checkLag() error {
 	due := p.StartAt + ordering.Length(ordering.Simulate(p.Graph))
 	for _, c := range p.Graph.Containers {
-		if end, _ := p.saw(c.Name, ordering.Ended); p.Lag > 0 && !p.Unlucky && end.At > due+p.Lag {
+		if end, _ := p.saw(c.Name, ordering.Ended); p.Lag > 0 && len(p.Unlucky) == 0 && end.At > due+p.Lag {
 			return fmt.Errorf("%s: ended at %s, and the pod was due to by %s", c.Name, end.At, due)
 		}
 	}

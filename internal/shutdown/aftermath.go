@@ -4,13 +4,13 @@ import (
 	"context"
 	"errors"
 	"slices"
-	"sync"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -19,13 +19,17 @@ const tidyTimeout = 10 * time.Second
 
 // reap kills each container that a shutdown signalled and left, once its grace period
 // is over. It may be half shut down, and nobody would ever signal it again.
-func (n *Node) reap(ctx context.Context, reapers *sync.WaitGroup) {
+func (m *Manager) reap(ctx context.Context) {
+	if !m.enforce {
+		return
+	}
+	n := m.node
 	for _, id := range n.signalMarks().Names() {
 		mark, _ := n.signalMarks().Get(id)
 		if mark.KillAt == 0 {
 			continue
 		}
-		reapers.Go(func() {
+		m.reapers.Go(func() {
 			if status, err := n.Runtime.Status(ctx, id); err == nil && !status.Running {
 				return
 			}
@@ -51,11 +55,17 @@ func (n *Node) tidy(ctx context.Context) {
 		return
 	}
 	jobs := slices.DeleteFunc(slices.Clone(pods), func(pod inventory.Pod) bool { return !podspec.IsJob(pod.Spec) || podspec.IsFinished(pod.Spec) })
-	<-n.each(PlanStop(jobs), jobs, func(r *Run, pod inventory.Pod) { r.guardJob(ctx, pod) }).Done()
+	guards := n.each(PlanStop(jobs), jobs, func(r *Run, pod inventory.Pod) { r.guardJob(ctx, pod) })
+	<-guards.Done()
 
-	running := inventory.RunningIDs(pods)
+	keep := inventory.RunningIDs(pods)
+	for _, job := range jobs {
+		for _, id := range job.Latest {
+			keep[id] = keep[id] || guards.ledger.pod(job.UID()).result(report.Release) == report.Failed
+		}
+	}
 	for _, id := range ids {
-		if !running[id] && ctx.Err() == nil {
+		if !keep[id] {
 			err = errors.Join(err, n.signalMarks().Drop(id), n.hookMarks().Drop(id))
 		}
 	}

@@ -56,3 +56,20 @@ func TestAPodThatIsGoneBeforeItsTurnIsNotLeftRunning(t *testing.T) {
 		assert.Equal(t, report.Complete, r.outcome())
 	})
 }
+
+func TestAnObserverOnlyUndoes(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(plain("ReplicaSet", "stubborn", "never"))
+		w.run(plain("DaemonSet", "logs", "1s"))
+		w.begin(report.Command, budget)
+		time.Sleep(time.Second)
+		w.crash()
+		w.take()
+		w.observing = true
+		w.startAgent()
+		time.Sleep(time.Hour)
+		assert.Equal(t, []string{"lift", "restore"}, w.take())
+		assert.Equal(t, "app signal 0s", w.story("stubborn"))
+		assert.Empty(t, w.story("logs"))
+	})
+}

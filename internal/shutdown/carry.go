@@ -21,7 +21,7 @@ const (
 // and undoes nothing: the next process goes on from the journal.
 func (m *Manager) Run(ctx context.Context) {
 	defer m.reapers.Wait()
-	m.node.reap(ctx, &m.reapers)
+	m.reap(ctx)
 	// An enforcer looks for a cordon of its own even if the disk has no note of one.
 	undo := m.enforce || m.node.owesUndo()
 	var problem string
@@ -74,7 +74,7 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 	if ctx.Err() != nil {
 		return
 	}
-	m.node.reap(ctx, &m.reapers)
+	m.reap(ctx)
 	if outcome := r.outcome(); outcome == report.Aborted || outcome == report.Cancelled {
 		r.callOff()
 	}
@@ -114,7 +114,9 @@ func (m *Manager) hold(ctx context.Context, r *Run) {
 func (m *Manager) undo(ctx context.Context, r *Run) (err error) {
 	n := m.node
 	if !n.stopping(ctx) {
-		n.tidy(ctx)
+		if m.enforce || r != nil {
+			n.tidy(ctx)
+		}
 		if err := n.Fence.Lift(ctx); err != nil {
 			return err
 		}

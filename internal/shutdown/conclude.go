@@ -42,11 +42,10 @@ func (r *Run) conclude(ctx context.Context, prepareErr error) {
 // lookTimeout leaves most of a shutdown's last second to the receipt.
 const lookTimeout = 400 * time.Millisecond
 
-// settleUnfinished has a last look at the pods whose stop was not seen to its end.
-// One that the runtime no longer lists has stopped: by the kubelet before the fence,
-// or by a process whose journal was cut short.
+// settleUnfinished has a last look at the pods whose end CRI has not shown. One may
+// have stopped since, or before the fence, or under a process whose journal is lost.
 func (r *Run) settleUnfinished(ctx context.Context) {
-	unfinished := slices.DeleteFunc(r.ledger.report().Pods, func(p report.Pod) bool { return p.State == report.Stopped })
+	unfinished := slices.DeleteFunc(r.ledger.report().Pods, proven)
 	if len(unfinished) == 0 {
 		return
 	}
@@ -60,14 +59,21 @@ func (r *Run) settleUnfinished(ctx context.Context) {
 	for _, pod := range pods {
 		listed[pod.UID()] = pod
 	}
-	var guards sync.WaitGroup
-	defer guards.Wait()
+	var wg sync.WaitGroup
+	defer wg.Wait()
 	for _, p := range unfinished {
-		if pod, ok := listed[p.UID]; ok {
-			guards.Go(func() { r.guardJob(ctx, pod) })
-		} else if err == nil {
-			r.recordExits(ctx, p.UID, nil)
-			r.write(entry{Pod: p.UID, State: report.Stopped})
-		}
+		wg.Go(func() {
+			pod, ok := listed[p.UID]
+			if err == nil && len(pod.Running) == 0 {
+				r.recordExits(ctx, p.UID, pod.Latest)
+				r.write(entry{Pod: p.UID, State: report.Stopped})
+				if resultOf(p.Steps, report.Stop) != "" {
+					r.step(p.UID, report.Stop, nil, "the runtime showed it stopped in the end")
+				}
+			}
+			if ok {
+				r.guardJob(ctx, pod)
+			}
+		})
 	}
 }

@@ -54,6 +54,8 @@ type beginning struct {
 	BootID    string        `json:"bootID"`
 	StartedAt time.Time     `json:"startedAt"`
 	Uptime    time.Duration `json:"uptime"`
+	// Marked is false if a release without marks wrote the journal.
+	Marked bool `json:"marked,omitempty"`
 }
 
 // waveMark sets a wave's deadline: when it begins, and to the present when it ends.

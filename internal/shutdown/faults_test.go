@@ -23,6 +23,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -153,15 +154,22 @@ var faults = []struct {
 		down := t.upTo(5 * time.Second)
 		t.cost += down + 3*time.Second
 		t.later(func() {
-			// A call that failed, or that its agent did not live to make, cannot be made again.
-			t.do(func() { t.unlucky = t.unlucky || t.planned.failedStops > 0 || len(t.planned.killAt) > 0 })
 			t.runtime.Stop()
+			var marks state.Marks[signalMark]
+			t.do(func() { marks = t.node.signalMarks() })
+			for _, id := range marks.Names() { // a call that failed, or that the agent did not live to make
+				t.cutOff(id)
+			}
 			time.Sleep(down)
 			t.serve()
 		})
 	}},
 	{"StopContainer hangs", func(t *trial) { t.hang("p0") }},
 	{"StopContainer fails", func(t *trial) { t.planned.failedStops, t.cost = 1+t.IntN(8), t.cost+2*time.Second }},
+	{"the runtime is behind with its records", func(t *trial) {
+		lag := t.upTo(20 * time.Second)
+		t.planned.recordsLagUntil, t.cost = t.t0.Add(lag), t.cost+lag
+	}},
 	{"hooks flood their output", func(t *trial) { t.planned.floods = true }},
 	{"the API server is slow", func(t *trial) { t.planned.apiTakes = t.upTo(3 * time.Second) }},
 	{"the API server refuses", func(t *trial) {
@@ -253,7 +261,7 @@ func (t *trial) run(test *testing.T) {
 		}
 	})
 
-	given := pick(t.dice, 8*time.Second, 40*time.Second, 10*time.Minute, 10*time.Minute)
+	given := pick(t.dice, 8*time.Second, 40*time.Second, ample, ample)
 	doc := t.seeThrough(given, t.outage)
 	for undone := time.After(time.Minute); undone != nil; { // the agent may still die in the hold, or in the undo
 		select {
@@ -266,8 +274,30 @@ func (t *trial) run(test *testing.T) {
 		}
 	}
 	t.timers.Wait()
+	assert.False(test, t.isFenced(), "the hold is over")
+	if given == ample {
+		t.do(func() { t.checkUnhurried(test, doc, names) })
+	}
 	t.do(func() { t.lag = t.cost + time.Millisecond })
 	test.Logf("%s within %s: %q", doc.Shutdown.Outcome, given, names)
+}
+
+// ample is a budget that no trial needs.
+const ample = 30 * time.Minute
+
+// checkUnhurried holds the agent to what the checker has to take its word for: that it
+// cuts no pod's time short, and leaves none running, without a reason.
+func (t *trial) checkUnhurried(test *testing.T, doc report.Document, faults []string) {
+	if slices.Contains(faults, "StopContainer hangs") || slices.Contains(faults, "it is called off") {
+		return
+	}
+	for _, pod := range t.started {
+		if pod.Name != "late" {
+			assert.True(test, t.stopped[pod.Name], pod.Name)
+			assert.False(test, t.limitAt[pod.Name].Before(t.startAt[pod.Name].Add(podspec.Grace(pod))), pod.Name)
+		}
+	}
+	assert.Equal(test, report.Complete, doc.Shutdown.Outcome)
 }
 
 // outage is the time between two lives of the agent.

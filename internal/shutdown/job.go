@@ -65,9 +65,14 @@ func (r *Run) guardJob(ctx context.Context, pod inventory.Pod) {
 	// container again. No other record is ever removed.
 	var errs []error
 	for _, id := range interrupted {
-		if status, err := r.node.Runtime.Status(ctx, id); err != nil || status.Running || status.ExitCode == 0 {
-			errs = append(errs, r.node.Runtime.RemoveContainer(ctx, id))
+		status, err := r.node.Runtime.Status(ctx, id)
+		if err != nil && r.node.Runtime.Await(ctx) == nil {
+			status, err = r.node.Runtime.Status(ctx, id)
 		}
+		if err == nil && (status.Running || status.ExitCode == 0) {
+			err = r.node.Runtime.RemoveContainer(ctx, id)
+		}
+		errs = append(errs, err)
 	}
 	err := errors.Join(errs...)
 	if err != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/timeline"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 // progress is how far one pod has come.
@@ -138,7 +139,12 @@ func (l *ledger) admit(pod report.Pod) {
 func (l *ledger) applyToPod(p *progress, e entry) {
 	switch {
 	case e.Event != nil:
-		timeline.Record(&p.Pod, e.At, *e.Event)
+		event := *e.Event
+		if c := p.container(event.Container); c != nil && c.KillAt != nil && event.ExitCode == runtime.ExitKilled {
+			// A driver that resumed the stop may not know that SIGKILL was due.
+			event.Killed = event.Killed || e.At+event.At > c.KillAt.Duration()-time.Second
+		}
+		timeline.Record(&p.Pod, e.At, event)
 		switch kind := e.Event.Kind; {
 		case kind == ordering.HookEnded || kind == ordering.Signalled:
 			l.hooks[e.ContainerID] = hookProgress{over: true}

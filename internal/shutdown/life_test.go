@@ -34,6 +34,8 @@ type mischief struct {
 	failedStops int
 	// floods makes the output of every exec too much to take.
 	floods bool
+	// recordsLagUntil is when CRI first shows that any container has ended.
+	recordsLagUntil time.Time
 	// apiTakes delays each call to the API server, and apiSays may refuse it.
 	apiTakes time.Duration
 	apiSays  func() error
@@ -64,7 +66,7 @@ func (w *world) startAgent() {
 	n.Runtime, n.Exits, n.Host = client, runtime.NewExits(client), Host{l, l, l, l}
 	n.Pods = inventory.New(client, inventory.Sources{API: w.api}, n.Log).Refresh
 	n.uptime, n.appendEntry, n.runtimePID = w.Uptime, l.appendEntry, func() int { return int(l.runtimePID.Load()) }
-	manager := NewManager(&n, true)
+	manager := NewManager(&n, !w.observing)
 	w.do(func() { w.node, w.life, w.manager = &n, l, manager })
 	l.wg.Go(func() { n.Exits.Run(ctx) })
 	l.wg.Go(func() { manager.Run(ctx) })
@@ -145,8 +147,8 @@ func (l *life) call(ctx context.Context, method string, request, reply any, conn
 		if err == nil {
 			l.do(func() { l.runtimePID.Store(int32(l.restarts)) })
 		}
-		if s, ok := reply.(*cri.ContainerStatusResponse); ok && err == nil {
-			s.Status.FinishedAt += m.skew.Nanoseconds()
+		if err == nil {
+			m.distort(reply)
 		}
 		if method == cri.RuntimeService_ExecSync_FullMethodName && m.floods && err == nil && time.Since(began) > 0 {
 			return status.Error(codes.ResourceExhausted, "received message larger than max")
@@ -155,32 +157,46 @@ func (l *life) call(ctx context.Context, method string, request, reply any, conn
 	})
 }
 
+func (m mischief) distort(reply any) {
+	lags := time.Now().Before(m.recordsLagUntil)
+	switch reply := reply.(type) {
+	case *cri.ContainerStatusResponse:
+		if reply.Status.FinishedAt += m.skew.Nanoseconds(); lags {
+			reply.Status.State = cri.ContainerState_CONTAINER_RUNNING
+		}
+	case *cri.ListContainersResponse:
+		for _, c := range reply.GetContainers() {
+			if lags {
+				c.State = cri.ContainerState_CONTAINER_RUNNING
+			}
+		}
+	}
+}
+
 // Open is the direct path of the agent's present life.
 func (w *world) Open(ctx context.Context, id string) (direct.Process, error) {
-	process, err := w.runtime.Open(ctx, id)
-	if err != nil {
+	p := mortalProcess{id: id}
+	if w.do(func() { p.life = w.life }); p.life.dead.Load() {
+		return nil, errDead
+	}
+	var err error
+	if p.Process, err = w.runtime.Open(ctx, id); err != nil {
 		return nil, err
 	}
-	p := mortalProcess{Process: process}
-	w.do(func() { p.life = w.life })
 	return p, nil
 }
 
 type mortalProcess struct {
 	direct.Process
 	life *life
+	id   string
 }
 
 // Signal does not fail for the dead, or they would go on to drop their mark.
 func (p mortalProcess) Signal() error {
-	sent := false
-	err := p.life.effect(func() error {
-		sent = true
-		return p.Process.Signal()
-	})
-	if !errors.Is(err, errDead) {
+	if err := p.life.effect(p.Process.Signal); !errors.Is(err, errDead) {
 		return err
 	}
-	p.life.do(func() { p.life.unlucky = p.life.unlucky || !sent })
+	p.life.cutOff(p.id)
 	return nil
 }

@@ -48,8 +48,10 @@ func NewManager(n *Node, enforce bool) *Manager {
 		n.Log.Error("cannot read the journal; undoing its shutdown", zap.Error(err))
 		return m
 	}
-	n.markSignals(entries)
 	begin := entries[0].Begin
+	if !begin.Marked {
+		n.markSignals(entries)
+	}
 	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.uptime()), l))
 	// A pod's agent is back only if the kubelet is, which has undone the work.
 	if !enforce || n.InPod || slices.ContainsFunc(entries, func(e entry) bool { return e.CalledOff }) {
@@ -99,7 +101,7 @@ func (m *Manager) begin(request Request) {
 		n.Log.Error("cannot remove an old journal", zap.Error(err))
 	}
 	r := newRun(n, request, time.Now(), newLedger(n.journalWriter(), n.Log))
-	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.uptime()}})
+	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.uptime(), true}})
 	n.Log.Info("shutting the node down", zap.String("cause", string(request.Cause)), zap.Duration("budget", request.Budget))
 	m.adopt(r)
 	nudge(m.wake)

@@ -59,8 +59,7 @@ func (n *Node) marked(id string) bool {
 	return signalled || (hooked && n.uptime()-at < hookMemory)
 }
 
-// markSignals makes up for a process that was cut off between its journal and a mark,
-// or was of a release without marks. Either has signalled over CRI, if at all.
+// markSignals migrates the journal of a release that had no marks, and signalled over CRI.
 func (n *Node) markSignals(journal []entry) {
 	for _, e := range journal {
 		if e.Event == nil || e.Event.Kind != ordering.Signalled {

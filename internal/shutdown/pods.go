@@ -25,7 +25,6 @@ func (n *Node) Stop(ctx context.Context, pods []inventory.Pod) *Run {
 			r.handOver(ctx, pod, ordering.Never, handover.Lapse)
 		}
 		if r.stopContainers(ctx, pod, 0) {
-			r.write(entry{Pod: pod.UID(), State: report.Stopped})
 			r.stopSandboxes(ctx, pod, ordering.Never)
 		} else if ctx.Err() != nil {
 			closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)

@@ -17,13 +17,18 @@ import (
 // eventTimeout is short, since nothing depends on an Event.
 const eventTimeout = time.Second
 
+// proven reports whether CRI has shown that nothing of p runs.
+func proven(p report.Pod) bool {
+	return p.State == report.Stopped && resultOf(p.Steps, report.Stop) != report.Unconfirmed
+}
+
 // receipt records which pods are known to have stopped. It runs at the end, and
 // before any wave that takes the API server down.
 func (r *Run) receipt(ctx context.Context) {
 	doc := r.ledger.report()
 	receipt := cluster.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
 	for _, p := range doc.Pods {
-		if p.State == report.Stopped {
+		if proven(p) {
 			receipt.Pods = append(receipt.Pods, p.UID)
 		}
 	}

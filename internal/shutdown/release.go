@@ -21,7 +21,6 @@ const unmountTimeout = 20 * time.Second
 // cleanUp follows the end of pod's last container. The sandbox goes last: a
 // resumed shutdown finds a pod by it.
 func (r *Run) cleanUp(ctx context.Context, pod inventory.Pod) {
-	r.write(entry{Pod: pod.UID(), State: report.Stopped})
 	patience := ordering.Never
 	if released := r.release(ctx, pod, r.unmount(ctx, pod)); r.goingDown() && !released && !podspec.IsJob(pod.Spec) {
 		patience = lastTurnPatience
@@ -29,9 +28,14 @@ func (r *Run) cleanUp(ctx context.Context, pod inventory.Pod) {
 	r.stopSandboxes(ctx, pod, patience)
 }
 
+func (r *Run) releasable(pod inventory.Pod) bool {
+	owner := podspec.Owner(pod.Spec)
+	return r.node.Release && pod.Object != "" && (owner == "ReplicaSet" || owner == "StatefulSet")
+}
+
 // release deletes pod if it can move, and reports whether it did.
 func (r *Run) release(ctx context.Context, pod inventory.Pod, unmounted bool) bool {
-	if owner := podspec.Owner(pod.Spec); !r.node.Release || pod.Object == "" || (owner != "ReplicaSet" && owner != "StatefulSet") {
+	if !r.releasable(pod) {
 		return false
 	}
 	err := r.immovable(ctx, pod, unmounted)

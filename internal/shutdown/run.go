@@ -38,6 +38,7 @@ type Run struct {
 
 	// Only the goroutine that runs the phases writes these.
 	pods     []inventory.Pod
+	listedAt time.Time // zero if a pod has been launched since
 	survey   survey
 	launched map[string]chan struct{} // by pod UID; closed when the pod is dealt with
 	stops    sync.WaitGroup

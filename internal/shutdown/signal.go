@@ -22,7 +22,11 @@ type Processes interface {
 // signal. Either way it is CRI that kills it at the deadline.
 func (c containers) Stop(ctx context.Context, name string, timeout time.Duration) (int32, error) {
 	id := c.pod.Running[name].ID
-	process, why := c.open(ctx, id)
+	if earlier, signalled := c.signalMarks().Get(id); signalled {
+		c.notePath(name, earlier.Path, nil)
+		return c.finish(ctx, id, earlier, timeout)
+	}
+	process, why := c.open(ctx, id, timeout)
 	if process != nil {
 		defer process.Close()
 		if why = c.signal(id, process, c.killAt(timeout)); why == nil {
@@ -34,10 +38,9 @@ func (c containers) Stop(ctx context.Context, name string, timeout time.Duration
 	if err := c.Runtime.Await(ctx); err != nil {
 		return 0, err
 	}
-	if errors.Is(c.signalMarks().Claim(id, signalMark{report.OverCRI, c.runtimePID(), c.killAt(timeout)}), fs.ErrExist) {
-		earlier, _ := c.signalMarks().Get(id)
-		c.notePath(name, earlier.Path, nil)
-		return c.finish(ctx, id, earlier, timeout)
+	// Without the mark, containerd's own memory has to do.
+	if err := c.signalMarks().Claim(id, signalMark{report.OverCRI, c.runtimePID(), c.killAt(timeout)}); errors.Is(err, fs.ErrExist) {
+		return c.awaitEnd(ctx, id, nil, timeout) // another process has just come first
 	}
 	c.notePath(name, report.OverCRI, why)
 	return c.Runtime.StopContainer(ctx, id, timeout)
@@ -58,15 +61,19 @@ func (c containers) notePath(name string, path report.SignalPath, whyCRI error) 
 	c.run.write(entry{Pod: c.pod.UID(), Signal: &note})
 }
 
-// open returns neither a process nor a reason if the direct path is off.
-func (c containers) open(ctx context.Context, id string) (direct.Process, error) {
+// open returns neither a process nor a reason if the direct path is off. containerd
+// would pass the kubelet's signal on as the first, so that rules the path out wherever
+// the kubelet may have sent one, or may yet.
+func (c containers) open(ctx context.Context, id string, timeout time.Duration) (direct.Process, error) {
 	switch {
 	case c.Processes == nil:
 		return nil, nil
-	case c.pod.Spec.DeletionTimestamp != nil:
-		return nil, errors.New("the kubelet may have signalled it")
 	case c.pod.Source != inventory.FromAPI && c.pod.Source != inventory.FromFile:
 		return nil, errors.New("no API server shows that the kubelet is not stopping it")
+	case c.pod.MayBeStopping():
+		return nil, errors.New("the kubelet may have signalled it")
+	case c.run.request.Cause == report.Command && c.run.now()+timeout > c.run.request.Budget:
+		return nil, errors.New("it may still run when the kubelet is back")
 	default:
 		return c.Processes.Open(ctx, id)
 	}
@@ -94,11 +101,7 @@ func (n *Node) finish(ctx context.Context, id string, mark signalMark, timeout t
 	if err := n.Runtime.Await(ctx); err != nil {
 		return 0, err
 	}
-	if mark.Runtime == 0 { // it was made from the journal
-		mark.Runtime = n.runtimePID()
-		_ = errors.Join(n.signalMarks().Drop(id), n.signalMarks().Claim(id, mark)) // it can be made again
-	}
-	if mark.Runtime != n.runtimePID() {
+	if mark.Runtime != 0 && mark.Runtime != n.runtimePID() {
 		return n.awaitEnd(ctx, id, nil, time.Until(due))
 	}
 	return n.Runtime.StopContainer(ctx, id, timeout)

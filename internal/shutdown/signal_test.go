@@ -1,12 +1,16 @@
 package shutdown
 
 import (
+	"slices"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -44,4 +48,44 @@ func TestAnAgentThatComesBackOnAnotherPathSendsNoSecondSignal(t *testing.T) {
 		<-w.manager.Current().Done()
 		assert.Equal(t, "app signal 0s, app killed 10s", w.story("db"))
 	})
+}
+
+func TestWhatTheKubeletMayAlsoSignalGoesOverCRI(t *testing.T) {
+	for name, change := range map[string]func(*corev1.Pod){
+		"evicted": func(p *corev1.Pod) {
+			p.Status.Conditions = []corev1.PodCondition{{Type: corev1.DisruptionTarget, Status: corev1.ConditionTrue}}
+		},
+		"past its deadline": func(p *corev1.Pod) {
+			p.Spec.ActiveDeadlineSeconds, p.Status.StartTime = new(int64(1)), new(metav1.NewTime(time.Now().Add(-time.Minute)))
+		},
+		"its work done": func(p *corev1.Pod) {
+			p.Spec.RestartPolicy = corev1.RestartPolicyNever
+			p.Status.InitContainerStatuses = []corev1.ContainerStatus{{Name: "proxy", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
+		},
+		"its manifest gone":    func(p *corev1.Pod) { p.Annotations[podspec.ConfigSource] = "file" },
+		"outlasting the fence": func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(600)) },
+	} {
+		onPath(t, report.Direct, func(t *testing.T, w *world) {
+			pod := actors.Pod("p", 30, actors.Sidecar("proxy", "1s"), actors.Main("app", "1s"))
+			change(pod)
+			w.run(pod)
+			assert.Equal(t, report.OverCRI, w.shutDown(budget).Pods[0].Containers[0].SignalPath, name)
+		})
+	}
+}
+
+func TestARuntimeThatIsBehindIsWaitedForOnlyWhereMoreThanTheReceiptNeedsIt(t *testing.T) {
+	for owner, wait := range map[string]time.Duration{"DaemonSet": 11 * time.Second, "ReplicaSet": 40 * time.Second, "Job": 40 * time.Second} {
+		onPath(t, report.Direct, func(t *testing.T, w *world) {
+			w.run(plain(owner, "p", "1s"))
+			w.do(func() { w.recordsLagUntil = w.t0.Add(40 * time.Second) })
+			r := w.begin(report.Logind, budget)
+			time.Sleep(wait - time.Millisecond)
+			assert.Equal(t, []string{"cordon", "pause", "not-ready p", "unlisted"}, slices.DeleteFunc(w.take(), func(call string) bool { return call == "other-node" }))
+			time.Sleep(time.Second)
+			require.True(t, r.Finished())
+			assert.Equal(t, report.Complete, r.outcome())
+			assert.Contains(t, w.take(), map[bool]string{true: "receipt ", false: "receipt p"}[owner == "DaemonSet"])
+		})
+	}
 }

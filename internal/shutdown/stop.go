@@ -3,7 +3,6 @@ package shutdown
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync"
 	"time"
 
@@ -48,12 +47,18 @@ func (r *Run) stopContainers(ctx context.Context, pod inventory.Pod, limit time.
 	if ctx.Err() != nil {
 		return false
 	}
-	r.recordExits(ctx, pod.UID(), pod.Latest)
+	state := report.Stopped
+	if !errors.Is(err, errNoRecord) {
+		r.recordExits(ctx, pod.UID(), pod.Latest)
+		if err != nil {
+			state = report.LeftRunning
+		}
+	}
 	r.guardJob(ctx, pod)
 	if err != nil {
 		r.step(pod.UID(), report.Stop, err, "")
-		r.write(entry{Pod: pod.UID(), State: report.LeftRunning})
 	}
+	r.write(entry{Pod: pod.UID(), State: state})
 	return err == nil
 }
 
@@ -91,27 +96,40 @@ func (r *Run) runGraph(ctx context.Context, pod inventory.Pod, graph ordering.Po
 }
 
 // The runtime's records may lag behind the containers' processes by recordTimeout.
-// A system that is going down waits only lastRecordTimeout, unless a volume depends
-// on it: a containerd that has fallen further behind catches up one exit at a time.
+// After recordPatience, containerd gives up on an exit, and then catches up on one
+// at a time. That is not waited for without need.
 const (
-	recordTimeout     = 2 * time.Minute
-	lastRecordTimeout = 30 * time.Second
+	recordTimeout  = 2 * time.Minute
+	recordPatience = 10 * time.Second
 )
+
+var errNoRecord = resultError{errors.New("its containers have ended, but the runtime is behind with its records"), report.Unconfirmed}
+
+// needsRecord is false if only the receipt depends on it, and the system is going down.
+func (r *Run) needsRecord(ctx context.Context, pod inventory.Pod) bool {
+	return !r.goingDown() || pod.Source == inventory.FromRuntime || podspec.IsJob(pod.Spec) || podspec.HasPersistentVolume(pod.Spec) ||
+		(r.releasable(pod) && r.immovable(ctx, pod, true) == nil)
+}
+
+func (r *Run) awaitRecords(ctx context.Context, pod inventory.Pod, timeout time.Duration) bool {
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
+	for _, instance := range pod.Running {
+		if r.node.Exits.AwaitRecord(ctx, instance.ID) != nil {
+			return false
+		}
+	}
+	return true
+}
 
 // idle returns nil once CRI shows nothing running in pod, whose graph has been
 // run. No other proof of an exit counts.
 func (r *Run) idle(ctx context.Context, pod inventory.Pod) error {
-	timeout := recordTimeout
-	if r.goingDown() && !podspec.HasPersistentVolume(pod.Spec) {
-		timeout = lastRecordTimeout
+	if !r.awaitRecords(ctx, pod, recordPatience) && (!r.needsRecord(ctx, pod) || !r.awaitRecords(ctx, pod, recordTimeout)) {
+		return errNoRecord
 	}
-	ctx, cancel := context.WithTimeout(ctx, timeout)
+	ctx, cancel := context.WithTimeout(ctx, recordTimeout)
 	defer cancel()
-	for name, instance := range pod.Running {
-		if err := r.node.Exits.AwaitRecord(ctx, instance.ID); err != nil {
-			return fmt.Errorf("container %q has ended, but the runtime does not show it: %w", name, err)
-		}
-	}
 	for _, id := range pod.Sandboxes {
 		if err := r.node.Runtime.Idle(ctx, id); err != nil {
 			return err

@@ -93,7 +93,7 @@ func (r *Run) sweep(ctx context.Context, i int, pods []inventory.Pod, deadline t
 // launch stops pod after first has returned, unless the shutdown is off by then.
 func (r *Run) launch(ctx context.Context, pod inventory.Pod, deadline time.Duration, first func()) {
 	done := make(chan struct{})
-	r.launched[pod.UID()] = done
+	r.launched[pod.UID()], r.listedAt = done, time.Time{}
 	r.stops.Go(func() {
 		defer close(done)
 		first()
@@ -117,11 +117,7 @@ func (r *Run) due(ctx context.Context, i int) []inventory.Pod {
 	if ctx.Err() != nil || r.calledOff.Err() != nil {
 		return nil
 	}
-	if pods, err := r.list(ctx); err == nil {
-		r.pods = pods
-	} else {
-		r.node.Log.Warn("going by the last list of pods", zap.Error(err))
-	}
+	r.relist(ctx)
 	due := slices.DeleteFunc(slices.Clone(r.pods), func(pod inventory.Pod) bool {
 		return r.policy.WaveOf(pod.Spec) > i || r.dealtWith(pod)
 	})
@@ -141,6 +137,19 @@ func (r *Run) due(ctx context.Context, i int) []inventory.Pod {
 	})
 }
 
+// relist spares a busy runtime a list for each wave that has no pods.
+func (r *Run) relist(ctx context.Context) {
+	if time.Since(r.listedAt) < 10*time.Millisecond {
+		return
+	}
+	if pods, err := r.list(ctx); err == nil {
+		r.pods = pods
+	} else {
+		r.node.Log.Warn("going by the last list of pods", zap.Error(err))
+	}
+	r.listedAt = time.Now()
+}
+
 // dealtWith is false for a stopped pod that has come back.
 func (r *Run) dealtWith(pod inventory.Pod) bool {
 	done, launched := r.launched[pod.UID()]
@@ -149,7 +158,7 @@ func (r *Run) dealtWith(pod inventory.Pod) bool {
 	}
 	select {
 	case <-done:
-		return r.ledger.state(pod.UID()) != report.Stopped || len(pod.Running) == 0
+		return !proven(r.ledger.pod(pod.UID()).Pod) || len(pod.Running) == 0
 	default:
 		return true
 	}

@@ -30,8 +30,10 @@ type witness struct {
 	stuck   map[string]bool
 	// deletedAt has deletions that came mid-run, and that the agent may have lost track of.
 	deletedAt map[string]time.Time
-	// unlucky is set when a signal that was marked may not have been sent.
-	unlucky bool
+	// unlucky has, by pod, the containers whose signal was marked, and cut off.
+	unlucky map[string][]string
+	// signalling has the entry that announced each container's signal, by its ID.
+	signalling map[string]entry
 	// The last shutdown.
 	began, over time.Time
 	budget      time.Duration
@@ -43,6 +45,7 @@ func newWitness() witness {
 	return witness{
 		startAt: map[string]time.Time{}, limitAt: map[string]time.Time{}, vouched: map[string][]time.Duration{},
 		stopped: map[string]bool{}, failed: map[string]bool{}, stuck: map[string]bool{}, deletedAt: map[string]time.Time{},
+		unlucky: map[string][]string{}, signalling: map[string]entry{},
 	}
 }
 
@@ -54,6 +57,8 @@ func (w *world) sawEntry(e entry) {
 		case e.Outcome != "":
 			// An agent that is back only after the budget has a second more.
 			w.over, w.budget = now, max(w.budget, w.life.born.Sub(w.began)+time.Second)
+		case e.Event != nil && e.Event.Kind == ordering.Signalled:
+			w.signalling[e.ContainerID] = e
 		case e.State == report.Stopped:
 			w.stopped[e.Pod] = true
 		case e.State == report.Stopping:
@@ -71,6 +76,15 @@ func (w *world) vouch(pods ...string) {
 	for _, pod := range pods {
 		w.vouched[pod] = append(w.vouched[pod], time.Since(w.t0))
 	}
+}
+
+// cutOff notes that a container will not get a signal that has been marked.
+func (w *world) cutOff(id string) {
+	w.do(func() {
+		if e, ok := w.signalling[id]; ok && !actors.EmbeddedLog(&w.runtime, e.Pod).Has(e.Event.Container, actors.Term) {
+			w.unlucky[e.Pod] = append(w.unlucky[e.Pod], e.Event.Container)
+		}
+	})
 }
 
 // hang wedges the shims of a pod's containers.
@@ -93,7 +107,7 @@ func (w *world) evidence() promises.Shutdown {
 	for _, pod := range w.started {
 		p := promises.Pod{
 			Name: pod.Name, Graph: podspec.StrictGraph(pod), Seen: actors.EmbeddedLog(&w.runtime, pod.Name).Events(w.t0),
-			Left: !w.stopped[pod.Name], Stuck: w.stuck[pod.Name], Vouched: w.vouched[pod.Name], Lag: w.lag, Unlucky: w.unlucky,
+			Left: !w.stopped[pod.Name], Stuck: w.stuck[pod.Name], Vouched: w.vouched[pod.Name], Lag: w.lag, Unlucky: w.unlucky[pod.Name],
 		}
 		if p.Left && p.Lag > 0 { // a straggler's timeout is set anew after the receipt, and to two seconds or more
 			p.Lag += 5 * time.Second

@@ -45,11 +45,12 @@ type world struct {
 	pods     []*corev1.Pod
 	calls    []string
 	// faults has, by the start of a call's note, its error. errHang blocks.
-	faults   map[string]error
-	mounts   map[string]bool // by pod
-	allInOne bool
-	breached bool
-	stopping bool
+	faults    map[string]error
+	mounts    map[string]bool // by pod
+	allInOne  bool
+	breached  bool
+	stopping  bool
+	observing bool
 	mischief
 }
 
@@ -122,7 +123,8 @@ func (w *world) dial(ctx context.Context, _ string) (net.Conn, error) {
 // rest mends the faults, calls off what is under way, and waits for stragglers.
 func (w *world) rest() {
 	w.do(func() { w.faults, w.stopping, w.mischief = map[string]error{}, false, mischief{} })
-	if w.life.dead.Load() {
+	if w.life.dead.Load() || w.observing {
+		w.observing = false
 		w.crash()
 		w.startAgent()
 	}

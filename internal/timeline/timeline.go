@@ -64,9 +64,7 @@ func Record(p *report.Pod, start time.Duration, e ordering.Event) {
 	case e.Kind == ordering.StopFailed:
 		c.Error = e.Error
 	case e.Kind == ordering.Ended:
-		// A driver that resumed the stop may not know that SIGKILL was due.
-		due := c.KillAt != nil && at > *c.KillAt-1
-		c.EndAt, c.Killed, c.Error = &at, e.Killed || (due && e.ExitCode == ordering.ExitKilled), ""
+		c.EndAt, c.Killed, c.Error = &at, e.Killed, ""
 		if c.PreStop != nil && c.PreStop.End == nil {
 			c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at}
 		}

@@ -21,7 +21,7 @@ const (
 	maxConnections = 512
 	maxHeader      = 64 << 10
 	maxBody        = 8 << 20
-	// stallTimeout is how long a client has to send its request, and to take each
+	// stallTimeout is how long a client has to send a request, and to take each
 	// part of the answer.
 	stallTimeout = 10 * time.Second
 )
@@ -34,7 +34,7 @@ func Serve(ctx context.Context, l net.Listener, config *tls.Config, handler http
 	}
 	server := &http.Server{
 		Handler: http.MaxBytesHandler(handler, maxBody), MaxHeaderBytes: maxHeader,
-		ReadHeaderTimeout: stallTimeout, ReadTimeout: stallTimeout, IdleTimeout: time.Minute,
+		ReadHeaderTimeout: stallTimeout, ReadTimeout: stallTimeout, IdleTimeout: stallTimeout,
 		BaseContext: func(net.Listener) context.Context { return ctx },
 	}
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
