@@ -204,8 +204,9 @@ func (t *Table) result(uid string, key workerKey, target Target, p *corev1.Probe
 		target.repeat(ctx, p, startedAt, func(err error) bool {
 			t.mu.Lock()
 			defer t.mu.Unlock()
+			changed := err != nil || w.err != nil
 			w.err = err
-			if e := t.pods[uid]; e != nil {
+			if e := t.pods[uid]; e != nil && changed {
 				t.judge(e)
 			}
 			return !key.startup || err != nil

@@ -28,7 +28,8 @@ func (t Target) repeat(ctx context.Context, p *corev1.Probe, startedAt time.Time
 		case <-ctx.Done():
 			return
 		}
-		next = time.After(period)
+		// Rounding has the probes of a second share one wake-up, and keeps each one's period.
+		next = time.After(time.Until(time.Now().Add(period).Round(time.Second)))
 
 		err := t.Probe(ctx, p)
 		for n := 1; n < attempts && errors.Is(err, errNotRun); n++ {

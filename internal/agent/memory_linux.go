@@ -10,8 +10,8 @@ import (
 )
 
 // unmapUnused unmaps the pages of the program's file, which are mapped in again as
-// they are used. Most never are: they belong to API types that client-go registers at
-// start. The kernel keeps them in its cache for as long as it has room.
+// they are used. An idle agent uses few, and the kernel maps their neighbours with
+// them. It keeps them all in its cache for as long as it has room.
 func unmapUnused() {
 	// The loader writes to the read-only pages of any other kind of build.
 	if info, ok := debug.ReadBuildInfo(); !ok || !slices.Contains(info.Settings, debug.BuildSetting{Key: "-buildmode", Value: "exe"}) {

@@ -27,7 +27,7 @@ const (
 func (a *Agent) observe(ctx context.Context) {
 	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", mended: "reached the container runtime"}
 	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", mended: "cached the pods' specs"}
-	lastChange, shed := time.Now(), false
+	lastChange, lastShed := time.Now(), time.Time{}
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := a.refresh(ctx)
@@ -40,13 +40,13 @@ func (a *Agent) observe(ctx context.Context) {
 		a.lastTurn.Store(new(time.Now()))
 
 		settled := err == nil && prepared && time.Since(lastChange) > recordLag
-		if settled && !shed && a.manager.Current() == nil { // give back what starting up, or a burst of changes, took
+		if settled && time.Since(lastShed) >= sweepInterval && a.manager.Current() == nil { // give back what the listing took
 			debug.FreeOSMemory()
 			unmapUnused()
-			shed = true
+			lastShed = time.Now()
 		}
 		if a.awaitChange(ctx, rest, settled) {
-			lastChange, shed = time.Now(), false
+			lastChange = time.Now()
 		}
 	}
 }

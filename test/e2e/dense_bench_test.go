@@ -4,7 +4,6 @@ package e2e
 
 import (
 	"fmt"
-	"os"
 	"slices"
 	"strconv"
 	"strings"
@@ -56,11 +55,6 @@ func measureDense(b *testing.B, count int, options rig.Options) map[string]float
 	t0 := n.powerOff()
 	off := time.Since(t0)
 
-	if dir := os.Getenv("KEEP"); dir != "" { // TEMP
-		_ = os.WriteFile(dir+"/journal.txt", []byte(n.Journal("--since", t0.Add(-time.Second).Format("15:04:05"))), 0o644)
-		_ = os.WriteFile(dir+"/report.json", []byte(n.Read("/var/lib/winddown/report.json")), 0o644)
-		b.Log("t0", t0)
-	}
 	n.verify(b, t0, pods...)
 	var gaps, exits []float64
 	for _, pod := range pods {
@@ -94,7 +88,7 @@ func BenchmarkWithdrawal(b *testing.B) {
 }
 
 // BenchmarkIdle watches the agent and the kubelet for a minute, while both probe 110
-// pods at Kubernetes' default period.
+// pods at Kubernetes' default period. Memory is the highest of a reading each second.
 func BenchmarkIdle(b *testing.B) {
 	medians(b, "pods=110", func(b *testing.B) map[string]float64 {
 		n := start(b, rig.Options{})
@@ -114,13 +108,22 @@ func BenchmarkIdle(b *testing.B) {
 			return s
 		}
 		before := map[string]procfs.ProcStat{"winddown": stat("winddown"), "kubelet": stat("kubelet")}
-		time.Sleep(time.Minute)
 		figures := map[string]float64{}
-		for unit, earlier := range before {
-			now := stat(unit)
-			figures[unit+"-MiB"], figures[unit+"-%core"] = float64(now.ResidentMemory())/(1<<20), (now.CPUTime()-earlier.CPUTime())/60*100
+		for range 60 {
+			time.Sleep(time.Second)
+			for unit, earlier := range before {
+				p, err := proc.Proc(earlier.PID)
+				require.NoError(b, err)
+				now, err := p.Stat()
+				require.NoError(b, err)
+				status, err := p.NewStatus()
+				require.NoError(b, err)
+				figures[unit+"-%core"] = (now.CPUTime() - earlier.CPUTime()) / 60 * 100
+				for name, bytes := range map[string]uint64{unit + "-MiB": status.VmRSS, unit + "-anon-MiB": status.RssAnon} {
+					figures[name] = max(figures[name], float64(bytes)/(1<<20))
+				}
+			}
 		}
-		b.Log(n.Run("grep", "Rss", "/proc/"+n.mainPID("winddown")+"/status"))
 		return figures
 	})
 }
