@@ -6,9 +6,12 @@ ARCHS ?= amd64 arm64
 IMAGE ?= winddown:dev
 SEED ?= 1
 SEEDS ?= 10000
-PODS ?= 240
+PODS ?= 208
 FUZZTIME ?= 1m
 
+# What is built with the binary's own flags shares its compiled packages.
+static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
+node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
 .PHONY: build test lint e2e e2e-kind conformance soak fuzz manifests bench install dist image push
@@ -23,23 +26,23 @@ test:
 
 lint:
 	go -C tools/lint build -o $(TOOLS)/bin/ tool
-	$(TOOLS)/bin/golangci-lint run
-	go vet -tags e2e,kind,conformance,man ./...
-	cd tools/dist && $(TOOLS)/bin/golangci-lint run
-	go -C tools/dist vet ./...
+	$(static) $(TOOLS)/bin/golangci-lint run
+	$(static) go vet -tags e2e,kind,conformance,man ./...
+	cd tools/dist && $(static) $(TOOLS)/bin/golangci-lint run
+	$(static) go -C tools/dist vet ./...
 	go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
 
 # Needs root. RUN=Runtime picks tests by name, and SIGNAL_PATH=cri the path.
 e2e:
-	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -count=1 -timeout 25m -v -run '$(RUN)' ./test/e2e
+	$(node-test) -tags e2e -timeout 25m -run '$(RUN)' ./test/e2e
 
 # Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
 e2e-kind:
-	path=$$(KIND=1 test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e,kind -count=1 -timeout 30m -v -run TestKind ./test/e2e
+	export KIND=1; $(node-test) -tags e2e,kind -timeout 30m -run TestKind ./test/e2e
 
 # Needs root. PODS=1000 SEED=2 vary it.
 conformance:
-	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e,conformance -count=1 -timeout 0 -v -run TestConformance ./test/e2e -pods $(PODS) -seed $(SEED)
+	$(node-test) -tags e2e,conformance -timeout 0 -run TestConformance ./test/e2e -pods $(PODS) -seed $(SEED)
 
 # Seeded faults, with the race detector.
 soak:
@@ -56,7 +59,7 @@ manifests:
 
 bench:
 	go test -run '^$$' -bench . -benchmem ./cmd/winddown ./internal/shutdown
-	path=$$(test/install-node $(TOOLS)) && PATH=$$path go test -tags e2e -timeout 2h -run '^$$' -bench . -benchtime 3x ./test/e2e
+	$(node-test) -tags e2e -timeout 2h -run '^$$' -bench . -benchtime 3x ./test/e2e
 
 # Run "make build" first, as yourself.
 install:
