@@ -122,8 +122,6 @@ func (l *life) appendEntry(journal state.Journal[entry], e entry) error {
 }
 
 // call stands between the agent and the runtime.
-//
-//nolint:revive // the signature is gRPC's
 func (l *life) call(ctx context.Context, method string, request, reply any, conn *grpc.ClientConn, invoke grpc.UnaryInvoker, options ...grpc.CallOption) error {
 	return l.effect(func() error {
 		var m mischief

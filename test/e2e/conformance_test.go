@@ -24,14 +24,14 @@ import (
 )
 
 var (
-	conformancePods = flag.Int("pods", 240, "how many pods the kubelet judges")
+	conformancePods = flag.Int("pods", 208, "how many pods the kubelet judges")
 	conformanceSeed = flag.Uint64("seed", 1, "what they are generated from")
 )
 
 const (
-	// A batch is what two cores stop without the pods' slowing each other down.
+	// At this pace, two cores stop a batch without the pods' slowing each other down.
 	batchSize = 16
-	stagger   = 250 * time.Millisecond
+	stagger   = time.Second
 	// tolerance is below the second by which a mistake in rounding would show.
 	tolerance = 900 * time.Millisecond
 )

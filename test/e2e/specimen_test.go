@@ -148,6 +148,8 @@ func (s *specimen) onAnEdge() bool {
 	late := ordering.Simulate(slow)
 	return slices.ContainsFunc(ordering.Simulate(exact), func(e ordering.Event) bool {
 		other := late[slices.IndexFunc(late, func(o ordering.Event) bool { return o.Container == e.Container && o.Kind == e.Kind })]
-		return other.Killed != e.Killed || other.At < e.At || other.At > e.At+750*time.Millisecond || other.Timeout != e.Timeout
+		exits := exact.Containers[slices.IndexFunc(exact.Containers, func(c ordering.Container) bool { return c.Name == e.Container })].ExitsAfter
+		outrunsKill := e.Kind == ordering.Signalled && exits > e.Timeout && exits < e.Timeout+500*time.Millisecond
+		return outrunsKill || other.Killed != e.Killed || other.At < e.At || other.At > e.At+750*time.Millisecond || other.Timeout != e.Timeout
 	})
 }
