@@ -230,6 +230,8 @@ func TestChart(t *testing.T) {
 	assert.Empty(t, load.Stop())
 	n.verify(t, t0, web)
 	assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+	app := entryOf(t, n.lastReport(), web).Containers[2]
+	assert.Equal(t, rig.SignalPath() != "cri", app.SignalPath == report.Direct, app.WhyCRI)
 	n.Boot()
 	n.awaitUncordoned()
 }

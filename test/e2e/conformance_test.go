@@ -165,7 +165,9 @@ func (s *specimen) compare(t *testing.T, log actors.Log) (offsets []time.Duratio
 	}
 	for _, c := range s.plan.Containers {
 		for _, other := range s.plan.Containers {
-			if slices.Contains(c.WaitsFor, other.Name) && *other.EndAt <= *c.SignalAt && *c.SignalAt < report.Seconds(s.plan.GracePeriodSeconds) {
+			// A wait that ends just before the grace period does may run out instead.
+			inTime := c.SignalAt.Duration()+tolerance < time.Duration(s.plan.GracePeriodSeconds)*time.Second
+			if slices.Contains(c.WaitsFor, other.Name) && *other.EndAt <= *c.SignalAt && inTime {
 				assert.True(t, ends[other.Name].Before(log.At(t, c.Name, actors.Term)), "%s did not wait for %s", c.Name, other.Name)
 			}
 		}
