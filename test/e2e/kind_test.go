@@ -133,7 +133,7 @@ func (f fleet) theControlPlaneStopsLast(t *testing.T) {
 		return time.Time{}
 	}
 	resident := n.Log("resident0").Since(t0).At(t, "logs", actors.Exit)
-	scheduler, apiServer := at("kube-scheduler", "Shutting down"), at("kube-apiserver", "Shutting down")
+	scheduler, apiServer := at("kube-scheduler", "Requested to terminate"), at("kube-apiserver", "Shutting down")
 	assert.IsIncreasing(t, []time.Time{resident, scheduler, apiServer, at("kube-apiserver", "Stopped listening"), at("etcd", "received signal")})
 
 	doc := n.lastReport()
