@@ -50,7 +50,7 @@ soak:
 
 fuzz:
 	for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
-		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) $$(dirname $$file) || exit; \
+		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$(dirname $$file) || exit; \
 	done
 
 # Needs helm.
