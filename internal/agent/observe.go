@@ -101,10 +101,7 @@ func (a *Agent) refresh(ctx context.Context) error {
 		a.pods = pods
 		a.mu.Unlock()
 	}
-	select {
-	case a.refreshed <- struct{}{}:
-	default:
-	}
+	clock.Nudge(a.refreshed)
 	a.updateTable()
 	a.runtimeUp.Store(err == nil)
 	return err

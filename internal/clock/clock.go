@@ -22,6 +22,14 @@ func Sleep(ctx context.Context, d time.Duration) bool {
 	}
 }
 
+// Nudge wakes whoever waits on c, which has room for one, and never blocks.
+func Nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
 // Uptime reads a clock that nobody sets, and that all processes of a boot share.
 // It is 0 without /proc, where there is no node to shut down either.
 func Uptime() time.Duration {

@@ -15,6 +15,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -50,12 +51,7 @@ func (c *Client) NewWatch(log *zap.Logger) *Watch {
 func (w *Watch) newInformer() *informer {
 	c := w.client
 	in := &informer{node: c.identity().NodeName}
-	notify := func() {
-		select {
-		case w.changed <- struct{}{}:
-		default:
-		}
-	}
+	notify := func() { clock.Nudge(w.changed) }
 	in.store, in.controller = cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: &corev1.Pod{},
 		Transform: func(object any) (any, error) {

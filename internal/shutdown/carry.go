@@ -134,7 +134,7 @@ func (m *Manager) undo(ctx context.Context, r *Run) (err error) {
 	if r != nil {
 		m.current, m.heldUntil = nil, time.Time{}
 		close(m.over)
-		nudge(m.changed)
+		clock.Nudge(m.changed)
 		n.Log.Info("no longer shutting down")
 	}
 	return err

@@ -11,6 +11,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -104,19 +105,12 @@ func (m *Manager) begin(request Request) {
 	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.uptime(), true}})
 	n.Log.Info("shutting the node down", zap.String("cause", string(request.Cause)), zap.Duration("budget", request.Budget))
 	m.adopt(r)
-	nudge(m.wake)
-	nudge(m.changed)
+	clock.Nudge(m.wake)
+	clock.Nudge(m.changed)
 }
 
 // Changed receives after a shutdown has begun, or been undone.
 func (m *Manager) Changed() <-chan struct{} { return m.changed }
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}
 
 // Yield leaves a finished shutdown to the system, which is going down.
 func (m *Manager) Yield(ctx context.Context) {

@@ -41,10 +41,8 @@ const hookMemory = 10 * time.Minute
 // claimHook marks a container's hook, unless it was begun before: age ago.
 func (n *Node) claimHook(id string) (age time.Duration, begun bool) {
 	marks := n.hookMarks()
-	at, hooked := marks.Get(id)
-	_, signalled := n.signalMarks().Get(id)
-	if age = n.uptime() - at; hooked && (signalled || age < hookMemory) {
-		return age, true
+	if at, hooked := marks.Get(id); hooked && n.marked(id) {
+		return n.uptime() - at, true
 	}
 	if err := errors.Join(marks.Drop(id), marks.Claim(id, n.uptime())); err != nil {
 		n.Log.Error("cannot mark a hook", zap.Error(err))

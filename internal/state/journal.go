@@ -8,14 +8,11 @@ import (
 )
 
 // Journal is the path of a file that grows by one T a line. It is meant to
-// outlive a process, not a boot, so nothing is synced. The empty path holds nothing.
+// outlive a process, not a boot, so nothing is synced.
 type Journal[T any] string
 
 // Append adds an entry.
 func (j Journal[T]) Append(entry T) error {
-	if j == "" {
-		return nil
-	}
 	line, err := json.Marshal(envelope[T]{version, entry})
 	if err != nil {
 		return fmt.Errorf("append to %s: %w", j, err)

@@ -119,7 +119,7 @@ func (f fleet) testChart() {
 		for i, n := range f.nodes {
 			assert.Equal(t, "yes", n.agentPod().Annotations["again"])
 			assert.Empty(t, n.Log(residents[i].Name).Since(t0))
-			assert.Empty(t, n.Read("/var/lib/winddown/report.json"))
+			assert.Empty(t, n.Read(reportFile))
 		}
 	})
 	f.t.Run("an agent's token cannot touch another node", f.tokensAreConfined)

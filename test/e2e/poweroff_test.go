@@ -207,7 +207,7 @@ func TestKubeletShutdownMakesWinddownStandAside(t *testing.T) {
 	t0 := n.powerOff()
 	n.verify(t, t0, web)
 	assert.Len(t, n.Log("web").Only(actors.Hook), 1)
-	assert.Empty(t, n.Read("/var/lib/winddown/report.json"))
+	assert.Empty(t, n.Read(reportFile))
 }
 
 // winddown's own drop-in allows less than this kubelet wants, so it takes no lock.

@@ -42,7 +42,7 @@ func TestShutdownThatBypassesLogind(t *testing.T) {
 	n.awaitMetric("inhibitor_held 1")
 	assert.Equal(t, 1, strings.Count(n.Run("systemd-inhibit", "--list"), "Stopping this node's pods"), "a restart leaks no lock")
 	require.Empty(t, n.Log("web").Since(restarted))
-	require.Empty(t, n.Read("/var/lib/winddown/report.json"))
+	require.Empty(t, n.Read(reportFile))
 
 	peer, err := n.Dialer()(t.Context(), "tcp", net.JoinHostPort(n.Pods(web)[0].Status.PodIP, strconv.Itoa(actors.Port)))
 	require.NoError(t, err)
