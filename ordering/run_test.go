@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/winddown-dev/winddown/internal/promises"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/test/invariants"
 )
 
 // actors is a Runtime whose containers take just the time that they declare.
@@ -128,7 +128,7 @@ func TestRunAndSimulateAgreeAndKeepThePromises(t *testing.T) {
 		require.Equal(rt, simulated, ordering.Simulate(p), "the same input gives the same plan")
 		require.Less(rt, ordering.Length(ran), max(0, p.Grace-p.Elapsed)+3*s)
 		if p.Order == ordering.Strict {
-			require.NoError(rt, promises.Check(p, ran, 0))
+			require.NoError(rt, invariants.Check(p, ran, 0))
 		}
 	})
 }

@@ -41,7 +41,7 @@ func TestImportsPointOneWay(t *testing.T) {
 				assert.NotEqual(t, "internal/report", pkg, "it is a leaf")
 				assert.True(t, other == folder || layers[other] < layers[folder], "%s imports %s", pkg, own)
 			case strings.HasPrefix(imported, "k8s.io/client-go"):
-				assert.True(t, slices.Contains([]string{"internal/cluster", "test/rig"}, pkg), "%s talks to the API server", pkg)
+				assert.True(t, slices.Contains([]string{"internal/kube", "test/rig"}, pkg), "%s talks to the API server", pkg)
 			default:
 				assert.NotContains(t, imported, "k8s.io/kubernetes")
 			}

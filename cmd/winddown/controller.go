@@ -8,10 +8,10 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/controller"
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 )
 
 func controllerCommand() *cobra.Command {
@@ -42,7 +42,7 @@ func controllerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		c, err := controller.New(o, cluster.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: *kubeconfig} }), log)
+		c, err := controller.New(o, kube.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: *kubeconfig} }), log)
 		if err != nil {
 			return fmt.Errorf("connect: %w", err)
 		}

@@ -10,8 +10,8 @@ import (
 	"github.com/winddown-dev/winddown/examples"
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/demo"
-	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/report/render"
 	"github.com/winddown-dev/winddown/probes"
 )
 

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/findings"
+	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 

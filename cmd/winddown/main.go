@@ -18,7 +18,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
-	"github.com/winddown-dev/winddown/internal/render"
+	"github.com/winddown-dev/winddown/internal/report/render"
 )
 
 // errResult ends a command whose output has already said what is wrong.

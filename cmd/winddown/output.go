@@ -11,9 +11,9 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/findings"
-	"github.com/winddown-dev/winddown/internal/render"
+	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/report/render"
 )
 
 // output is a command's -o.

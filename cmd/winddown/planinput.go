@@ -9,9 +9,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
-	"github.com/winddown-dev/winddown/internal/kubelet"
-	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
@@ -20,7 +20,7 @@ import (
 // planInput is the flags that say which pods to plan, under which kubelet.
 type planInput struct {
 	files          *manifest.Input
-	query          cluster.Query
+	query          kube.Query
 	kubeletConfig  string
 	kubeletVersion string
 }
@@ -87,7 +87,7 @@ func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) 
 			say(cmd, "warning: "+err.Error())
 		}
 	}
-	reader, err := cluster.NewReader(in.query)
+	reader, err := kube.NewReader(in.query)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/render"
+	"github.com/winddown-dev/winddown/internal/report/render"
 	"github.com/winddown-dev/winddown/probes"
 )
 

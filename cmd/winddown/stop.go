@@ -16,10 +16,10 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/direct"
-	"github.com/winddown-dev/winddown/internal/inventory"
-	"github.com/winddown-dev/winddown/internal/kubelet"
-	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/pidfd"
+	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
@@ -160,7 +160,7 @@ func (o *stopOptions) node(cmd *cobra.Command, client *runtime.Client) (*shutdow
 	node := shutdown.NewNode(client, o.settings, zap.NewNop())
 	node.Pods, node.Cluster = inventory.New(client, sources, node.Log).Refresh, api
 	if o.settings.SignalPath != "cri" {
-		node.Processes = &direct.Finder{Runtime: client}
+		node.Processes = &pidfd.Finder{Runtime: client}
 	}
 	return node, nil
 }
@@ -202,7 +202,7 @@ func checkEvictable(ctx context.Context, node *shutdown.Node, pods []inventory.P
 			return fmt.Errorf("a kubelet is running, so %s has to be evicted, but no API server shows it", podspec.Key(pod.Spec))
 		}
 	}
-	objections, err := node.Objections(ctx, pods)
+	objections, err := node.BlockingBudgets(ctx, pods)
 	if len(objections) > 0 {
 		return errors.New(strings.Join(objections, "; "))
 	}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/report/render"
 )
 
 // build is what Go recorded about this binary. Only a build in a Git checkout

@@ -2,7 +2,7 @@
 // serves them over HTTP, and turns triggers into shutdowns.
 //
 // It touches its listeners, its lock file, logind's lock and systemd's notify socket.
-// Pods it changes only through packages shutdown and steward.
+// Pods it changes only through packages shutdown and podreconciler.
 package agent
 
 import (
@@ -20,11 +20,11 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/agent/history"
+	"github.com/winddown-dev/winddown/internal/agent/podreconciler"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/history"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
-	"github.com/winddown-dev/winddown/internal/steward"
 	"github.com/winddown-dev/winddown/internal/web"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
@@ -120,7 +120,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		wg.Go(func() { a.host.Watch.Run(ctx) })
 		wg.Go(func() { a.learn(ctx) })
 	}
-	wg.Go(func() { a.steward().Run(ctx) })
+	wg.Go(func() { a.podReconciler().Run(ctx) })
 	if a.host.Logind != nil {
 		wg.Go(func() { a.superviseUnit(ctx) })
 	}
@@ -134,8 +134,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	return nil
 }
 
-func (a *Agent) steward() *steward.Steward {
-	return &steward.Steward{
+func (a *Agent) podReconciler() *podreconciler.Reconciler {
+	return &podreconciler.Reconciler{
 		Handovers: a.node.Handovers(), Running: a.snapshot, Changed: a.refreshed, Log: a.log,
 		ShuttingDown: func() bool { return a.manager.Current() != nil },
 		Listed: func() []*corev1.Pod {

@@ -62,7 +62,7 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 		return err
 	}
 	if !request.Force && a.manager.Current() == nil {
-		objections, err := a.node.Objections(ctx, pods)
+		objections, err := a.node.BlockingBudgets(ctx, pods)
 		if err != nil {
 			return fmt.Errorf("check disruption budgets: %w (--force goes ahead without)", err)
 		} else if len(objections) > 0 {
@@ -93,7 +93,7 @@ func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{
 	}
 	select {
 	case <-run.Done():
-		a.manager.Yield(ctx)
+		a.manager.HandToSystem(ctx)
 		send(w, run.Report())
 		return nil
 	case <-ctx.Done():

@@ -10,14 +10,14 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/direct"
-	"github.com/winddown-dev/winddown/internal/fence"
-	"github.com/winddown-dev/winddown/internal/inventory"
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/fence"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/pidfd"
+	"github.com/winddown-dev/winddown/internal/node/volumes"
 	"github.com/winddown-dev/winddown/internal/shutdown"
-	"github.com/winddown-dev/winddown/internal/volumes"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
@@ -27,11 +27,11 @@ type Host struct {
 	shutdown.Host
 	Specs inventory.Sources
 	// Watch is nil where there is no API server, and the next three without systemd.
-	Watch      *cluster.Watch
+	Watch      *kube.Watch
 	Logind     func(context.Context) (*systemd.Logind, error)
 	UnitActive func(ctx context.Context, unit string) (bool, error)
 	// Processes is nil unless the agent may signal containers directly.
-	Processes *direct.Finder
+	Processes *pidfd.Finder
 	// Root is the way to the node's files.
 	Root string
 	// RaiseLimit has logind allow a longer delay. It is nil where an installed
@@ -52,7 +52,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		return Host{}, blind // it would find no kubelet to fence
 	}
 	locator := &kubelet.Locator{Given: s.Identity}
-	api := cluster.New(locator.Identity)
+	api := kube.New(locator.Identity)
 	watch := api.NewWatch(log)
 	kubeletFence := &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log}
 	host := Host{
@@ -78,7 +78,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 	}
 	if s.Mode == config.Enforce && s.SignalPath != "cri" {
 		level := map[string]zapcore.Level{"auto": zap.DebugLevel, "direct": zap.WarnLevel}[s.SignalPath]
-		host.Processes = &direct.Finder{Runtime: client, Refused: func(id string, why error) {
+		host.Processes = &pidfd.Finder{Runtime: client, Refused: func(id string, why error) {
 			log.Log(level, "a container will be signalled over CRI", zap.String("id", id), zap.Error(why))
 		}}
 	}

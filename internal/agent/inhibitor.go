@@ -46,8 +46,8 @@ type inhibitor struct {
 	preparing bool
 	problems  problemLog
 
-	held, standingAside atomic.Bool
-	limit               atomic.Int64
+	held, observeOnly atomic.Bool
+	limit             atomic.Int64
 }
 
 func (in *inhibitor) run(ctx context.Context) {
@@ -98,7 +98,7 @@ func (in *inhibitor) session(ctx context.Context) error {
 		case err == nil:
 			run = in.turn(ctx, logind, starting)
 		case run != nil && run.Finished():
-			in.agent.manager.Yield(ctx)
+			in.agent.manager.HandToSystem(ctx)
 			in.release()
 			run = nil
 		case !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled):
@@ -154,7 +154,7 @@ func (in *inhibitor) start(ctx context.Context, logind *systemd.Logind) (*shutdo
 	limit, err := in.readLimit(ctx, logind)
 	if a.manager.Current() == nil {
 		aside := a.mayShutDown(ctx)
-		in.standingAside.Store(aside != nil)
+		in.observeOnly.Store(aside != nil)
 		if err := cmp.Or(aside, err); err != nil {
 			return nil, err
 		}
@@ -180,7 +180,7 @@ func (in *inhibitor) reconcile(ctx context.Context, logind *systemd.Logind) erro
 		return err
 	}
 	aside := in.agent.manager.Current() == nil && slices.Contains(holders, kubeletHolder)
-	if in.standingAside.Store(aside); aside {
+	if in.observeOnly.Store(aside); aside {
 		in.release()
 		return errKubeletEnforces
 	}

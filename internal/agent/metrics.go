@@ -9,7 +9,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -89,7 +89,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	g.flag(runtimeMetric, c.runtimeUp.Load())
 	g.flag(apiMetric, c.host.Watch != nil && c.host.Watch.Connected())
 	g.flag(progressMetric, c.manager.Current() != nil)
-	g.flag(enforcingMetric, c.inhibitor != nil && !c.inhibitor.standingAside.Load())
+	g.flag(enforcingMetric, c.inhibitor != nil && !c.inhibitor.observeOnly.Load())
 	if c.inhibitor != nil {
 		g.flag(heldMetric, c.inhibitor.held.Load())
 		g.set(limitMetric, time.Duration(c.inhibitor.limit.Load()).Seconds())

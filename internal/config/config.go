@@ -17,8 +17,8 @@ import (
 
 	"github.com/spf13/pflag"
 
-	"github.com/winddown-dev/winddown/internal/kubelet"
-	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 // DefaultPath is the file that is read, if it exists, when none is named.
@@ -52,14 +52,14 @@ type Settings struct {
 	Release         string
 	SignalPath      string
 	LogLevel        string
-	Policy          waves.Policy
+	Policy          graph.Policy
 
 	flags *pflag.FlagSet
 }
 
 // New returns the defaults.
 func New() *Settings {
-	s := &Settings{Mode: Observe, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: waves.Default()}
+	s := &Settings{Mode: Observe, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: graph.Default()}
 	if os.Getenv("WINDDOWN_MODE") == Enforce {
 		s.Mode = Enforce
 	}

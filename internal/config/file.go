@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/winddown-dev/winddown/internal/waves"
-	"github.com/winddown-dev/winddown/internal/yamldoc"
+	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 const (
@@ -90,7 +90,7 @@ func (s *Settings) loadWaves(list *yamldoc.Value) error {
 		if err != nil {
 			return err
 		}
-		if slices.ContainsFunc(s.Policy.Waves, func(other waves.Wave) bool { return other.Name == w.Name }) {
+		if slices.ContainsFunc(s.Policy.Waves, func(other graph.Wave) bool { return other.Name == w.Name }) {
 			return v.Errorf("%s.name: %q is used twice", field, w.Name)
 		}
 		s.Policy.Waves = append(s.Policy.Waves, w)
@@ -101,7 +101,7 @@ func (s *Settings) loadWaves(list *yamldoc.Value) error {
 	return nil
 }
 
-func readWave(v *yamldoc.Value, field string) (w waves.Wave, err error) {
+func readWave(v *yamldoc.Value, field string) (w graph.Wave, err error) {
 	if v.Get("name").String() == "" {
 		return w, v.Errorf("%s.name: a wave needs a name", field)
 	}
@@ -120,7 +120,7 @@ func readWave(v *yamldoc.Value, field string) (w waves.Wave, err error) {
 		case "namespaces":
 			w.Namespaces, err = readList[string](item, field, nil)
 		case "classes":
-			w.Classes, err = readList(item, field, waves.Classes)
+			w.Classes, err = readList(item, field, graph.Classes)
 		case "selector":
 			if w.Selector, err = labels.Parse(item.String()); err != nil || w.Selector.Empty() {
 				err = item.Errorf(`%s: want a label selector such as "app=db,tier!=cache"`, field)

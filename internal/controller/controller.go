@@ -17,7 +17,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -44,8 +44,8 @@ type Options struct {
 // Controller is one replica.
 type Controller struct {
 	options   Options
-	api       *cluster.Client
-	fleet     *cluster.Fleet
+	api       *kube.Client
+	fleet     *kube.Fleet
 	deletions *rate.Limiter
 	metrics   metrics
 	log       *zap.Logger
@@ -67,7 +67,7 @@ type gonePod struct {
 }
 
 // New returns a controller that has not yet called the API server.
-func New(options Options, api *cluster.Client, log *zap.Logger) (c *Controller, err error) {
+func New(options Options, api *kube.Client, log *zap.Logger) (c *Controller, err error) {
 	c = &Controller{
 		options: options, api: api, log: log, metrics: newMetrics(), tried: map[attempt]time.Time{}, owed: map[types.NamespacedName]gonePod{},
 		deletions: rate.NewLimiter(rate.Limit(options.DeletionsPerSecond), max(1, int(options.DeletionsPerSecond*sweepInterval.Seconds()))),
@@ -76,11 +76,11 @@ func New(options Options, api *cluster.Client, log *zap.Logger) (c *Controller, 
 	return c, err
 }
 
-func nameOf(pod *cluster.PodDigest) types.NamespacedName {
+func nameOf(pod *kube.PodDigest) types.NamespacedName {
 	return types.NamespacedName{Namespace: pod.Namespace, Name: pod.Name}
 }
 
-func (c *Controller) noteGone(pod *cluster.PodDigest) {
+func (c *Controller) noteGone(pod *kube.PodDigest) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	maps.DeleteFunc(c.owed, func(_ types.NamespacedName, gone gonePod) bool { return time.Since(gone.at) > undoMemory })
@@ -89,7 +89,7 @@ func (c *Controller) noteGone(pod *cluster.PodDigest) {
 	}
 }
 
-func (c *Controller) owesUndo(pod *cluster.PodDigest) bool {
+func (c *Controller) owesUndo(pod *kube.PodDigest) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	gone, ok := c.owed[nameOf(pod)]
@@ -97,7 +97,7 @@ func (c *Controller) owesUndo(pod *cluster.PodDigest) bool {
 }
 
 func (c *Controller) carryUndo(ctx context.Context, a action) error {
-	err := c.api.SetCondition(ctx, a.pod.Ref(), cluster.Condition{Type: podspec.UndoOwed, Holds: true, Reason: podspec.Replaced, Message: a.why})
+	err := c.api.SetCondition(ctx, a.pod.Ref(), kube.Condition{Type: podspec.UndoOwed, Holds: true, Reason: podspec.Replaced, Message: a.why})
 	if err == nil {
 		c.mu.Lock()
 		defer c.mu.Unlock()
@@ -167,7 +167,7 @@ func (c *Controller) carryOut(ctx context.Context, a action) {
 	if result != "done" {
 		return
 	}
-	event := cluster.Event{Reason: string(a.kind), Message: a.why}
+	event := kube.Event{Reason: string(a.kind), Message: a.why}
 	if a.pod != nil {
 		event.Pod = a.pod.Ref()
 	} else {
@@ -184,7 +184,7 @@ func (c *Controller) act(ctx context.Context, a action) error {
 	case untaint, taint:
 		return c.api.SetOutOfService(ctx, a.node, a.kind == taint)
 	case openGate:
-		return c.api.SetCondition(ctx, a.pod.Ref(), cluster.OpenGate(a.pod.ResourceVersion))
+		return c.api.SetCondition(ctx, a.pod.Ref(), kube.OpenGate(a.pod.ResourceVersion))
 	case carryUndo:
 		return c.carryUndo(ctx, a)
 	case release:

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -48,8 +48,8 @@ func (k kind) destroys() bool { return k == release || k == taint || k == sweep 
 // action is on a pod or, if that is nil, on a node.
 type action struct {
 	kind kind
-	pod  *cluster.PodDigest
-	node *cluster.NodeDigest
+	pod  *kube.PodDigest
+	node *kube.NodeDigest
 	why  string
 }
 
@@ -62,7 +62,7 @@ func (a action) subject() string {
 
 // partitioned reports whether so many nodes are not ready that it is likelier the
 // control plane that is cut off.
-func (p Policy) partitioned(nodes []*cluster.NodeDigest) bool {
+func (p Policy) partitioned(nodes []*kube.NodeDigest) bool {
 	var unready int
 	for _, node := range nodes {
 		if !node.Ready {
@@ -74,8 +74,8 @@ func (p Policy) partitioned(nodes []*cluster.NodeDigest) bool {
 
 // decide returns what there is to do, most urgent first. owesUndo says whether an
 // earlier pod of the same name went away with its handover not undone.
-func (p Policy) decide(now time.Time, nodes []*cluster.NodeDigest, pods []*cluster.PodDigest, owesUndo func(*cluster.PodDigest) bool) (actions []action) {
-	byName := make(map[string]*cluster.NodeDigest, len(nodes))
+func (p Policy) decide(now time.Time, nodes []*kube.NodeDigest, pods []*kube.PodDigest, owesUndo func(*kube.PodDigest) bool) (actions []action) {
+	byName := make(map[string]*kube.NodeDigest, len(nodes))
 	for _, node := range nodes {
 		byName[node.Name] = node
 	}
@@ -113,12 +113,12 @@ func (p Policy) decide(now time.Time, nodes []*cluster.NodeDigest, pods []*clust
 	return actions
 }
 
-func names(r *cluster.Receipt, pod *cluster.PodDigest) bool {
+func names(r *kube.Receipt, pod *kube.PodDigest) bool {
 	return slices.Contains(r.Pods, string(pod.UID))
 }
 
 // stranded says on what grounds pod may be deleted without its kubelet, or is empty.
-func (p Policy) stranded(now time.Time, pod *cluster.PodDigest, node *cluster.NodeDigest) string {
+func (p Policy) stranded(now time.Time, pod *kube.PodDigest, node *kube.NodeDigest) string {
 	forced := pod.DeletionGracePeriodSeconds != nil && *pod.DeletionGracePeriodSeconds == 0 // only finalizers hold it
 	if pod.DeletionTimestamp == nil || now.Before(pod.DeletionTimestamp.Time) || forced || pod.Static || node == nil || node.Ready {
 		return ""

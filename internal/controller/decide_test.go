@@ -9,7 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -24,7 +24,7 @@ type scene struct {
 	Policy
 	pod    *corev1.Pod
 	node   *corev1.Node
-	others []*cluster.NodeDigest
+	others []*kube.NodeDigest
 	owed   bool
 }
 
@@ -33,7 +33,7 @@ func newScene() *scene {
 	pod.UID, pod.Spec.NodeName, pod.Status.Phase, pod.CreationTimestamp, pod.DeletionTimestamp = "uid", "n1", corev1.PodRunning, ago(time.Hour), new(ago(time.Minute))
 	return &scene{Policy: Policy{MaxUnready: 0.55}, pod: pod, node: &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "n1", Annotations: map[string]string{
-			cluster.ReceiptAnnotation: `{"bootID": "boot", "time": "2026-01-02T11:50:00Z", "pods": ["uid"]}`,
+			kube.ReceiptAnnotation: `{"bootID": "boot", "time": "2026-01-02T11:50:00Z", "pods": ["uid"]}`,
 		}},
 		Status: corev1.NodeStatus{
 			NodeInfo:   corev1.NodeSystemInfo{BootID: "boot"},
@@ -50,7 +50,7 @@ func (s *scene) taint(value string) {
 
 func (s *scene) addNodes(ready, unready int) {
 	for i := range ready + unready {
-		s.others = append(s.others, &cluster.NodeDigest{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}, Ready: i < ready})
+		s.others = append(s.others, &kube.NodeDigest{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint(i)}, Ready: i < ready})
 	}
 }
 
@@ -120,8 +120,8 @@ func TestDecide(t *testing.T) {
 		s := newScene()
 		tt.change(s)
 		var got []kind
-		nodes, pods := append([]*cluster.NodeDigest{cluster.DigestNode(s.node)}, s.others...), []*cluster.PodDigest{cluster.DigestPod(s.pod)}
-		for _, a := range s.decide(now, nodes, pods, func(*cluster.PodDigest) bool { return s.owed }) {
+		nodes, pods := append([]*kube.NodeDigest{kube.DigestNode(s.node)}, s.others...), []*kube.PodDigest{kube.DigestPod(s.pod)}
+		for _, a := range s.decide(now, nodes, pods, func(*kube.PodDigest) bool { return s.owed }) {
 			got = append(got, a.kind)
 		}
 		assert.Equal(t, tt.want, got, name)

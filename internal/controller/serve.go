@@ -15,8 +15,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
-	"github.com/winddown-dev/winddown/internal/guard"
+	"github.com/winddown-dev/winddown/internal/controller/webhook"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/web"
 )
 
@@ -74,14 +74,14 @@ func (c *Controller) Run(ctx context.Context) error {
 	listen(c.options.Listen, nil, mux)
 
 	if c.options.GuardListen != "" {
-		certificates := &guard.Certificates{Store: cluster.Webhook{Client: c.api, Namespace: c.options.Namespace, Name: guardName}, Log: c.log}
+		certificates := &webhook.Certificates{Store: kube.Webhook{Client: c.api, Namespace: c.options.Namespace, Name: guardName}, Log: c.log}
 		group.Go(func() error {
 			certificates.Run(ctx)
 			return nil
 		})
 		observe := func(verdict string) { c.metrics.verdicts.WithLabelValues(verdict).Inc() }
 		listen(c.options.GuardListen, &tls.Config{GetCertificate: certificates.Get, MinVersion: tls.VersionTLS12},
-			&guard.Guard{Cluster: c.api, Fleet: c.fleet, Observe: observe, Log: c.log})
+			&webhook.Guard{Cluster: c.api, Fleet: c.fleet, Observe: observe, Log: c.log})
 	}
 
 	group.Go(func() error {

@@ -19,7 +19,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/embedded"
+	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
@@ -43,7 +43,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 	if err != nil {
 		return err
 	}
-	var node embedded.Runtime
+	var node fakecri.Runtime
 	node.Serve(l)
 	defer node.Stop()
 	host := &host{}

@@ -10,9 +10,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/agent"
-	"github.com/winddown-dev/winddown/internal/cluster"
-	"github.com/winddown-dev/winddown/internal/inventory"
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -64,32 +65,32 @@ func (h *host) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([
 	return nil, nil
 }
 
-func (*host) MarkNotReady(context.Context, cluster.Ref, bool) error { return nil }
-func (*host) Restore(context.Context) error                         { return nil }
+func (*host) MarkNotReady(context.Context, kube.Ref, bool) error { return nil }
+func (*host) Restore(context.Context) error                      { return nil }
 
-var errNoAPI = cluster.ErrUnreachable
+var errNoAPI = kube.ErrUnreachable
 
-func (*host) Cordon(context.Context) (bool, error)                               { return false, errNoAPI }
-func (*host) RenewLease(context.Context) error                                   { return errNoAPI }
-func (*host) WriteReceipt(context.Context, cluster.Receipt) error                { return errNoAPI }
-func (*host) WriteEvent(context.Context, cluster.Event) error                    { return errNoAPI }
-func (*host) Fail(context.Context, cluster.Ref) error                            { return errNoAPI }
-func (*host) Delete(context.Context, cluster.Ref) error                          { return errNoAPI }
-func (*host) ReopenGate(context.Context, cluster.Ref, string) error              { return errNoAPI }
-func (*host) Evict(context.Context, cluster.Ref) error                           { return errNoAPI }
-func (*host) SetCondition(context.Context, cluster.Ref, cluster.Condition) error { return errNoAPI }
+func (*host) Cordon(context.Context) (bool, error)                         { return false, errNoAPI }
+func (*host) RenewLease(context.Context) error                             { return errNoAPI }
+func (*host) WriteReceipt(context.Context, kube.Receipt) error             { return errNoAPI }
+func (*host) WriteEvent(context.Context, kube.Event) error                 { return errNoAPI }
+func (*host) Fail(context.Context, kube.Ref) error                         { return errNoAPI }
+func (*host) Delete(context.Context, kube.Ref) error                       { return errNoAPI }
+func (*host) ReopenGate(context.Context, kube.Ref, string) error           { return errNoAPI }
+func (*host) Evict(context.Context, kube.Ref) error                        { return errNoAPI }
+func (*host) SetCondition(context.Context, kube.Ref, kube.Condition) error { return errNoAPI }
 
 func (*host) OtherNodeReady(context.Context) error                       { return errNoAPI }
 func (*host) ClaimIsLocal(context.Context, string, string) (bool, error) { return false, errNoAPI }
-func (*host) Objections(context.Context, string, []*corev1.Pod) ([]string, error) {
+func (*host) BlockingBudgets(context.Context, string, []*corev1.Pod) ([]string, error) {
 	return nil, errNoAPI
 }
 
-func (*host) AllInOne(context.Context) bool                    { return false }
-func (*host) Breached(context.Context) bool                    { return false }
+func (*host) Profile(context.Context) node.Profile             { return node.Profile{} }
+func (*host) KubeletRuns(context.Context) bool                 { return false }
 func (*host) Pause(context.Context, time.Time) (string, error) { return "no kubelet runs", nil }
 func (*host) Keep(context.Context)                             {}
-func (*host) Retire(context.Context) error                     { return nil }
+func (*host) StopKubelet(context.Context) error                { return nil }
 func (*host) Lift(context.Context) error                       { return nil }
 
 func (*host) Unmount(context.Context, string) (int, error) { return 0, nil }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/findings"
+	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/systemd"
 )

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/systemd"
 )
 

@@ -9,8 +9,8 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/findings"
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 

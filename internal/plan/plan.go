@@ -12,7 +12,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/timeline"
+	"github.com/winddown-dev/winddown/internal/report/timeline"
 	"github.com/winddown-dev/winddown/ordering"
 )
 

@@ -10,10 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -30,7 +30,7 @@ func cautious(hook, exit podspec.Estimate) (time.Duration, time.Duration) {
 
 // Size finds the smallest budgets under which each pod stops as it would with no
 // limit but its own grace period. The kubelet's keeps the groups of config.
-func Size(pods []*corev1.Pod, version ordering.KubeletVersion, config kubelet.Config, policy waves.Policy) *report.Sizing {
+func Size(pods []*corev1.Pod, version ordering.KubeletVersion, config kubelet.Config, policy graph.Policy) *report.Sizing {
 	config = kubelet.Config{Groups: slices.Clone(config.OrDefault().Groups)}
 	for i := range config.Groups {
 		config.Groups[i].Period = 0
@@ -73,7 +73,7 @@ func shapeOf(graph ordering.Pod) ordering.Pod {
 
 func smallestBudget(layout []ordering.Wave) int64 {
 	within := func(budget time.Duration) []ordering.Span {
-		return ordering.SimulateWaves(waves.Policy{Budget: budget}.StopBudget(), layout)
+		return ordering.SimulateWaves(graph.Policy{Budget: budget}.StopBudget(), layout)
 	}
 	unlimited, tried := within(1000*config.Longest), int(config.Longest.Seconds())
 	i := sort.Search(tried, func(i int) bool { return reflect.DeepEqual(within(time.Duration(i+1)*time.Second), unlimited) })

@@ -6,10 +6,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -92,7 +92,7 @@ func Stop(targets []Target) Scenario {
 }
 
 // Winddown is a node's shutdown by winddown.
-func Winddown(targets []Target, policy waves.Policy) Scenario {
+func Winddown(targets []Target, policy graph.Policy) Scenario {
 	s := Scenario{trigger: report.Winddown, budget: policy.StopBudget()}
 	for _, w := range policy.Waves {
 		s.waves = append(s.waves, w.Name)
@@ -112,7 +112,7 @@ func Winddown(targets []Target, policy waves.Policy) Scenario {
 
 // Layout sorts targets into policy's waves. A plan and a real shutdown both
 // divide their budget by it.
-func Layout(targets []Target, policy waves.Policy) []ordering.Wave {
+func Layout(targets []Target, policy graph.Policy) []ordering.Wave {
 	layout := make([]ordering.Wave, len(policy.Waves))
 	for _, t := range targets {
 		i := policy.WaveOf(t.Spec)

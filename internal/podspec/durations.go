@@ -10,7 +10,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/winddown-dev/winddown/internal/shell"
+	"github.com/winddown-dev/winddown/internal/podspec/shell"
 	"github.com/winddown-dev/winddown/ordering"
 )
 

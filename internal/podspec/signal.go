@@ -7,7 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/shell"
+	"github.com/winddown-dev/winddown/internal/podspec/shell"
 )
 
 // bareImages have no entrypoint, so a container's args are its whole command.

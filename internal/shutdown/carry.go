@@ -68,7 +68,7 @@ func (m *Manager) carry(ctx context.Context, r *Run) {
 
 	if r.outcome() == report.Unfinished {
 		r.execute(ctx, keep)
-	} else if m.node.Fence.Breached(ctx) { // since an earlier process finished; its pods are back
+	} else if m.node.Fence.KubeletRuns(ctx) { // since an earlier process finished; its pods are back
 		r.callOff()
 	}
 	if ctx.Err() != nil {

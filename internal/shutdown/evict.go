@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/cluster"
-	"github.com/winddown-dev/winddown/internal/handover"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -57,7 +57,7 @@ func (n *Node) Evict(ctx context.Context, pods []inventory.Pod) *Run {
 
 func (r *Run) evict(ctx context.Context, pod inventory.Pod) error {
 	api := r.node.Cluster
-	stopping := cluster.Condition{Reason: podspec.Stopping, Message: `"winddown stop" is stopping the pod.`}
+	stopping := kube.Condition{Reason: podspec.Stopping, Message: `"winddown stop" is stopping the pod.`}
 	if r.owesHandover(pod) {
 		r.handOver(ctx, pod, ordering.Never, handover.Lapse)
 		stopping.Type = podspec.StopRequested // the guard has nothing to add
@@ -84,7 +84,7 @@ func (r *Run) evict(ctx context.Context, pod inventory.Pod) error {
 	err := ctx.Err()
 	for giveUp := time.Now().Add(evictionPatience); err == nil; {
 		// Once the request is out, an interrupt must not leave its result unknown.
-		if err = api.Evict(context.WithoutCancel(ctx), pod.Ref()); !errors.Is(err, cluster.ErrNotNow) || time.Now().After(giveUp) || !clock.Sleep(ctx, time.Second) {
+		if err = api.Evict(context.WithoutCancel(ctx), pod.Ref()); !errors.Is(err, kube.ErrNotNow) || time.Now().After(giveUp) || !clock.Sleep(ctx, time.Second) {
 			break
 		}
 		err = nil
@@ -104,7 +104,7 @@ func (r *Run) putBack(ctx context.Context, pod inventory.Pod, cause error) {
 	}
 	if h, err := r.node.Handovers().For(pod); err == nil {
 		errs = append(errs, h.CallOff(ctx),
-			r.node.Cluster.SetCondition(ctx, pod.Ref(), cluster.Condition{Type: podspec.StopRequested, Reason: "CalledOff", Message: "The stop was called off."}))
+			r.node.Cluster.SetCondition(ctx, pod.Ref(), kube.Condition{Type: podspec.StopRequested, Reason: "CalledOff", Message: "The stop was called off."}))
 	}
 	r.step(pod.UID(), report.Release, errors.Join(errs...), "")
 }

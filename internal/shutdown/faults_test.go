@@ -20,7 +20,7 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/state"
@@ -178,7 +178,7 @@ var faults = []struct {
 			if !own.oneIn(every) {
 				return nil
 			}
-			return pick[error](own, cluster.ErrUnreachable, apierrors.NewTooManyRequests("busy", 1),
+			return pick[error](own, kube.ErrUnreachable, apierrors.NewTooManyRequests("busy", 1),
 				apierrors.NewForbidden(corev1.Resource("pods"), "", errors.New("no")), apierrors.NewConflict(corev1.Resource("pods"), "", errors.New("changed")))
 		}
 	}},

@@ -9,7 +9,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/render"
+	"github.com/winddown-dev/winddown/internal/report/render"
 )
 
 // Whatever is in its files, an agent has to start, and a report has to be drawn or refused.

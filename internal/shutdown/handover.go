@@ -5,9 +5,9 @@ import (
 	"errors"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/handover"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 )
 
 // Handovers returns the node's runner of them.

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 )
@@ -70,7 +70,7 @@ func TestALaterPatchOfTheAnnotationIsIgnored(t *testing.T) {
 }
 
 func TestAPodThatIsNotEvictedIsPutBackToWork(t *testing.T) {
-	for _, refusal := range []error{errors.New("forbidden"), cluster.ErrNotNow} {
+	for _, refusal := range []error{errors.New("forbidden"), kube.ErrNotNow} {
 		inWorld(t, func(t *testing.T, w *world) {
 			w.run(handingOver("db", "false", 5))
 			w.fault("evict", refusal)

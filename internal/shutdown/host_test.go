@@ -13,7 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node"
 )
 
 // This file has the Host of a world, which notes what is done to it.
@@ -54,7 +55,7 @@ func (l *life) ask(ctx context.Context, call string, effects ...func()) error {
 		}
 	})
 	if takes > 0 && !clock.Sleep(ctx, takes) {
-		return cluster.ErrUnreachable
+		return kube.ErrUnreachable
 	} else if err != nil {
 		return err
 	}
@@ -69,15 +70,15 @@ func (l *life) Restore(ctx context.Context) error {
 	return l.ask(ctx, "restore", func() { l.cordoned = false })
 }
 
-func (l *life) WriteReceipt(ctx context.Context, r cluster.Receipt) error {
+func (l *life) WriteReceipt(ctx context.Context, r kube.Receipt) error {
 	return l.ask(ctx, "receipt "+strings.Join(r.Pods, ","), func() { l.vouch(r.Pods...) })
 }
 
-func (l *life) Delete(ctx context.Context, pod cluster.Ref) error {
+func (l *life) Delete(ctx context.Context, pod kube.Ref) error {
 	return l.ask(ctx, "delete "+pod.Name, func() { l.vouch(pod.Name) })
 }
 
-func (l *life) Fail(ctx context.Context, pod cluster.Ref) error {
+func (l *life) Fail(ctx context.Context, pod kube.Ref) error {
 	return l.ask(ctx, "fail "+pod.Name, func() { l.failed[pod.Name] = true })
 }
 
@@ -91,15 +92,15 @@ func (l *life) Selected(context.Context, string) (map[types.UID]bool, error) {
 	return selected, nil
 }
 
-func (l *life) MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate bool) error {
+func (l *life) MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error {
 	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate])
 }
 
-func (l *life) SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error {
+func (l *life) SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error {
 	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
 }
 
-func (l *life) ReopenGate(ctx context.Context, pod cluster.Ref, _ string) error {
+func (l *life) ReopenGate(ctx context.Context, pod kube.Ref, _ string) error {
 	return l.ask(ctx, "reopen "+pod.Name)
 }
 
@@ -110,28 +111,30 @@ func (l *life) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([
 	return nil, nil
 }
 
-func (l *life) Evict(ctx context.Context, pod cluster.Ref) error {
+func (l *life) Evict(ctx context.Context, pod kube.Ref) error {
 	return l.ask(ctx, "evict "+pod.Name)
 }
-func (l *life) OtherNodeReady(ctx context.Context) error      { return l.ask(ctx, "other-node") }
-func (*life) RenewLease(context.Context) error                { return nil }
-func (*life) WriteEvent(context.Context, cluster.Event) error { return nil }
+func (l *life) OtherNodeReady(ctx context.Context) error   { return l.ask(ctx, "other-node") }
+func (*life) RenewLease(context.Context) error             { return nil }
+func (*life) WriteEvent(context.Context, kube.Event) error { return nil }
 
 func (*life) ClaimIsLocal(_ context.Context, _, name string) (bool, error) {
 	return name == "local", nil
 }
 
-func (*life) Objections(context.Context, string, []*corev1.Pod) ([]string, error) { return nil, nil }
+func (*life) BlockingBudgets(context.Context, string, []*corev1.Pod) ([]string, error) {
+	return nil, nil
+}
 
-func (l *life) AllInOne(context.Context) bool { return l.allInOne }
-func (l *life) Breached(context.Context) bool { return l.breached }
+func (l *life) Profile(context.Context) node.Profile { return node.Profile{PausesNetwork: l.allInOne} }
+func (l *life) KubeletRuns(context.Context) bool     { return l.breached }
 
 func (l *life) Pause(ctx context.Context, _ time.Time) (string, error) {
 	return "", l.note(ctx, "pause", func() { l.fenced = true })
 }
 
-func (*life) Keep(context.Context)               {}
-func (l *life) Retire(ctx context.Context) error { return l.note(ctx, "retire") }
+func (*life) Keep(context.Context)                    {}
+func (l *life) StopKubelet(ctx context.Context) error { return l.note(ctx, "retire") }
 
 func (l *life) Lift(ctx context.Context) error {
 	return l.note(ctx, "lift", func() {

@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/timeline"
+	"github.com/winddown-dev/winddown/internal/report/timeline"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )

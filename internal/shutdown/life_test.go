@@ -16,8 +16,8 @@ import (
 	"google.golang.org/grpc/status"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/winddown-dev/winddown/internal/direct"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/node/pidfd"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -172,7 +172,7 @@ func (m mischief) distort(reply any) {
 }
 
 // Open is the direct path of the agent's present life.
-func (w *world) Open(ctx context.Context, id string) (direct.Process, error) {
+func (w *world) Open(ctx context.Context, id string) (pidfd.Process, error) {
 	p := mortalProcess{id: id}
 	if w.do(func() { p.life = w.life }); p.life.dead.Load() {
 		return nil, errDead
@@ -185,7 +185,7 @@ func (w *world) Open(ctx context.Context, id string) (direct.Process, error) {
 }
 
 type mortalProcess struct {
-	direct.Process
+	pidfd.Process
 	life *life
 	id   string
 }

@@ -112,9 +112,9 @@ func (m *Manager) begin(request Request) {
 // Changed receives after a shutdown has begun, or been undone.
 func (m *Manager) Changed() <-chan struct{} { return m.changed }
 
-// Yield leaves a finished shutdown to the system, which is going down.
-func (m *Manager) Yield(ctx context.Context) {
-	if err := m.node.Fence.Retire(ctx); err != nil {
+// HandToSystem leaves a finished shutdown to the system, which is going down.
+func (m *Manager) HandToSystem(ctx context.Context) {
+	if err := m.node.Fence.StopKubelet(ctx); err != nil {
 		m.node.Log.Warn("cannot end the paused kubelet", zap.Error(err))
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -126,7 +126,7 @@ func TestUndoFollowsTheHoldAndIsRetried(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.shutDown(budget)
 		w.take()
-		w.fault("restore", cluster.ErrUnreachable)
+		w.fault("restore", kube.ErrUnreachable)
 		time.Sleep(9 * time.Minute)
 		assert.Empty(t, w.take())
 		time.Sleep(2 * time.Minute)

@@ -17,12 +17,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/cluster"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/internal/state"
-	"github.com/winddown-dev/winddown/internal/waves"
 	"github.com/winddown-dev/winddown/runtime"
 )
 
@@ -35,7 +36,7 @@ type Node struct {
 	Processes Processes
 	Host
 
-	Policy waves.Policy
+	Policy graph.Policy
 	// Release allows deleting pods that can move to another node.
 	Release bool
 	// InPod means that only a running kubelet can restart the agent.
@@ -67,35 +68,35 @@ type Host struct {
 	System  System
 }
 
-// Cluster is the API server. See [cluster.Client].
+// Cluster is the API server. See [kube.Client].
 type Cluster interface {
 	Cordon(ctx context.Context) (ours bool, err error)
 	Restore(ctx context.Context) error
 	RenewLease(ctx context.Context) error
-	WriteReceipt(ctx context.Context, r cluster.Receipt) error
-	WriteEvent(ctx context.Context, e cluster.Event) error
+	WriteReceipt(ctx context.Context, r kube.Receipt) error
+	WriteEvent(ctx context.Context, e kube.Event) error
 
 	Selected(ctx context.Context, namespace string) (map[types.UID]bool, error)
-	MarkNotReady(ctx context.Context, pod cluster.Ref, closeGate bool) error
-	SetCondition(ctx context.Context, pod cluster.Ref, c cluster.Condition) error
-	ReopenGate(ctx context.Context, pod cluster.Ref, reason string) error
+	MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error
+	SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error
+	ReopenGate(ctx context.Context, pod kube.Ref, reason string) error
 	AwaitUnlisted(ctx context.Context, namespace string, pods []types.UID) ([]types.UID, error)
 
-	Fail(ctx context.Context, pod cluster.Ref) error
-	Delete(ctx context.Context, pod cluster.Ref) error
-	Evict(ctx context.Context, pod cluster.Ref) error
+	Fail(ctx context.Context, pod kube.Ref) error
+	Delete(ctx context.Context, pod kube.Ref) error
+	Evict(ctx context.Context, pod kube.Ref) error
 	OtherNodeReady(ctx context.Context) error
 	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
-	Objections(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error)
+	BlockingBudgets(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error)
 }
 
 // Fence keeps the kubelet from undoing a shutdown. See package fence.
 type Fence interface {
-	AllInOne(ctx context.Context) bool
-	Breached(ctx context.Context) bool
+	Profile(ctx context.Context) node.Profile
+	KubeletRuns(ctx context.Context) bool
 	Pause(ctx context.Context, until time.Time) (detail string, err error)
 	Keep(ctx context.Context)
-	Retire(ctx context.Context) error
+	StopKubelet(ctx context.Context) error
 	Lift(ctx context.Context) error
 }
 
@@ -127,8 +128,8 @@ func journalIn(runDir string) state.Journal[entry] {
 	return state.Journal[entry](filepath.Join(runDir, "journal.jsonl"))
 }
 
-func (n *Node) receiptFile() state.File[cluster.Receipt] {
-	return state.File[cluster.Receipt](filepath.Join(n.StateDir, "receipt.json"))
+func (n *Node) receiptFile() state.File[kube.Receipt] {
+	return state.File[kube.Receipt](filepath.Join(n.StateDir, "receipt.json"))
 }
 
 // undoFile exists from just before the Node is first changed until it is

@@ -4,10 +4,10 @@ import (
 	"context"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/handover"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/ordering"
 )
 

@@ -10,7 +10,7 @@ import (
 	"go.uber.org/zap"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -26,7 +26,7 @@ func proven(p report.Pod) bool {
 // before any wave that takes the API server down.
 func (r *Run) receipt(ctx context.Context) {
 	doc := r.ledger.report()
-	receipt := cluster.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
+	receipt := kube.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
 	for _, p := range doc.Pods {
 		if proven(p) {
 			receipt.Pods = append(receipt.Pods, p.UID)
@@ -48,13 +48,13 @@ func (r *Run) receipt(ctx context.Context) {
 }
 
 func (r *Run) writeEvents(ctx context.Context, doc report.Document, stopped int) {
-	events := []cluster.Event{{
+	events := []kube.Event{{
 		Reason: "NodeShutdown", Warning: doc.Killed() > 0,
 		Message: fmt.Sprintf("winddown stopped %d of %d pod(s) in %s, and killed %d container(s).", stopped, len(doc.Pods), doc.Seconds, doc.Killed()),
 	}}
 	for _, p := range doc.Pods {
 		for _, c := range p.Containers {
-			event := cluster.Event{Pod: cluster.Ref{Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID)}, Warning: true, Message: c.Name + ": " + c.Why}
+			event := kube.Event{Pod: kube.Ref{Namespace: p.Namespace, Name: p.Name, UID: types.UID(p.UID)}, Warning: true, Message: c.Name + ": " + c.Why}
 			switch {
 			case c.Killed:
 				event.Reason = "KilledAtDeadline"

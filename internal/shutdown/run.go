@@ -7,9 +7,9 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 // Request asks for a node's shutdown.
@@ -24,7 +24,7 @@ type Request struct {
 type Run struct {
 	node    *Node
 	request Request
-	policy  waves.Policy
+	policy  graph.Policy
 	start   time.Time
 	ledger  *ledger
 	// calledOff ends when the shutdown is cancelled. No further pod's stop

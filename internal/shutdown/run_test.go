@@ -11,7 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -224,7 +224,7 @@ func TestOnlyMovablePodsAreDeleted(t *testing.T) {
 }
 
 func TestAnInterruptedJobNeverCountsAsSucceeded(t *testing.T) {
-	for name, apiErr := range map[string]error{"API up": nil, "API down": cluster.ErrUnreachable} {
+	for name, apiErr := range map[string]error{"API up": nil, "API down": kube.ErrUnreachable} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				w.run(plain("Job", "interrupted", "1s"))

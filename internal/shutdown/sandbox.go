@@ -7,7 +7,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/runtime"
 )

@@ -7,15 +7,15 @@ import (
 	"io/fs"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/direct"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/node/pidfd"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/runtime"
 )
 
-// Processes reaches containers past the runtime. See [direct.Finder].
+// Processes reaches containers past the runtime. See [pidfd.Finder].
 type Processes interface {
-	Open(ctx context.Context, containerID string) (direct.Process, error)
+	Open(ctx context.Context, containerID string) (pidfd.Process, error)
 }
 
 // Stop signals a container by the quickest path that is sure, unless it has had its
@@ -64,7 +64,7 @@ func (c containers) notePath(name string, path report.SignalPath, whyCRI error) 
 // open returns neither a process nor a reason if the direct path is off. containerd
 // would pass the kubelet's signal on as the first, so that rules the path out wherever
 // the kubelet may have sent one, or may yet.
-func (c containers) open(ctx context.Context, id string, timeout time.Duration) (direct.Process, error) {
+func (c containers) open(ctx context.Context, id string, timeout time.Duration) (pidfd.Process, error) {
 	switch {
 	case c.Processes == nil:
 		return nil, nil
@@ -81,7 +81,7 @@ func (c containers) open(ctx context.Context, id string, timeout time.Duration) 
 
 // signal has sent nothing if it fails. The mark comes first, so a crash between the
 // two system calls loses the signal, and none doubles it.
-func (n *Node) signal(id string, process direct.Process, killAt time.Duration) error {
+func (n *Node) signal(id string, process pidfd.Process, killAt time.Duration) error {
 	if err := n.signalMarks().Claim(id, signalMark{Path: report.Direct, KillAt: killAt}); err != nil {
 		return fmt.Errorf("cannot mark its signal: %w", err)
 	}
@@ -108,7 +108,7 @@ func (n *Node) finish(ctx context.Context, id string, mark signalMark, timeout t
 }
 
 // awaitEnd sends no stop signal, and has the runtime kill the container after timeout.
-func (n *Node) awaitEnd(ctx context.Context, id string, process direct.Process, timeout time.Duration) (int32, error) {
+func (n *Node) awaitEnd(ctx context.Context, id string, process pidfd.Process, timeout time.Duration) (int32, error) {
 	grace, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	if process != nil && process.Wait(grace) == nil {

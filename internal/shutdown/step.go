@@ -6,7 +6,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
@@ -29,7 +29,7 @@ func (r *Run) step(uid string, phase report.Phase, err error, detail string) {
 	}
 	if e, ok := errors.AsType[resultError](err); ok {
 		s.Result, level = e.result, zap.InfoLevel
-	} else if errors.Is(err, cluster.ErrUnreachable) {
+	} else if errors.Is(err, kube.ErrUnreachable) {
 		s.Result = report.Skipped
 	}
 	r.write(entry{Pod: uid, Step: &s})

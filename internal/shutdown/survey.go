@@ -10,12 +10,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/timeline"
+	"github.com/winddown-dev/winddown/internal/report/timeline"
 )
 
 // survey is what a shutdown finds out, changing nothing, before it begins.
@@ -89,7 +89,7 @@ func MarkUnordered(doc report.Document, pods []inventory.Pod) report.Document {
 // predict puts the plan into the ledger, to be shown beside what happens.
 func (r *Run) predict(ctx context.Context) {
 	r.survey = r.node.survey(ctx, r.pods)
-	r.survey.allInOne = r.node.Fence.AllInOne(ctx)
+	r.survey.allInOne = r.node.Fence.Profile(ctx).PausesNetwork
 	if len(r.ledger.report().Pods) == 0 {
 		r.admit(MarkUnordered(plan.Winddown(r.survey.targets(r.pods), r.policy).Predict(), r.pods))
 	}
@@ -103,9 +103,9 @@ func (r *Run) admit(planned report.Document) {
 	r.write(e)
 }
 
-// Objections returns what disruption budgets have against stopping the pods
+// BlockingBudgets returns what disruption budgets have against stopping the pods
 // that a drain would evict. An API server that is down has none.
-func (n *Node) Objections(ctx context.Context, pods []inventory.Pod) (objections []string, err error) {
+func (n *Node) BlockingBudgets(ctx context.Context, pods []inventory.Pod) (objections []string, err error) {
 	evictable := slices.DeleteFunc(slices.Clone(pods), func(p inventory.Pod) bool {
 		return podspec.IsStatic(p.Spec) || podspec.Owner(p.Spec) == "DaemonSet" || !podspec.IsReady(p.Spec) || p.Spec.DeletionTimestamp != nil
 	})
@@ -115,11 +115,11 @@ func (n *Node) Objections(ctx context.Context, pods []inventory.Pod) (objections
 		for _, pod := range pods {
 			specs = append(specs, pod.Spec)
 		}
-		found, failure := n.Cluster.Objections(ctx, namespace, specs)
+		found, failure := n.Cluster.BlockingBudgets(ctx, namespace, specs)
 		mu.Lock()
 		defer mu.Unlock()
 		objections = append(objections, found...)
-		if !errors.Is(failure, cluster.ErrUnreachable) {
+		if !errors.Is(failure, kube.ErrUnreachable) {
 			err = errors.Join(err, failure)
 		}
 	})

@@ -7,12 +7,12 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/inventory"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/timeline"
-	"github.com/winddown-dev/winddown/internal/waves"
+	"github.com/winddown-dev/winddown/internal/report/timeline"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -192,8 +192,8 @@ func (r *Run) remainingMount() string {
 }
 
 func isControlPlane(pod inventory.Pod) bool {
-	class := waves.ClassOf(pod.Spec)
-	return class == waves.APIServer || class == waves.Etcd
+	class := graph.ClassOf(pod.Spec)
+	return class == graph.APIServer || class == graph.Etcd
 }
 
 func isInfrastructure(pod inventory.Pod) bool {

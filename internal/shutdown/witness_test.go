@@ -8,11 +8,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/promises"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/test/actors"
+	"github.com/winddown-dev/winddown/test/invariants"
 )
 
 // witness is what a world remembers across the agent's lives, for the checker. The
@@ -98,14 +98,14 @@ func (w *world) isFenced() (fenced bool) {
 	return fenced
 }
 
-func (w *world) evidence() promises.Shutdown {
+func (w *world) evidence() invariants.Shutdown {
 	sandboxes, err := w.node.Runtime.Sandboxes(w.t.Context())
 	require.NoError(w.t, err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	s := promises.Shutdown{Budget: w.budget, Took: w.over.Sub(w.began), LeftFenced: w.fenced || w.cordoned, Slack: time.Millisecond}
+	s := invariants.Shutdown{Budget: w.budget, Took: w.over.Sub(w.began), LeftFenced: w.fenced || w.cordoned, Slack: time.Millisecond}
 	for _, pod := range w.started {
-		p := promises.Pod{
+		p := invariants.Pod{
 			Name: pod.Name, Graph: podspec.StrictGraph(pod), Seen: actors.EmbeddedLog(&w.runtime, pod.Name).Events(w.t0),
 			Left: !w.stopped[pod.Name], Stuck: w.stuck[pod.Name], Vouched: w.vouched[pod.Name], Lag: w.lag, Unlucky: w.unlucky[pod.Name],
 		}
@@ -129,7 +129,7 @@ func (w *world) evidence() promises.Shutdown {
 
 // exitedClean reports whether a kubelet, on its return, found a record of a clean exit
 // for each main container. What still ran then is beyond winddown, as the limits say.
-func (w *world) exitedClean(p promises.Pod, sandboxes []runtime.Sandbox) bool {
+func (w *world) exitedClean(p invariants.Pod, sandboxes []runtime.Sandbox) bool {
 	sandbox := sandboxes[slices.IndexFunc(sandboxes, func(s runtime.Sandbox) bool { return s.Name == p.Name })]
 	return len(w.lifts) > 0 && !slices.ContainsFunc(p.Graph.Containers, func(c ordering.Container) bool {
 		recorded := slices.ContainsFunc(sandbox.Containers, func(r runtime.Container) bool { return r.Name == c.Name })

@@ -20,7 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/embedded"
+	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -32,7 +32,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 type world struct {
 	t       testing.TB
 	t0      time.Time
-	runtime embedded.Runtime
+	runtime fakecri.Runtime
 	// node and manager are those of the agent's present life, and crash ends it.
 	node    *Node
 	manager *Manager

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/embedded"
+	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/promises"
 	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/test/invariants"
 )
 
 // What containers write down.
@@ -63,7 +63,7 @@ func ParseLog(text string) Log {
 }
 
 // EmbeddedLog returns the log of a pod in the embedded runtime.
-func EmbeddedLog(r *embedded.Runtime, pod string) Log {
+func EmbeddedLog(r *fakecri.Runtime, pod string) Log {
 	var log Log
 	for _, h := range r.Log(pod) {
 		what := map[ordering.EventKind]string{ordering.HookStarted: Hook, ordering.Signalled: Term, ordering.Ended: Exit}[h.Kind]
@@ -123,7 +123,7 @@ const HeartbeatSlack = 500 * time.Millisecond
 func (l Log) Verify(tb testing.TB, pod *corev1.Pod, t0 time.Time) {
 	tb.Helper()
 	l = l.Since(t0)
-	assert.NoError(tb, promises.Check(podspec.StrictGraph(pod), l.Events(t0), HeartbeatSlack), "pod %s: %v", pod.Name, l)
+	assert.NoError(tb, invariants.Check(podspec.StrictGraph(pod), l.Events(t0), HeartbeatSlack), "pod %s: %v", pod.Name, l)
 	assert.Empty(tb, l.Only(Start), "a container of %s was restarted", pod.Name)
 	for c := range podspec.Containers(pod) {
 		if hook := podspec.PreStop(c); hook != nil && hook.Sleep == nil {

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/embedded"
+	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -16,7 +16,7 @@ func TestEmbedded(t *testing.T) {
 	for name, plain := range map[string]bool{"events": false, "plain": true} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			r, socket := &embedded.Runtime{PlainCRI: plain}, filepath.Join(t.TempDir(), "s")
+			r, socket := &fakecri.Runtime{PlainCRI: plain}, filepath.Join(t.TempDir(), "s")
 			serve := func(t *testing.T) {
 				l, err := net.Listen("unix", socket)
 				require.NoError(t, err)

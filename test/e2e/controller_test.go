@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
-	"github.com/winddown-dev/winddown/internal/kubelet"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
@@ -73,7 +73,7 @@ func (n node) strand(name, owner, bootID string) {
 	}}
 	n.Deploy("Pod", pod)
 	if bootID != "" {
-		node.Annotations = map[string]string{cluster.ReceiptAnnotation: fmt.Sprintf(`{"bootID": %q, "time": %q, "pods": [%q]}`, bootID, time.Now().Format(time.RFC3339), n.uidOf(name))}
+		node.Annotations = map[string]string{kube.ReceiptAnnotation: fmt.Sprintf(`{"bootID": %q, "time": %q, "pods": [%q]}`, bootID, time.Now().Format(time.RFC3339), n.uidOf(name))}
 	}
 	_, err := n.API.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 	require.NoError(n.t, err)
@@ -130,7 +130,7 @@ func TestStrandedPodsAreReleasedOnlyOnEvidence(t *testing.T) {
 
 	n.Run("sh", "-c", "systemctl kill -s KILL kubelet && systemctl restart kubelet")
 	n.awaitEvent("BackInService", rig.NodeName)
-	assert.False(t, cluster.DigestNode(n.Object()).Tainted)
+	assert.False(t, kube.DigestNode(n.Object()).Tainted)
 }
 
 // keepReady reports for Nodes that have no kubelet, until its result is called.
@@ -185,12 +185,12 @@ func TestNoWriteReachesASuccessor(t *testing.T) {
 	n := start(t, rig.Options{})
 	db := n.Deploy("StatefulSet", simplePod("db"))
 	n.awaitKnown(db)
-	old, t0 := cluster.RefOf(&n.Pods(db)[0]), time.Now()
+	old, t0 := kube.RefOf(&n.Pods(db)[0]), time.Now()
 	n.Run(kubectl("delete", "pod", "db-0")...)
 	n.AwaitRunning(t0, db)
 	successor := n.uidOf("db-0")
 
-	api := cluster.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: n.Kubeconfig()} })
+	api := kube.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: n.Kubeconfig()} })
 	for _, err := range []error{
 		api.Abandon(t.Context(), old, ""), api.Fail(t.Context(), old), api.MarkNotReady(t.Context(), old, true), api.Evict(t.Context(), old), api.Delete(t.Context(), old),
 	} {

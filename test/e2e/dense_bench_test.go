@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -64,9 +64,9 @@ func measureDense(b *testing.B, count int, options rig.Options) map[string]float
 		}
 		exits = append(exits, log.At(b, "logs", actors.Exit).Sub(t0).Seconds())
 	}
-	var receipt cluster.Receipt
+	var receipt kube.Receipt
 	if text := n.Read("/var/lib/winddown/receipt.json"); text != "" {
-		receipt = decode[struct{ Data cluster.Receipt }](b, text).Data
+		receipt = decode[struct{ Data kube.Receipt }](b, text).Data
 	}
 	return map[string]float64{"ms-gap": median(gaps), "s-to-last-exit": slices.Max(exits), "s-to-off": off.Seconds(), "pods-in-receipt": float64(len(receipt.Pods))}
 }

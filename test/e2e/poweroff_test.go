@@ -13,7 +13,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/cluster"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
@@ -85,8 +85,8 @@ func TestPoweroffUnderLoad(t *testing.T) {
 	})
 	t.Run("the receipt comes before the API server's turn", func(t *testing.T) {
 		for event := range changes.ResultChan() {
-			if object, ok := event.Object.(*corev1.Node); ok && object.Annotations[cluster.ReceiptAnnotation] != "" {
-				receipt := decode[cluster.Receipt](t, object.Annotations[cluster.ReceiptAnnotation])
+			if object, ok := event.Object.(*corev1.Node); ok && object.Annotations[kube.ReceiptAnnotation] != "" {
+				receipt := decode[kube.Receipt](t, object.Annotations[kube.ReceiptAnnotation])
 				assert.True(t, object.Spec.Unschedulable)
 				assert.Equal(t, firstBoot, receipt.BootID)
 				assert.Len(t, receipt.Pods, len(all)-2)
@@ -167,7 +167,7 @@ func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
 	n.Boot()
 	n.AwaitRunning(booted, web, ingress)
 	n.Until("the receipt is gone", func() bool { return n.Read("/var/lib/winddown/undo.json") == "" })
-	assert.Empty(t, n.Object().Annotations[cluster.ReceiptAnnotation])
+	assert.Empty(t, n.Object().Annotations[kube.ReceiptAnnotation])
 	assert.True(t, n.Object().Spec.Unschedulable)
 }
 

@@ -13,9 +13,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/promises"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
+	"github.com/winddown-dev/winddown/test/invariants"
 )
 
 // verify holds what the pods' containers logged since t0 to the promises. If winddown
@@ -32,12 +32,12 @@ func (n node) verify(tb testing.TB, t0 time.Time, pods ...*corev1.Pod) {
 	}
 }
 
-func (n node) evidence(doc report.Document, t0 time.Time, pods []*corev1.Pod) promises.Shutdown {
+func (n node) evidence(doc report.Document, t0 time.Time, pods []*corev1.Pod) invariants.Shutdown {
 	began := doc.Shutdown.StartedAt.Sub(t0)
-	s := promises.Shutdown{Budget: doc.Shutdown.BudgetSeconds.Duration(), Took: doc.Seconds.Duration(), Slack: actors.HeartbeatSlack}
+	s := invariants.Shutdown{Budget: doc.Shutdown.BudgetSeconds.Duration(), Took: doc.Seconds.Duration(), Slack: actors.HeartbeatSlack}
 	for _, pod := range pods {
 		entry := entryOf(n.t, doc, pod)
-		p := promises.Pod{
+		p := invariants.Pod{
 			Name: pod.Name, Graph: podspec.StrictGraph(pod), StartAt: began + entry.StartAt.Duration(),
 			Seen: n.Log(pod.Name).Events(t0), Left: entry.State != report.Stopped,
 		}

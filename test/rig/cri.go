@@ -12,7 +12,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	cri "k8s.io/cri-api/pkg/apis/runtime/v1"
 
-	"github.com/winddown-dev/winddown/internal/embedded"
+	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -38,7 +38,7 @@ func (n *Node) StartOverCRI(t *testing.T, pod *corev1.Pod) {
 			PodSandboxId: sandbox.GetPodSandboxId(), SandboxConfig: config,
 			Config: &cri.ContainerConfig{
 				Metadata: &cri.ContainerMetadata{Name: c.Name}, Image: &cri.ImageSpec{Image: c.Image}, Args: c.Args,
-				Annotations: embedded.KubeletAnnotations(pod, c),
+				Annotations: fakecri.KubeletAnnotations(pod, c),
 				Mounts:      []*cri.Mount{{HostPath: actors.LogDir, ContainerPath: actors.LogDir}},
 				Linux:       &cri.LinuxContainerConfig{SecurityContext: &cri.LinuxContainerSecurityContext{NamespaceOptions: namespaces}},
 			},

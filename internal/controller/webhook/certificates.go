@@ -1,0 +1,145 @@
+package webhook
+
+import (
+	"bytes"
+	"context"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"errors"
+	"net"
+	"slices"
+	"sync/atomic"
+	"time"
+
+	"go.uber.org/zap"
+)
+
+const (
+	lifetime = 90 * 24 * time.Hour
+	// overlap is how long before its end a certificate gets a successor. It is
+	// served for half of that, so every API server trusts the new one in time.
+	overlap       = 30 * 24 * time.Hour
+	renewInterval = time.Minute
+	retryInterval = 2 * time.Second
+)
+
+// Store is where all replicas keep the keys. See [cluster.Webhook].
+type Store interface {
+	Hosts(ctx context.Context) ([]string, error)
+	Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) ([]byte, error)
+	Trust(ctx context.Context, bundle []byte) error
+}
+
+// Certificates creates and rotates the guard's, each signed by itself.
+type Certificates struct {
+	Store Store
+	Log   *zap.Logger
+
+	current atomic.Pointer[tls.Certificate]
+}
+
+// Get is for [tls.Config].
+func (c *Certificates) Get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
+	if current := c.current.Load(); current != nil {
+		return current, nil
+	}
+	return nil, errors.New("the guard has no certificate yet")
+}
+
+// Run keeps them current until ctx ends.
+func (c *Certificates) Run(ctx context.Context) {
+	for problem := ""; ctx.Err() == nil; {
+		wait := renewInterval
+		if err := c.renew(ctx); err != nil {
+			if wait = retryInterval; err.Error() != problem && ctx.Err() == nil {
+				problem = err.Error()
+				c.Log.Warn("cannot renew the guard's certificate", zap.Error(err))
+			}
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (c *Certificates) renew(ctx context.Context) error {
+	hosts, err := c.Store.Hosts(ctx)
+	if err != nil {
+		return err
+	}
+	var pairs []pair
+	if _, err := c.Store.Keys(ctx, func(stored []byte) ([]byte, error) {
+		pairs = slices.DeleteFunc(decode(stored), func(p pair) bool {
+			return !p.lasts(0) || slices.ContainsFunc(hosts, func(host string) bool { return p.Leaf.VerifyHostname(host) != nil })
+		})
+		if !slices.ContainsFunc(pairs, func(p pair) bool { return p.lasts(overlap) }) {
+			fresh, err := generate(hosts)
+			if err != nil {
+				return nil, err
+			}
+			pairs = append(pairs, decode(fresh)...)
+		}
+		var keys []byte
+		for _, p := range pairs {
+			keys = slices.Concat(keys, p.certPEM, p.keyPEM)
+		}
+		return keys, nil
+	}); err != nil {
+		return err
+	}
+	var bundle []byte
+	for _, p := range pairs {
+		bundle = append(bundle, p.certPEM...)
+	}
+	c.current.Store(&pairs[slices.IndexFunc(pairs, func(p pair) bool { return p.lasts(overlap / 2) })].Certificate)
+	return c.Store.Trust(ctx, bundle)
+}
+
+type pair struct {
+	tls.Certificate
+	certPEM, keyPEM []byte
+}
+
+func (p pair) lasts(d time.Duration) bool { return time.Until(p.Leaf.NotAfter) > d }
+
+// decode passes over what is no certificate followed by its key.
+func decode(text []byte) (pairs []pair) {
+	var previous []byte
+	for block, rest := pem.Decode(text); block != nil; block, rest = pem.Decode(rest) {
+		encoded := pem.EncodeToMemory(block)
+		if certificate, err := tls.X509KeyPair(previous, encoded); err == nil {
+			pairs = append(pairs, pair{certificate, previous, encoded})
+		}
+		previous = encoded
+	}
+	return pairs
+}
+
+func generate(hosts []string) ([]byte, error) {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	if err != nil {
+		return nil, err
+	}
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "winddown guard"}, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(lifetime),
+		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth},
+	}
+	for _, host := range hosts {
+		if ip := net.ParseIP(host); ip != nil {
+			template.IPAddresses = append(template.IPAddresses, ip)
+		} else {
+			template.DNSNames = append(template.DNSNames, host)
+		}
+	}
+	certDER, certErr := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	keyDER, keyErr := x509.MarshalPKCS8PrivateKey(key)
+	return bytes.Join([][]byte{
+		pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}),
+	}, nil), errors.Join(certErr, keyErr)
+}

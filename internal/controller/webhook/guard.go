@@ -1,0 +1,169 @@
+// Package webhook is the admission webhook that holds back the delete or eviction of a
+// pod until it has handed over. In every doubt it admits.
+//
+// It touches that pod's conditions and Events, its own Secret and its webhook's trust,
+// all through package cluster.
+package webhook
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"net/http"
+	"time"
+
+	"go.uber.org/zap"
+	admissionv1 "k8s.io/api/admission/v1"
+	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
+)
+
+// agentPatience is how long an agent has to take a request up.
+const agentPatience = 10 * time.Second
+
+// Cluster is the API server. See [kube.Client].
+type Cluster interface {
+	handover.Cluster
+	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+}
+
+// Fleet is the cluster as last seen. See [kube.Fleet].
+type Fleet interface {
+	NodeIsReady(name string) bool
+	HasSibling(pod *corev1.Pod) bool
+}
+
+// Guard serves admission reviews.
+type Guard struct {
+	Cluster Cluster
+	Fleet   Fleet
+	// Observe is told of each verdict on a pod that has a handover.
+	Observe func(verdict string)
+	Log     *zap.Logger
+}
+
+func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	var review admissionv1.AdmissionReview
+	if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
+		http.Error(w, "want an AdmissionReview", http.StatusBadRequest)
+		return
+	}
+	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
+	if objection, err := g.review(r.Context(), review.Request); err != nil {
+		g.Log.Warn("admitting what cannot be judged", zap.String("pod", review.Request.Namespace+"/"+review.Request.Name), zap.Error(err))
+	} else if objection != "" {
+		// kubectl drain tries again on this code, and gives up on any other.
+		review.Response.Allowed = false
+		review.Response.Result = &metav1.Status{Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests, Message: objection}
+	}
+	review.Request = nil
+	w.Header().Set("Content-Type", "application/json")
+	_ = json.NewEncoder(w).Encode(review) // an API server that has gone admits by itself
+}
+
+// subject returns the pod that a request would stop, or nil.
+func (g *Guard) subject(ctx context.Context, request *admissionv1.AdmissionRequest) (pod *corev1.Pod, dryRun bool, err error) {
+	dryRun = request.DryRun != nil && *request.DryRun
+	switch {
+	case request.Resource.Resource != "pods":
+	case request.Operation == admissionv1.Delete:
+		err = json.Unmarshal(request.OldObject.Raw, &pod)
+	case request.SubResource == "eviction":
+		// "kubectl drain --dry-run=server" says so only in the body.
+		var eviction policyv1.Eviction
+		if err = json.Unmarshal(request.Object.Raw, &eviction); err == nil {
+			dryRun = dryRun || (eviction.DeleteOptions != nil && len(eviction.DeleteOptions.DryRun) > 0)
+			pod, err = g.Cluster.Pod(ctx, request.Namespace, request.Name)
+		}
+	}
+	return pod, dryRun, err
+}
+
+func (g *Guard) review(ctx context.Context, request *admissionv1.AdmissionRequest) (objection string, err error) {
+	pod, dryRun, err := g.subject(ctx, request)
+	if err != nil || pod == nil || pod.Annotations[podspec.HandoverAnnotation] == "" {
+		return "", err
+	}
+	verdict, timeout := g.judge(pod, request.UserInfo.Username)
+	if !dryRun {
+		g.Observe(verdict)
+		if verdict != begins {
+			g.repeat(ctx, pod)
+		} else if err := g.ask(ctx, pod, request.UserInfo.Username); err != nil {
+			return "", err
+		}
+	}
+	if verdict != begins && verdict != waits {
+		return "", nil
+	}
+	return fmt.Sprintf("%s has to hand over first, which takes at most %s: try again", podspec.Key(pod), timeout), nil
+}
+
+// ask has the pod's agent begin its handover.
+func (g *Guard) ask(ctx context.Context, pod *corev1.Pod, user string) error {
+	message := user + " asked for the pod to stop."
+	asked := kube.Condition{Type: podspec.StopRequested, Holds: true, Reason: "Deleting", Message: message}
+	if err := g.Cluster.SetCondition(ctx, kube.RefOf(pod), asked); err != nil {
+		return err
+	}
+	_ = g.Cluster.WriteEvent(ctx, kube.Event{Pod: kube.RefOf(pod), Reason: "HandoverRequested", Message: message}) // best effort
+	return nil
+}
+
+// repeat keeps a request from lapsing, as a disruption budget may keep a drain
+// coming back for long. If that fails, the next time will do.
+func (g *Guard) repeat(ctx context.Context, pod *corev1.Pod) {
+	asked := podspec.Condition(pod, podspec.StopRequested)
+	if asked.Status == corev1.ConditionTrue && min(time.Since(asked.LastTransitionTime.Time), time.Since(asked.LastProbeTime.Time)) > time.Minute {
+		_ = g.Cluster.SetCondition(ctx, kube.RefOf(pod), kube.Condition{
+			Type: asked.Type, Holds: true, Reason: asked.Reason, Message: asked.Message, Since: asked.LastTransitionTime.Time, Repeated: time.Now(),
+		})
+	}
+}
+
+// The verdicts that refuse. Any other says why the pod may go.
+const (
+	begins = "handover-begins"
+	waits  = "handover-runs"
+)
+
+func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout time.Duration) {
+	spec, err := handover.Parse(pod.Annotations[podspec.HandoverAnnotation], pod)
+	done, asked := podspec.Condition(pod, podspec.HandoverDone), podspec.Condition(pod, podspec.StopRequested)
+	since, timeout := time.Since(asked.LastTransitionTime.Time), spec.Timeout()
+	switch {
+	case pod.DeletionTimestamp != nil || podspec.IsFinished(pod):
+		verdict = "stopped"
+	case err != nil:
+		verdict = "invalid"
+	case podspec.IsStatic(pod):
+		verdict = "mirror" // whose delete stops nothing
+	case podspec.Holds(pod, corev1.DisruptionTarget) && podspec.Condition(pod, corev1.DisruptionTarget).Reason == "DeletionByTaintManager":
+		verdict = "tainted" // that controller gives up at once, and for good
+	case user == "system:node:"+pod.Spec.NodeName || podspec.Condition(pod, corev1.PodReady).Reason == podspec.NodeShutdown ||
+		(asked.Reason == podspec.Stopping && since < handover.Lapse):
+		verdict = "own-request"
+	case done.Type == "":
+		verdict = "no-agent"
+	case done.Status != corev1.ConditionFalse:
+		verdict = "done"
+	case !g.Fleet.NodeIsReady(pod.Spec.NodeName):
+		verdict = "node-not-ready"
+	case podspec.Owner(pod) != "" && !g.Fleet.HasSibling(pod):
+		verdict = "only-replica"
+	case asked.Status != corev1.ConditionTrue || time.Now().After(spec.Lapses(asked)):
+		verdict = begins
+	case since > timeout:
+		verdict = "timed-out"
+	case since > agentPatience && done.Reason != podspec.InProgress:
+		verdict = "no-agent"
+	default:
+		verdict = waits
+	}
+	return verdict, timeout
+}

@@ -1,0 +1,168 @@
+// Package kube makes every call to the API server. Each needs no more than the
+// kubelet's own credentials, unless it says so.
+//
+// It touches the API server, and reads kubeconfig files.
+package kube
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
+	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
+	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
+	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
+	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
+	"k8s.io/client-go/rest"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+)
+
+const (
+	// manager is winddown's name in managedFields and in Events.
+	manager = "winddown"
+	// callTimeout is the longest that one call may hold a shutdown up.
+	callTimeout = 3 * time.Second
+	// backOff is how long calls fail at once after the server kept silent.
+	backOff = 10 * time.Second
+)
+
+// ErrUnreachable matches every error that is not the API server's own answer.
+var ErrUnreachable = errors.New("no API server")
+
+// Client acts for one node. It connects on first use, and again if its identity
+// changes: at boot the node's name and credentials are known only with the kubelet.
+type Client struct {
+	identity  func() kubelet.Identity
+	otherNode answer
+
+	mu          sync.Mutex
+	api         *api
+	lastAnswer  time.Time
+	silentUntil time.Time
+}
+
+type api struct {
+	identity     kubelet.Identity
+	node         string
+	core         coreclient.CoreV1Interface
+	discovery    discoveryclient.DiscoveryV1Interface
+	coordination coordinationclient.CoordinationV1Interface
+	policy       policyclient.PolicyV1Interface
+	admission    admissionclient.AdmissionregistrationV1Interface
+}
+
+// New returns a client. Without a kubeconfig it uses a pod's service account.
+func New(identity func() kubelet.Identity) *Client { return &Client{identity: identity} }
+
+func (c *Client) connect() (*api, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	identity := c.identity()
+	if c.api != nil && c.api.identity == identity {
+		return c.api, nil
+	}
+	config, err := restConfig(identity)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	// A wave patches all its pods at once, and their number is bounded.
+	config.QPS, config.UserAgent = -1, manager
+	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return listener{c, next} })
+	httpClient, err := rest.HTTPClientFor(config)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	a := &api{identity: identity, node: identity.NodeName}
+	var errs [5]error
+	a.core, errs[0] = coreclient.NewForConfigAndClient(config, httpClient)
+	a.discovery, errs[1] = discoveryclient.NewForConfigAndClient(config, httpClient)
+	a.coordination, errs[2] = coordinationclient.NewForConfigAndClient(config, httpClient)
+	a.policy, errs[3] = policyclient.NewForConfigAndClient(config, httpClient)
+	a.admission, errs[4] = admissionclient.NewForConfigAndClient(config, httpClient)
+	if err := errors.Join(errs[:]...); err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
+	c.api = a
+	return a, nil
+}
+
+// listener notes each answer, also one that client-go goes on to retry by itself.
+type listener struct {
+	*Client
+	next http.RoundTripper
+}
+
+func (l listener) RoundTrip(r *http.Request) (*http.Response, error) {
+	response, err := l.next.RoundTrip(r)
+	if err == nil {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.lastAnswer, l.silentUntil = time.Now(), time.Time{}
+	}
+	return response, err
+}
+
+// retry repeats a call that is safe to repeat while the server refuses it for the
+// moment only. It begins no attempt after a second.
+func (c *Client) retry(ctx context.Context, f func(context.Context, *api) error) error {
+	began := time.Now()
+	for pause := 25 * time.Millisecond; ; pause *= 2 {
+		err := c.call(ctx, f)
+		passing := apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
+		if !passing || time.Since(began)+pause > time.Second || !clock.Sleep(ctx, pause) {
+			return err
+		}
+	}
+}
+
+// call is attempt, unless the server has just kept silent: a shutdown cannot
+// afford to wait for that again at every step.
+func (c *Client) call(ctx context.Context, f func(context.Context, *api) error) error {
+	c.mu.Lock()
+	silent := time.Now().Before(c.silentUntil)
+	c.mu.Unlock()
+	if silent {
+		return fmt.Errorf("%w: it does not answer", ErrUnreachable)
+	}
+	return c.attempt(ctx, f)
+}
+
+func (c *Client) attempt(ctx context.Context, f func(context.Context, *api) error) error {
+	a, err := c.connect()
+	if err != nil {
+		return err
+	}
+	began := time.Now()
+	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	err = f(callCtx, a)
+	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || err == nil {
+		return err
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if callCtx.Err() != nil && ctx.Err() == nil && c.lastAnswer.Before(began) {
+		c.silentUntil = time.Now().Add(backOff)
+	}
+	return fmt.Errorf("%w: %w", ErrUnreachable, rootCause(err))
+}
+
+func rootCause(err error) error {
+	for errors.Unwrap(err) != nil {
+		err = errors.Unwrap(err)
+	}
+	return err
+}
+
+func encode[T any](patch T) []byte {
+	data, _ := json.Marshal(patch) // patches hold only plain data
+	return data
+}

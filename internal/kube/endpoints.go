@@ -1,0 +1,103 @@
+package kube
+
+import (
+	"cmp"
+	"context"
+	"errors"
+
+	discoveryv1 "k8s.io/api/discovery/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/util/sets"
+	"k8s.io/apimachinery/pkg/watch"
+)
+
+func (c *Client) endpointSlices(ctx context.Context, namespace string) (list *discoveryv1.EndpointSliceList, err error) {
+	err = c.retry(ctx, func(ctx context.Context, a *api) error {
+		list, err = a.discovery.EndpointSlices(namespace).List(ctx, metav1.ListOptions{})
+		return err
+	})
+	if apierrors.IsForbidden(err) {
+		return nil, errors.New("reading EndpointSlices takes the optional role")
+	}
+	return list, err
+}
+
+// Selected returns the pods of a namespace that are in any EndpointSlice, ready
+// or not. It needs the optional role.
+func (c *Client) Selected(ctx context.Context, namespace string) (map[types.UID]bool, error) {
+	list, err := c.endpointSlices(ctx, namespace)
+	if err != nil {
+		return nil, err
+	}
+	selected := map[types.UID]bool{}
+	for _, slice := range list.Items {
+		for _, e := range slice.Endpoints {
+			if e.TargetRef != nil {
+				selected[e.TargetRef.UID] = true
+			}
+		}
+	}
+	return selected, nil
+}
+
+// AwaitUnlisted returns once no EndpointSlice of the namespace has one of pods
+// as serving. With an error come the pods that it cannot vouch for. It needs
+// the optional role.
+func (c *Client) AwaitUnlisted(ctx context.Context, namespace string, pods []types.UID) ([]types.UID, error) {
+	list, err := c.endpointSlices(ctx, namespace)
+	if err != nil {
+		return pods, err
+	}
+	serving, awaited := listing{}, sets.New(pods...)
+	for i := range list.Items {
+		serving.set(&list.Items[i], awaited)
+	}
+	if len(serving) == 0 {
+		return nil, nil
+	}
+
+	a, err := c.connect()
+	if err != nil {
+		return serving.pods(), err
+	}
+	w, err := a.discovery.EndpointSlices(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	if err != nil {
+		return serving.pods(), err
+	}
+	defer w.Stop()
+	for event := range w.ResultChan() {
+		slice, ok := event.Object.(*discoveryv1.EndpointSlice)
+		if !ok {
+			break
+		}
+		if event.Type == watch.Deleted {
+			slice.Endpoints = nil
+		}
+		if serving.set(slice, awaited); len(serving) == 0 {
+			return nil, nil
+		}
+	}
+	return serving.pods(), errors.New("an EndpointSlice still has it as serving")
+}
+
+// listing has, by slice, the pods of interest that are serving.
+type listing map[string][]types.UID
+
+func (l listing) set(slice *discoveryv1.EndpointSlice, pods sets.Set[types.UID]) {
+	delete(l, slice.Name)
+	for _, e := range slice.Endpoints {
+		if e.TargetRef != nil && pods.Has(e.TargetRef.UID) && *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true)) {
+			l[slice.Name] = append(l[slice.Name], e.TargetRef.UID)
+		}
+	}
+}
+
+func (l listing) pods() []types.UID {
+	var all []types.UID
+	for _, pods := range l {
+		all = append(all, pods...)
+	}
+	return all
+}

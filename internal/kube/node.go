@@ -1,0 +1,120 @@
+package kube
+
+import (
+	"bytes"
+	"context"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+)
+
+// Annotations that winddown puts on its Node for the length of a shutdown.
+const (
+	CordonAnnotation  = "winddown.dev/cordoned"
+	ReceiptAnnotation = "winddown.dev/receipt"
+)
+
+// Receipt is evidence that the containers of some pods have stopped.
+type Receipt struct {
+	BootID string    `json:"bootID"`
+	Time   time.Time `json:"time"`
+	Pods   []string  `json:"pods"`
+}
+
+// nodePatch is a merge patch. A nil annotation is removed, and a resource
+// version makes the patch fail if the Node has changed since.
+type nodePatch struct {
+	Metadata struct {
+		ResourceVersion string             `json:"resourceVersion,omitempty"`
+		Annotations     map[string]*string `json:"annotations"`
+	} `json:"metadata"`
+	Spec struct {
+		Unschedulable *bool `json:"unschedulable,omitempty"`
+	} `json:"spec"`
+}
+
+func (a *api) patchNode(ctx context.Context, patch nodePatch) error {
+	_, err := a.core.Nodes().Patch(ctx, a.node, types.MergePatchType, encode(patch), metav1.PatchOptions{FieldManager: manager})
+	return err
+}
+
+// updateNode applies the patch that decide makes of the current Node, if it makes one.
+func (c *Client) updateNode(ctx context.Context, decide func(*corev1.Node, *nodePatch) bool) error {
+	return c.retry(ctx, func(ctx context.Context, a *api) error {
+		node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
+		var patch nodePatch
+		if err != nil || !decide(node, &patch) {
+			return err
+		}
+		patch.Metadata.ResourceVersion = node.ResourceVersion
+		return a.patchNode(ctx, patch)
+	})
+}
+
+// Cordon makes the node unschedulable, and in the same patch marks that as our
+// doing. It is false if someone else's cordon is in place.
+func (c *Client) Cordon(ctx context.Context) (ours bool, err error) {
+	err = c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
+		ours = !node.Spec.Unschedulable || cordonIsOurs(node)
+		patch.Spec.Unschedulable = new(true)
+		patch.Metadata.Annotations = map[string]*string{CordonAnnotation: new(time.Now().UTC().Format(time.RFC3339))}
+		return !node.Spec.Unschedulable
+	})
+	return ours, err
+}
+
+// cordonIsOurs also asks who set the field: after an uncordon and a new cordon
+// by someone else, our annotation is still there.
+func cordonIsOurs(node *corev1.Node) bool {
+	return node.Annotations[CordonAnnotation] != "" && !slices.ContainsFunc(node.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
+		return f.Manager != manager && f.FieldsV1 != nil && bytes.Contains(f.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
+	})
+}
+
+// Restore lifts our cordon, but nobody else's, and voids the receipt. A Node
+// that is not found is an error, as its name may not be known yet.
+func (c *Client) Restore(ctx context.Context) error {
+	return c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
+		if cordonIsOurs(node) {
+			patch.Spec.Unschedulable = new(false)
+		}
+		patch.Metadata.Annotations = map[string]*string{CordonAnnotation: nil, ReceiptAnnotation: nil}
+		return node.Annotations[CordonAnnotation] != "" || node.Annotations[ReceiptAnnotation] != ""
+	})
+}
+
+// WriteReceipt puts r on the Node.
+func (c *Client) WriteReceipt(ctx context.Context, r Receipt) error {
+	var patch nodePatch
+	patch.Metadata.Annotations = map[string]*string{ReceiptAnnotation: new(string(encode(r)))}
+	return c.retry(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
+}
+
+// RenewLease does for a paused kubelet what keeps its node from being declared
+// lost. It also finds out when a silent API server answers again.
+func (c *Client) RenewLease(ctx context.Context) error {
+	patch := map[string]map[string]metav1.MicroTime{"spec": {"renewTime": metav1.NowMicro()}}
+	return c.attempt(ctx, func(ctx context.Context, a *api) error {
+		_, err := a.coordination.Leases(corev1.NamespaceNodeLease).Patch(ctx, a.node, types.MergePatchType, encode(patch), metav1.PatchOptions{})
+		return err
+	})
+}
+
+// NodeNotReady reports whether the Node is known to be not ready.
+func (c *Client) NodeNotReady(ctx context.Context) (notReady bool) {
+	_ = c.call(ctx, func(ctx context.Context, a *api) error { // without an answer it is not known
+		node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
+		notReady = err == nil && !isReady(*node)
+		return err
+	})
+	return notReady
+}
+
+func isReady(node corev1.Node) bool {
+	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
+		return c.Type == corev1.NodeReady && c.Status == corev1.ConditionTrue
+	})
+}

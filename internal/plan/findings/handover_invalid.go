@@ -1,0 +1,27 @@
+package findings
+
+import (
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
+)
+
+var handoverInvalid = rule{report.Rule{
+	ID: "handover-invalid", Severity: report.Error,
+	Summary: "The handover annotation cannot be used.",
+	Detail:  "The pod still stops in order, but hands nothing over, and the guard lets it go.",
+}, func(s subject) []finding {
+	text, ok := s.spec.Annotations[podspec.HandoverAnnotation]
+	if !ok {
+		return nil
+	}
+	_, err := handover.Parse(text, s.spec)
+	if err == nil {
+		return nil
+	}
+	return []finding{{
+		field: podspec.HandoverAnnotation, message: err.Error() + ".",
+		remedy: remedy("Give the annotation this shape, with your own commands:",
+			"container: "+yamlText(s.spec.Spec.Containers[0].Name), "begin:", "  exec:", "    command: [/step-down]", "done:", "  exec:", "    command: [/is-follower]"),
+	}}
+}}

@@ -1,0 +1,27 @@
+package findings
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// NoGracefulShutdown is about a node, and so not one of Check's.
+var NoGracefulShutdown = report.Rule{
+	ID: "no-graceful-shutdown", Severity: report.Error,
+	Summary: "Nothing stops the node's pods in order when it shuts down.",
+	Detail:  "The kubelet's graceful node shutdown is off unless it is configured. Containers are then left to systemd, which knows nothing of hooks, sidecars or grace periods.",
+}
+
+// LeftToSystemd is that finding, for a kubelet's config file if one is known.
+func LeftToSystemd(file string, stopTimeout time.Duration) report.Finding {
+	f := NoGracefulShutdown.Finding(
+		fmt.Sprintf("The kubelet's graceful node shutdown is off. No preStop hook runs: systemd signals every container at once, and kills what is left after %s.", report.SecondsOf(stopTimeout)),
+		remedy("Run winddown in enforce mode, or set in the kubelet's config:", kubelet.Config{}.OrDefault().YAML()))
+	if file != "" {
+		f.File, f.Line = file, 1
+	}
+	return f
+}
