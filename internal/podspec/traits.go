@@ -98,20 +98,6 @@ func HasPersistentVolume(pod *corev1.Pod) bool {
 	})
 }
 
-// ProvidesStorage reports whether other pods' volumes may depend on pod: it
-// makes mounts on the host, as a CSI driver does, or uses the host's devices,
-// as a Ceph OSD does.
-func ProvidesStorage(pod *corev1.Pod) bool {
-	for c := range Containers(pod) {
-		for _, m := range c.VolumeMounts {
-			if m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional {
-				return true
-			}
-		}
-	}
-	return hasHostPath(pod, func(p string) bool { return p == "/dev" || strings.Contains(p, "/kubelet/plugins") })
-}
-
 // ProvidesNetwork reports whether the node's traffic may depend on pod: it is
 // one of the node's agents, and on the host network or a CNI plugin.
 func ProvidesNetwork(pod *corev1.Pod) bool {
