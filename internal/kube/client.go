@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"net"
 	"net/http"
 	"sync"
 	"time"
@@ -36,6 +37,10 @@ const (
 
 // ErrUnreachable matches every error that is not the API server's own answer.
 var ErrUnreachable = errors.New("no API server")
+
+// ErrSlow matches, besides ErrUnreachable, when the API server did not answer in
+// time. Unlike a refused connection, that does not show that the server is down.
+var ErrSlow = errors.New("it does not answer in time")
 
 // Client acts for one node. It connects on first use, and again if its identity
 // changes: at boot the node's name and credentials are known only with the kubelet.
@@ -130,7 +135,7 @@ func (c *Client) call(ctx context.Context, f func(context.Context, *api) error) 
 	silent := time.Now().Before(c.silentUntil)
 	c.mu.Unlock()
 	if silent {
-		return fmt.Errorf("%w: it does not answer", ErrUnreachable)
+		return fmt.Errorf("%w: %w", ErrUnreachable, ErrSlow)
 	}
 	return c.attempt(ctx, f)
 }
@@ -151,6 +156,9 @@ func (c *Client) attempt(ctx context.Context, f func(context.Context, *api) erro
 	defer c.mu.Unlock()
 	if callCtx.Err() != nil && ctx.Err() == nil && c.lastAnswer.Before(began) {
 		c.silentUntil = time.Now().Add(backOff)
+	}
+	if timeout, ok := errors.AsType[net.Error](err); (ok && timeout.Timeout()) || errors.Is(callCtx.Err(), context.DeadlineExceeded) {
+		return fmt.Errorf("%w: %w: %w", ErrUnreachable, ErrSlow, rootCause(err))
 	}
 	return fmt.Errorf("%w: %w", ErrUnreachable, rootCause(err))
 }

@@ -36,12 +36,23 @@ func TestASilentServerIsWaitedForOnlyOnce(t *testing.T) {
 		fmt.Fprint(w, "{}")
 	})
 	ctx, pod := t.Context(), Ref{"shop", "web", "uid"}
-	require.ErrorIs(t, c.MarkNotReady(ctx, pod, false), ErrUnreachable)
+	err := c.MarkNotReady(ctx, pod, false)
+	require.ErrorIs(t, err, ErrUnreachable)
+	require.ErrorIs(t, err, ErrSlow)
 
 	answers.Store(true)
-	require.ErrorIs(t, c.MarkNotReady(ctx, pod, false), ErrUnreachable, "it is not asked again")
+	err = c.MarkNotReady(ctx, pod, false)
+	require.ErrorIs(t, err, ErrUnreachable, "it is not asked again")
+	require.ErrorIs(t, err, ErrSlow)
 	require.NoError(t, c.RenewLease(ctx))
 	assert.NoError(t, c.MarkNotReady(ctx, pod, false), "the Lease's renewal found it back")
+}
+
+func TestABrokenConnectionIsNotSlow(t *testing.T) {
+	c := clientOf(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
+	err := c.Delete(t.Context(), Ref{"shop", "web", "uid"})
+	require.ErrorIs(t, err, ErrUnreachable)
+	assert.NotErrorIs(t, err, ErrSlow)
 }
 
 func TestARefusalIsAnAnswer(t *testing.T) {
