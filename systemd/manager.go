@@ -66,13 +66,34 @@ func (m *Manager) Stopping(ctx context.Context) (stopping bool, err error) {
 }
 
 // Active reports whether a unit is.
-func (m *Manager) Active(ctx context.Context, unit string) (active bool, err error) {
+func (m *Manager) Active(ctx context.Context, unit string) (bool, error) {
+	state, err := m.State(ctx, unit)
+	return state == "active", err
+}
+
+// State returns a unit's ActiveState, such as "active" or "deactivating".
+func (m *Manager) State(ctx context.Context, unit string) (string, error) {
+	return unitProperty[string](ctx, m, unit, "ActiveState")
+}
+
+// CanRestart reports whether systemd would take a request to restart a unit. It
+// refuses one that is masked, or has RefuseManualStart or RefuseManualStop.
+func (m *Manager) CanRestart(ctx context.Context, unit string) (bool, error) {
+	if can, err := unitProperty[bool](ctx, m, unit, "CanStart"); !can {
+		return false, err
+	}
+	return unitProperty[bool](ctx, m, unit, "CanStop")
+}
+
+func unitProperty[T string | bool](ctx context.Context, m *Manager, unit, name string) (value T, err error) {
 	err = m.do(ctx, "get the state of "+unit, func(ctx context.Context, conn *sd.Conn) error {
-		state, err := conn.GetUnitPropertyContext(ctx, unit, "ActiveState")
-		active = err == nil && state.Value.Value() == "active"
-		return err
+		p, err := conn.GetUnitPropertyContext(ctx, unit, name)
+		if err != nil {
+			return err
+		}
+		return p.Value.Store(&value)
 	})
-	return active, err
+	return value, err
 }
 
 // UnitOf returns the unit that a process belongs to.

@@ -5,17 +5,23 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"os/exec"
 	"path/filepath"
+	"strings"
 
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/trust"
 )
 
 // CheckKubeconfig returns why the file at path cannot be read. It may be missing:
 // a kubelet writes its own only once it has joined.
 func CheckKubeconfig(path string) error {
+	if err := trust.IfPresent(path); err != nil {
+		return err
+	}
 	if _, err := clientcmd.LoadFromFile(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
@@ -24,7 +30,7 @@ func CheckKubeconfig(path string) error {
 
 func restConfig(id kubelet.Identity) (*rest.Config, error) {
 	if id.Kubeconfig != "" {
-		return clientcmd.BuildConfigFromFlags("", id.Kubeconfig)
+		return loadTrusted(id.Kubeconfig)
 	}
 	config, err := rest.InClusterConfig()
 	if errors.Is(err, rest.ErrNotInCluster) {
@@ -39,10 +45,38 @@ func restConfig(id kubelet.Identity) (*rest.Config, error) {
 	return config, nil
 }
 
+// loadTrusted reads a kubeconfig. Whoever can write it, or a file that it names,
+// chooses the server that winddown believes and the program that it runs.
+func loadTrusted(kubeconfig string) (*rest.Config, error) {
+	if err := trust.Path(kubeconfig); err != nil {
+		return nil, err
+	}
+	config, err := clientcmd.BuildConfigFromFlags("", kubeconfig)
+	if err != nil {
+		return nil, err
+	}
+	files := []string{config.CAFile, config.CertFile, config.KeyFile, config.BearerTokenFile}
+	if plugin := config.ExecProvider; plugin != nil {
+		if plugin.Command, err = exec.LookPath(plugin.Command); err != nil {
+			return nil, err
+		}
+		files = append(files, plugin.Command)
+		for _, arg := range plugin.Args { // an interpreter's script is one of them
+			if arg = arg[strings.Index(arg, "=")+1:]; filepath.IsAbs(arg) {
+				files = append(files, arg)
+			}
+		}
+	}
+	return config, trust.IfPresent(files...)
+}
+
 // reroute has config reach the server that a kubeconfig names, and takes none of
 // its credentials. The Service's address depends on pods that a shutdown stops.
-// It stays if there is no such file to read.
+// It stays if there is no such file to read and trust.
 func reroute(config *rest.Config, kubeconfig string) {
+	if trust.Path(kubeconfig) != nil {
+		return
+	}
 	file, err := clientcmd.LoadFromFile(kubeconfig)
 	if err != nil || file.Contexts[file.CurrentContext] == nil {
 		return
@@ -59,7 +93,9 @@ func reroute(config *rest.Config, kubeconfig string) {
 		if !filepath.IsAbs(path) {
 			base = filepath.Dir(kubeconfig)
 		}
-		authority, _ = os.ReadFile(filepath.Join(base, path))
+		if path = filepath.Join(base, path); trust.Path(path) == nil {
+			authority, _ = os.ReadFile(path)
+		}
 	}
 	if len(authority) > 0 {
 		config.CAFile, config.CAData = "", authority

@@ -115,6 +115,22 @@ func (f *Fence) KubeletRuns(ctx context.Context) bool {
 	return p.PID != 0 && !p.Paused
 }
 
+// Check returns why the fence would not hold. It changes nothing.
+func (f *Fence) Check(ctx context.Context) error {
+	p, unit, err := f.find(ctx)
+	if err != nil || p.PID == 0 {
+		return err
+	}
+	// Another user's rights say nothing about the agent's.
+	if err := syscall.Kill(p.PID, 0); err != nil && os.Geteuid() == 0 {
+		return fmt.Errorf("signal the kubelet (process %d): %w", p.PID, err)
+	}
+	if can, err := f.Systemd.CanRestart(ctx, unit); !can {
+		return cmp.Or(err, fmt.Errorf("systemd would refuse to restart %s after the pause: it is masked, or refuses a manual start or stop", unit))
+	}
+	return nil
+}
+
 // Pause stops the kubelet's process, if one runs, and says what it did. Should
 // winddown be gone by until, systemd restarts the kubelet then.
 func (f *Fence) Pause(ctx context.Context, until time.Time) (string, error) {
