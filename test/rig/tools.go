@@ -34,7 +34,7 @@ func Prepare(dir string) (*Tools, error) {
 	}
 	t := &Tools{dir: dir, found: map[string]string{}}
 	var missing []string
-	for _, name := range slices.Concat(programs, []string{"/lib/systemd/systemd", "/lib/systemd/systemd-logind", "dbus-daemon", "ip", "iptables", "nsenter", "setpriv"}) {
+	for _, name := range slices.Concat(programs, []string{"/lib/systemd/systemd", "/lib/systemd/systemd-logind", "dbus-daemon", "ip", "iptables", "nsenter", "setpriv", "bindfs"}) {
 		path, err := exec.LookPath(name)
 		if err == nil {
 			t.found[name], err = filepath.EvalSymlinks(path)

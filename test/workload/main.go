@@ -26,6 +26,7 @@ import (
 	"os/signal"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"syscall"
 	"time"
 )
@@ -41,6 +42,8 @@ var (
 	flood     = flag.Bool("flood", false, "have the hook write 64 MiB")
 	orphan    = flag.Bool("orphan", false, "have the hook leave a child that holds its output open")
 	keep      = flag.String("keep", "", "create this file, and note if it is there already")
+	child     = flag.String("child", "", "a command to run until the container ends")
+	records   = flag.String("records", "", "append to the file that comes to match this pattern, until the exit")
 )
 
 const handedOver = "/handed-over"
@@ -114,9 +117,9 @@ func hook(duration string) {
 
 func execHook() {
 	if *orphan {
-		child := exec.Command("/workload", "pause")
-		child.Stdout = os.Stdout
-		check(child.Start())
+		cmd := exec.Command("/workload", "pause")
+		cmd.Stdout = os.Stdout
+		check(cmd.Start())
 	}
 	for n := 0; *flood && n < 64; n++ {
 		_, err := os.Stdout.Write(make([]byte, 1<<20))
@@ -142,8 +145,18 @@ func serve(signals <-chan os.Signal) {
 		}
 		check(os.WriteFile(*keep, nil, 0o600))
 	}
+	if words := strings.Fields(*child); len(words) > 0 {
+		cmd := exec.Command(words[0], words[1:]...)
+		cmd.Stderr = os.Stderr
+		check(cmd.Start())
+	}
+	var writes <-chan time.Time
+	if *records != "" {
+		writes = time.Tick(20 * time.Millisecond)
+	}
 	note("start")
 
+	var volume recorder
 	exit := make(chan struct{}, 1)
 	var heartbeat <-chan time.Time // the last one dates a SIGKILL
 	for {
@@ -159,6 +172,8 @@ func serve(signals <-chan os.Signal) {
 				pass(*takes)
 				exit <- struct{}{}
 			}()
+		case <-writes:
+			volume.write(*records)
 		case <-heartbeat:
 			note("alive")
 		case <-exit:

@@ -101,6 +101,7 @@ func mountDevices() {
 		must(unix.Mknod("dev/"+name, device.Mode, int(device.Rdev)))
 		must(os.Chmod("dev/"+name, 0o666))
 	}
+	must(unix.Mknod("dev/fuse", unix.S_IFCHR|0o600, int(unix.Mkdev(10, 229)))) // by number, so that only its users fail on a host without it
 	mount("devpts", "dev/pts", "newinstance,ptmxmode=666")
 	mount("tmpfs", "dev/shm", "")
 	must(os.Symlink("pts/ptmx", "dev/ptmx"))
