@@ -1,14 +1,11 @@
 // Package clock waits, and tells the time in a way that no setting of the wall clock
 // disturbs.
 //
-// It touches only /proc/uptime, which it reads.
+// It touches only the kernel's boot clock, which it reads.
 package clock
 
 import (
 	"context"
-	"os"
-	"strconv"
-	"strings"
 	"time"
 )
 
@@ -28,13 +25,4 @@ func Nudge(c chan<- struct{}) {
 	case c <- struct{}{}:
 	default:
 	}
-}
-
-// Uptime reads a clock that nobody sets, and that all processes of a boot share.
-// It is 0 without /proc, where there is no node to shut down either.
-func Uptime() time.Duration {
-	text, _ := os.ReadFile("/proc/uptime")
-	field, _, _ := strings.Cut(string(text), " ")
-	seconds, _ := strconv.ParseFloat(field, 64)
-	return time.Duration(seconds * float64(time.Second))
 }

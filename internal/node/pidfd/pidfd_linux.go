@@ -6,10 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"time"
 
+	"github.com/prometheus/procfs"
 	"golang.org/x/sys/unix"
 
 	"github.com/winddown-dev/winddown/runtime"
@@ -48,16 +50,19 @@ func open(containerID string, task runtime.Task) (Process, error) {
 // its end only after that of all the others. In a shared namespace the runtime
 // has yet to kill them by then.
 func isInitOf(containerID string, pid int) error {
-	cgroups, cgroupsErr := os.ReadFile(fmt.Sprintf("/proc/%d/cgroup", pid))
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	proc, err := procfs.NewProc(pid)
+	if err != nil {
+		return err
+	}
+	cgroups, cgroupsErr := proc.Cgroups()
+	status, err := proc.NewStatus()
 	if err := cmp.Or(cgroupsErr, err); err != nil {
 		return err
 	}
-	if !inCgroupOf(containerID, string(cgroups)) {
+	if !slices.ContainsFunc(cgroups, func(c procfs.Cgroup) bool { return inCgroupOf(containerID, c.Path) }) {
 		return fmt.Errorf("process %d is not in its cgroup", pid)
 	}
-	_, pids, _ := strings.Cut(string(status), "\nNSpid:")
-	if pids, _, _ = strings.Cut(pids, "\n"); !strings.HasSuffix(pids, "\t1") {
+	if len(status.NSpids) == 0 || status.NSpids[len(status.NSpids)-1] != 1 {
 		return errors.New("it shares its PID namespace")
 	}
 	return nil
