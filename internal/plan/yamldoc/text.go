@@ -8,32 +8,26 @@ import (
 	"regexp"
 	"slices"
 	"unicode"
-	"unicode/utf8"
 
-	encoding "golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding"
+	utf "golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 )
 
-// readText returns clean UTF-8.
+// readText returns UTF-8. Only a byte order mark selects another encoding.
 func readText(name string, r io.Reader) ([]byte, error) {
 	data, err := readAll(name, r)
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > 0 && data[0] >= utf8.RuneSelf {
-		if data, _, err = transform.Bytes(encoding.BOMOverride(transform.Nop), data); err != nil {
-			return nil, &Error{File: name, Cause: err.Error()}
-		}
+	if data, _, err = transform.Bytes(utf.BOMOverride(transform.Nop), data); err != nil {
+		return nil, &Error{File: name, Cause: err.Error()}
 	}
-	if !utf8.Valid(data) {
-		// Mostly a comment saved in a legacy code page.
-		data = bytes.ToValidUTF8(data, []byte("\uFFFD"))
+	if _, n, err := transform.Bytes(encoding.UTF8Validator, data); err != nil {
+		return nil, &Error{name, 1 + bytes.Count(data[:n], newline), fmt.Sprintf("byte %#x is not UTF-8: save the file as UTF-8", data[n])}
 	}
-	// Joining files leaves byte order marks in the middle, and DOS leaves a ^Z.
-	if mark := []byte("\n\uFEFF"); bytes.Contains(data, mark) {
-		data = bytes.ReplaceAll(data, mark, newline)
-	}
-	data = unpaste(bytes.TrimRight(data, "\x1a"))
+	// Files that are joined with cat keep their byte order marks.
+	data = unpaste(bytes.ReplaceAll(data, []byte("\n\uFEFF"), newline))
 	if i := slices.IndexFunc(data, func(b byte) bool { return b < ' ' && !unicode.IsSpace(rune(b)) }); i >= 0 {
 		return nil, &Error{name, 1 + bytes.Count(data[:i], newline), fmt.Sprintf("control character %q: is this a text file?", data[i])}
 	}
