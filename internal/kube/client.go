@@ -15,12 +15,6 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	admissionclient "k8s.io/client-go/kubernetes/typed/admissionregistration/v1"
-	coordinationclient "k8s.io/client-go/kubernetes/typed/coordination/v1"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
-	discoveryclient "k8s.io/client-go/kubernetes/typed/discovery/v1"
-	policyclient "k8s.io/client-go/kubernetes/typed/policy/v1"
-	"k8s.io/client-go/rest"
 
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
@@ -55,13 +49,9 @@ type Client struct {
 }
 
 type api struct {
-	identity     kubelet.Identity
-	node         string
-	core         coreclient.CoreV1Interface
-	discovery    discoveryclient.DiscoveryV1Interface
-	coordination coordinationclient.CoordinationV1Interface
-	policy       policyclient.PolicyV1Interface
-	admission    admissionclient.AdmissionregistrationV1Interface
+	server
+	identity kubelet.Identity
+	node     string
 }
 
 // New returns a client. Without a kubeconfig it uses a pod's service account.
@@ -78,25 +68,13 @@ func (c *Client) connect() (*api, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	// A wave patches all its pods at once, and their number is bounded.
-	config.QPS, config.UserAgent = -1, manager
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return listener{c, next} })
-	httpClient, err := rest.HTTPClientFor(config)
+	s, err := newServer(config)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	a := &api{identity: identity, node: identity.NodeName}
-	var errs [5]error
-	a.core, errs[0] = coreclient.NewForConfigAndClient(config, httpClient)
-	a.discovery, errs[1] = discoveryclient.NewForConfigAndClient(config, httpClient)
-	a.coordination, errs[2] = coordinationclient.NewForConfigAndClient(config, httpClient)
-	a.policy, errs[3] = policyclient.NewForConfigAndClient(config, httpClient)
-	a.admission, errs[4] = admissionclient.NewForConfigAndClient(config, httpClient)
-	if err := errors.Join(errs[:]...); err != nil {
-		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
-	}
-	c.api = a
-	return a, nil
+	c.api = &api{s, identity, identity.NodeName}
+	return c.api, nil
 }
 
 // listener notes each answer, also one that client-go goes on to retry by itself.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -20,7 +21,7 @@ import (
 func (c *Client) BlockingBudgets(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error) {
 	var budgets *policyv1.PodDisruptionBudgetList
 	err := c.call(ctx, func(ctx context.Context, a *api) (err error) {
-		budgets, err = a.policy.PodDisruptionBudgets(namespace).List(ctx, metav1.ListOptions{})
+		budgets, err = resourceAt[policyv1.PodDisruptionBudget, policyv1.PodDisruptionBudgetList](a.server, "apis/policy/v1", namespace, "poddisruptionbudgets").List(ctx, metav1.ListOptions{})
 		return err
 	})
 	if apierrors.IsForbidden(err) {
@@ -75,7 +76,7 @@ func (c *Client) evict(ctx context.Context, pod Ref, options *metav1.DeleteOptio
 			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
 		}
 		// A refusal asks for a retry, which would only run into the deadline.
-		request := a.core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0)
+		request := a.pods(pod.Namespace).request(http.MethodPost).Name(pod.Name).SubResource("eviction").MaxRetries(0)
 		for _, dryRun := range options.DryRun {
 			request.Param("dryRun", dryRun)
 		}

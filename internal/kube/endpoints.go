@@ -11,11 +11,13 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/tools/cache"
+	watchtools "k8s.io/client-go/tools/watch"
 )
 
 func (c *Client) endpointSlices(ctx context.Context, namespace string) (list *discoveryv1.EndpointSliceList, err error) {
 	err = c.retry(ctx, func(ctx context.Context, a *api) error {
-		list, err = a.discovery.EndpointSlices(namespace).List(ctx, metav1.ListOptions{})
+		list, err = a.endpointSlices(namespace).List(ctx, metav1.ListOptions{})
 		return err
 	})
 	if apierrors.IsForbidden(err) {
@@ -62,7 +64,7 @@ func (c *Client) AwaitUnlisted(ctx context.Context, namespace string, pods []typ
 	if err != nil {
 		return serving.pods(), err
 	}
-	w, err := a.discovery.EndpointSlices(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: list.ResourceVersion})
+	w, err := watchtools.NewRetryWatcherWithContext(ctx, list.ResourceVersion, &cache.ListWatch{WatchFuncWithContext: a.endpointSlices(namespace).Watch})
 	if err != nil {
 		return serving.pods(), err
 	}

@@ -31,19 +31,14 @@ func (c *Client) NewFleet(gone func(*PodDigest), log *zap.Logger) (*Fleet, error
 		return nil, err
 	}
 	f := &Fleet{log: log}
-	f.pods = follow(f, a.core.Pods(""), DigestPod, gone, cache.Indexers{
+	f.pods = follow(f, a.pods(""), DigestPod, gone, cache.Indexers{
 		"workload": func(pod any) ([]string, error) { return []string{pod.(*PodDigest).Workload}, nil },
 	})
-	f.nodes = follow(f, a.core.Nodes(), DigestNode, func(*NodeDigest) {}, cache.Indexers{})
+	f.nodes = follow(f, a.nodes(), DigestNode, func(*NodeDigest) {}, cache.Indexers{})
 	return f, nil
 }
 
-type listWatcher[List runtime.Object] interface {
-	List(context.Context, metav1.ListOptions) (List, error)
-	Watch(context.Context, metav1.ListOptions) (watch.Interface, error)
-}
-
-func follow[List, Object, Digest runtime.Object](f *Fleet, api listWatcher[List], digest func(Object) Digest, gone func(Digest), indexers cache.Indexers) cache.Indexer {
+func follow[List, Object, Digest runtime.Object](f *Fleet, api resource[Object, List], digest func(Object) Digest, gone func(Digest), indexers cache.Indexers) cache.Indexer {
 	var kind Digest
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: kind, Indexers: indexers,
@@ -79,7 +74,7 @@ func follow[List, Object, Digest runtime.Object](f *Fleet, api listWatcher[List]
 }
 
 // listDigests asks for no version, since the API server would ignore the limit.
-func listDigests[List, Object, Digest runtime.Object](ctx context.Context, api listWatcher[List], digest func(Object) Digest) (runtime.Object, error) {
+func listDigests[List, Object, Digest runtime.Object](ctx context.Context, api resource[Object, List], digest func(Object) Digest) (runtime.Object, error) {
 	var all internalversion.List
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
 		page, err := api.List(ctx, options)

@@ -40,7 +40,7 @@ type answer struct {
 func (c *Client) findOtherNode(ctx context.Context) error {
 	var found bool
 	err := c.retry(ctx, func(ctx context.Context, a *api) error {
-		list, err := a.core.Nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=false,metadata.name!=" + a.node, Limit: nodePage})
+		list, err := a.nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=false,metadata.name!=" + a.node, Limit: nodePage})
 		found = err == nil && slices.ContainsFunc(list.Items, takesPods)
 		return err
 	})
@@ -64,11 +64,11 @@ func takesPods(node corev1.Node) bool {
 // ClaimIsLocal reports whether a claim's volume is tied to this node.
 func (c *Client) ClaimIsLocal(ctx context.Context, namespace, name string) (local bool, err error) {
 	err = c.retry(ctx, func(ctx context.Context, a *api) error {
-		claim, err := a.core.PersistentVolumeClaims(namespace).Get(ctx, name, metav1.GetOptions{})
+		claim, err := resourceAt[corev1.PersistentVolumeClaim, corev1.PersistentVolumeClaimList](a.server, "api/v1", namespace, "persistentvolumeclaims").Get(ctx, name)
 		if err != nil {
 			return err
 		}
-		volume, err := a.core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
+		volume, err := resourceAt[corev1.PersistentVolume, corev1.PersistentVolumeList](a.server, "api/v1", "", "persistentvolumes").Get(ctx, claim.Spec.VolumeName)
 		local = err == nil && isLocal(volume.Spec)
 		return err
 	})

@@ -37,14 +37,13 @@ type nodePatch struct {
 }
 
 func (a *api) patchNode(ctx context.Context, patch nodePatch) error {
-	_, err := a.core.Nodes().Patch(ctx, a.node, types.MergePatchType, encode(patch), metav1.PatchOptions{FieldManager: manager})
-	return err
+	return a.nodes().Patch(ctx, a.node, types.MergePatchType, encode(patch))
 }
 
 // updateNode applies the patch that decide makes of the current Node, if it makes one.
 func (c *Client) updateNode(ctx context.Context, decide func(*corev1.Node, *nodePatch) bool) error {
 	return c.retry(ctx, func(ctx context.Context, a *api) error {
-		node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
+		node, err := a.nodes().Get(ctx, a.node)
 		var patch nodePatch
 		if err != nil || !decide(node, &patch) {
 			return err
@@ -98,15 +97,14 @@ func (c *Client) WriteReceipt(ctx context.Context, r Receipt) error {
 func (c *Client) RenewLease(ctx context.Context) error {
 	patch := map[string]map[string]metav1.MicroTime{"spec": {"renewTime": metav1.NowMicro()}}
 	return c.attempt(ctx, func(ctx context.Context, a *api) error {
-		_, err := a.coordination.Leases(corev1.NamespaceNodeLease).Patch(ctx, a.node, types.MergePatchType, encode(patch), metav1.PatchOptions{})
-		return err
+		return a.leases(corev1.NamespaceNodeLease).Patch(ctx, a.node, types.MergePatchType, encode(patch))
 	})
 }
 
 // NodeNotReady reports whether the Node is known to be not ready.
 func (c *Client) NodeNotReady(ctx context.Context) (notReady bool) {
 	_ = c.call(ctx, func(ctx context.Context, a *api) error { // without an answer it is not known
-		node, err := a.core.Nodes().Get(ctx, a.node, metav1.GetOptions{})
+		node, err := a.nodes().Get(ctx, a.node)
 		notReady = err == nil && !isReady(*node)
 		return err
 	})

@@ -43,8 +43,7 @@ func (c *Client) patchStatus(ctx context.Context, pod Ref, version string, statu
 		call = c.call
 	}
 	return call(ctx, func(ctx context.Context, a *api) error {
-		_, err := a.core.Pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encode(patch), metav1.PatchOptions{FieldManager: manager}, "status")
-		return unlessGone(err)
+		return unlessGone(a.pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encode(patch), "status"))
 	})
 }
 
@@ -122,7 +121,7 @@ func (c *Client) Fail(ctx context.Context, pod Ref) error {
 func (c *Client) Delete(ctx context.Context, pod Ref) error {
 	return c.retry(ctx, func(ctx context.Context, a *api) error {
 		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
-		return unlessGone(a.core.Pods(pod.Namespace).Delete(ctx, pod.Name, options))
+		return unlessGone(a.pods(pod.Namespace).Delete(ctx, pod.Name, options))
 	})
 }
 
@@ -151,7 +150,7 @@ func (c *Client) WriteEvent(ctx context.Context, e Event) error {
 		if e.Warning {
 			event.Type = corev1.EventTypeWarning
 		}
-		_, err := a.core.Events(namespace).Create(ctx, event, metav1.CreateOptions{})
+		_, err := resourceAt[corev1.Event, corev1.EventList](a.server, "api/v1", namespace, "events").Create(ctx, event)
 		return err
 	})
 }

@@ -9,7 +9,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
-	coreclient "k8s.io/client-go/kubernetes/typed/core/v1"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
@@ -29,8 +28,8 @@ type Query struct {
 
 // Reader reads a cluster with a user's own credentials, and writes nothing.
 type Reader struct {
-	query Query
-	core  coreclient.CoreV1Interface
+	query  Query
+	server server
 }
 
 // NewReader finds credentials as kubectl does. A node's pods are taken from all
@@ -51,9 +50,9 @@ func NewReader(q Query) (*Reader, error) {
 	} else if q.Node == "" {
 		q.Namespace = cmp.Or(q.Namespace, current)
 	}
-	config.Timeout, config.QPS, config.UserAgent, config.WarningHandler = pageTimeout, -1, manager, rest.NoWarnings{}
-	core, err := coreclient.NewForConfig(config)
-	return &Reader{q, core}, err
+	config.Timeout, config.WarningHandler = pageTimeout, rest.NoWarnings{}
+	s, err := newServer(config)
+	return &Reader{q, s}, err
 }
 
 // Pods returns those that the query picks, and that have not finished.
@@ -62,7 +61,7 @@ func (r *Reader) Pods(ctx context.Context) (pods []*corev1.Pod, err error) {
 	if r.query.Node != "" {
 		options = onNode(r.query.Node, options)
 	}
-	err = eachItem(ctx, r.core.Pods(r.query.Namespace).List, options, func(pod *corev1.Pod) {
+	err = eachItem(ctx, r.server.pods(r.query.Namespace).List, options, func(pod *corev1.Pod) {
 		if !podspec.IsFinished(pod) {
 			podspec.Slim(pod)
 			pods = append(pods, pod)
@@ -76,7 +75,7 @@ func (r *Reader) Pods(ctx context.Context) (pods []*corev1.Pod, err error) {
 
 // Services returns those of the query's namespaces.
 func (r *Reader) Services(ctx context.Context) (services []corev1.Service, err error) {
-	err = eachItem(ctx, r.core.Services(r.query.Namespace).List, metav1.ListOptions{}, func(s *corev1.Service) {
+	err = eachItem(ctx, resourceAt[corev1.Service, corev1.ServiceList](r.server, "api/v1", r.query.Namespace, "services").List, metav1.ListOptions{}, func(s *corev1.Service) {
 		services = append(services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, Spec: s.Spec})
 	})
 	if err != nil {
@@ -101,7 +100,7 @@ func eachItem[List runtime.Object, Item any](ctx context.Context, list func(cont
 
 // KubeletVersion returns that of the query's node, as in "v1.34.3".
 func (r *Reader) KubeletVersion(ctx context.Context) (string, error) {
-	node, err := r.core.Nodes().Get(ctx, r.query.Node, metav1.GetOptions{})
+	node, err := r.server.nodes().Get(ctx, r.query.Node)
 	if err != nil {
 		return "", fmt.Errorf("get the kubelet's version: %w", err)
 	}
@@ -110,7 +109,7 @@ func (r *Reader) KubeletVersion(ctx context.Context) (string, error) {
 
 // KubeletConfig returns the /configz of the query's node. It takes nodes/proxy.
 func (r *Reader) KubeletConfig(ctx context.Context) ([]byte, error) {
-	text, err := r.core.RESTClient().Get().Resource("nodes").Name(r.query.Node).SubResource("proxy").Suffix("configz").DoRaw(ctx)
+	text, err := r.server.rest.Get().AbsPath("api/v1").Resource("nodes").Name(r.query.Node).SubResource("proxy").Suffix("configz").DoRaw(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("get the kubelet's config: %w", err)
 	}

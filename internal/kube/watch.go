@@ -62,10 +62,10 @@ func (w *Watch) newInformer() *informer {
 		},
 		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.core.Pods("").List(ctx, onNode(in.node, options)) })
+				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.pods("").List(ctx, onNode(in.node, options)) })
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				return request(c, w, func(a *api) (watch.Interface, error) { return a.core.Pods("").Watch(ctx, onNode(in.node, options)) })
+				return request(c, w, func(a *api) (watch.Interface, error) { return a.pods("").Watch(ctx, onNode(in.node, options)) })
 			},
 		}},
 		Handler: cache.ResourceEventHandlerFuncs{
@@ -162,7 +162,7 @@ func (w *Watch) Pods() ([]*corev1.Pod, bool) {
 // Pods lists this node's pods once. It is false if that failed.
 func (c *Client) Pods(ctx context.Context) (pods []*corev1.Pod, ok bool) {
 	err := c.call(ctx, func(ctx context.Context, a *api) error {
-		list, err := a.core.Pods("").List(ctx, onNode(a.node, metav1.ListOptions{}))
+		list, err := a.pods("").List(ctx, onNode(a.node, metav1.ListOptions{}))
 		if err != nil {
 			return err
 		}

@@ -43,8 +43,9 @@ func (w Webhook) Trust(ctx context.Context, bundle []byte) error {
 
 func (w Webhook) update(ctx context.Context, change func(*admissionv1.WebhookClientConfig) bool) error {
 	return w.Client.call(ctx, func(ctx context.Context, a *api) error {
-		configs := a.admission.ValidatingWebhookConfigurations()
-		config, err := configs.Get(ctx, w.Name, metav1.GetOptions{})
+		configs := resourceAt[admissionv1.ValidatingWebhookConfiguration, admissionv1.ValidatingWebhookConfigurationList](
+			a.server, "apis/admissionregistration.k8s.io/v1", "", "validatingwebhookconfigurations")
+		config, err := configs.Get(ctx, w.Name)
 		if err != nil {
 			return err
 		}
@@ -53,7 +54,7 @@ func (w Webhook) update(ctx context.Context, change func(*admissionv1.WebhookCli
 			changed = change(&config.Webhooks[i].ClientConfig) || changed
 		}
 		if changed {
-			_, err = configs.Update(ctx, config, metav1.UpdateOptions{FieldManager: manager})
+			_, err = configs.Update(ctx, w.Name, config)
 		}
 		return err
 	})
@@ -63,10 +64,10 @@ func (w Webhook) update(ctx context.Context, change func(*admissionv1.WebhookCli
 // another replica has stored its own meanwhile.
 func (w Webhook) Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) (keys []byte, err error) {
 	err = w.Client.call(ctx, func(ctx context.Context, a *api) error {
-		secrets := a.core.Secrets(w.Namespace)
-		secret, err := secrets.Get(ctx, w.Name, metav1.GetOptions{})
+		secrets := resourceAt[corev1.Secret, corev1.SecretList](a.server, "api/v1", w.Namespace, "secrets")
+		secret, err := secrets.Get(ctx, w.Name)
 		if apierrors.IsNotFound(err) {
-			secret, err = secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: w.Name}}, metav1.CreateOptions{})
+			secret, err = secrets.Create(ctx, &corev1.Secret{ObjectMeta: metav1.ObjectMeta{Name: w.Name}})
 		}
 		if err != nil {
 			return err
@@ -75,7 +76,7 @@ func (w Webhook) Keys(ctx context.Context, renew func(stored []byte) ([]byte, er
 			return err
 		}
 		secret.Data = map[string][]byte{secretKey: keys}
-		_, err = secrets.Update(ctx, secret, metav1.UpdateOptions{FieldManager: manager})
+		_, err = secrets.Update(ctx, w.Name, secret)
 		return err
 	})
 	return keys, err

@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strings"
 
-	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
@@ -48,7 +47,7 @@ func Owner(pod *corev1.Pod) string {
 func Workload(pod *corev1.Pod) string {
 	kind, name := "Pod", pod.Name
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels[appsv1.DefaultDeploymentUniqueLabelKey])
+		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"])
 	}
 	return pod.Namespace + "/" + kind + "/" + name
 }

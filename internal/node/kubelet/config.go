@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	configv1 "k8s.io/kubelet/config/v1beta1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -111,11 +111,24 @@ func ParseConfig(name string, text []byte) (Config, error) {
 	return merge(doc)
 }
 
+// configFile is the part of a KubeletConfiguration that winddown reads. The kubelet's
+// own type would link in its logging, metrics and tracing libraries.
+type configFile struct {
+	StaticPodPath                    string          `json:"staticPodPath"`
+	FeatureGates                     map[string]bool `json:"featureGates"`
+	ShutdownGracePeriod              metav1.Duration `json:"shutdownGracePeriod"`
+	ShutdownGracePeriodCriticalPods  metav1.Duration `json:"shutdownGracePeriodCriticalPods"`
+	ShutdownGracePeriodByPodPriority []struct {
+		Priority                   int32 `json:"priority"`
+		ShutdownGracePeriodSeconds int64 `json:"shutdownGracePeriodSeconds"`
+	} `json:"shutdownGracePeriodByPodPriority"`
+}
+
 func merge(docs ...*yamldoc.Value) (Config, error) {
-	merged := configv1.KubeletConfiguration{FeatureGates: map[string]bool{}}
+	merged := configFile{FeatureGates: map[string]bool{}}
 	last := &yamldoc.Value{}
 	for _, last = range docs {
-		c, _, err := yamldoc.Decode[configv1.KubeletConfiguration](last)
+		c, _, err := yamldoc.Decode[configFile](last)
 		if err != nil {
 			return Config{}, err
 		}
@@ -151,7 +164,7 @@ func findConfig(path string, file yamldoc.File) (*yamldoc.Value, error) {
 
 // shutdownGroups validates as the kubelet does, and brings both forms of its
 // configuration to one.
-func shutdownGroups(c configv1.KubeletConfiguration) ([]Group, error) {
+func shutdownGroups(c configFile) ([]Group, error) {
 	total, critical := c.ShutdownGracePeriod.Duration, c.ShutdownGracePeriodCriticalPods.Duration
 	valid := func(d time.Duration) bool { return d == 0 || d >= time.Second }
 	var groups []Group

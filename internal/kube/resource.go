@@ -1,0 +1,123 @@
+package kube
+
+import (
+	"context"
+	"net/http"
+	"time"
+
+	admissionv1 "k8s.io/api/admissionregistration/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/runtime"
+	"k8s.io/apimachinery/pkg/runtime/serializer"
+	"k8s.io/apimachinery/pkg/types"
+	"k8s.io/apimachinery/pkg/watch"
+	"k8s.io/client-go/rest"
+	"k8s.io/utils/ptr"
+)
+
+// groups are those whose objects winddown reads or writes. client-go's typed clients
+// would link in every group of Kubernetes, which doubles the build. To call another
+// resource, add its group here and a method like those below.
+var groups = runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme, admissionv1.AddToScheme)
+
+// server is a connection to the API server.
+type server struct{ rest *rest.RESTClient }
+
+func newServer(config *rest.Config) (server, error) {
+	scheme := runtime.NewScheme()
+	if err := groups.AddToScheme(scheme); err != nil {
+		return server{}, err
+	}
+	// A wave patches all its pods at once, and their number is bounded.
+	config.QPS, config.UserAgent = -1, manager
+	config.GroupVersion, config.NegotiatedSerializer = &corev1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
+	client, err := rest.RESTClientFor(config)
+	return server{client}, err
+}
+
+func (s server) pods(namespace string) resource[*corev1.Pod, *corev1.PodList] {
+	return resourceAt[corev1.Pod, corev1.PodList](s, "api/v1", namespace, "pods")
+}
+
+func (s server) nodes() resource[*corev1.Node, *corev1.NodeList] {
+	return resourceAt[corev1.Node, corev1.NodeList](s, "api/v1", "", "nodes")
+}
+
+func (s server) leases(namespace string) resource[*coordinationv1.Lease, *coordinationv1.LeaseList] {
+	return resourceAt[coordinationv1.Lease, coordinationv1.LeaseList](s, "apis/coordination.k8s.io/v1", namespace, "leases")
+}
+
+func (s server) endpointSlices(namespace string) resource[*discoveryv1.EndpointSlice, *discoveryv1.EndpointSliceList] {
+	return resourceAt[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList](s, "apis/discovery.k8s.io/v1", namespace, "endpointslices")
+}
+
+// resource is the objects of one kind in one namespace, or in all if that is empty.
+type resource[Object, List runtime.Object] struct {
+	request   func(verb string) *rest.Request
+	newObject func() Object
+	newList   func() List
+}
+
+type pointerTo[T any] interface {
+	*T
+	runtime.Object
+}
+
+func resourceAt[T, L any, Object pointerTo[T], List pointerTo[L]](s server, groupPath, namespace, plural string) resource[Object, List] {
+	return resource[Object, List]{
+		request: func(verb string) *rest.Request {
+			return s.rest.Verb(verb).UseProtobufAsDefault().AbsPath(groupPath).NamespaceIfScoped(namespace, namespace != "").Resource(plural)
+		},
+		newObject: func() Object { return new(T) },
+		newList:   func() List { return new(L) },
+	}
+}
+
+func (r resource[Object, _]) send(ctx context.Context, request *rest.Request) (Object, error) {
+	object := r.newObject()
+	return object, request.Do(ctx).Into(object)
+}
+
+func (r resource[Object, _]) write(verb string) *rest.Request {
+	return r.request(verb).Param("fieldManager", manager)
+}
+
+func (r resource[Object, _]) Get(ctx context.Context, name string) (Object, error) {
+	return r.send(ctx, r.request(http.MethodGet).Name(name))
+}
+
+func (r resource[Object, _]) Create(ctx context.Context, object Object) (Object, error) {
+	return r.send(ctx, r.write(http.MethodPost).Body(object))
+}
+
+// Update fails with a conflict if the object has changed since it was read.
+func (r resource[Object, _]) Update(ctx context.Context, name string, object Object) (Object, error) {
+	return r.send(ctx, r.write(http.MethodPut).Name(name).Body(object))
+}
+
+func (r resource[_, _]) Patch(ctx context.Context, name string, kind types.PatchType, patch []byte, subresource ...string) error {
+	return r.write(http.MethodPatch).SetHeader("Content-Type", string(kind)).Name(name).SubResource(subresource...).Body(patch).Do(ctx).Error()
+}
+
+func (r resource[_, _]) Delete(ctx context.Context, name string, options metav1.DeleteOptions) error {
+	return r.request(http.MethodDelete).Name(name).Body(&options).Do(ctx).Error()
+}
+
+func (r resource[_, List]) List(ctx context.Context, options metav1.ListOptions) (List, error) {
+	list := r.newList()
+	return list, r.query(options).Do(ctx).Into(list)
+}
+
+func (r resource[_, _]) Watch(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
+	options.Watch = true
+	return r.query(options).Watch(ctx)
+}
+
+func (r resource[_, _]) query(options metav1.ListOptions) *rest.Request {
+	timeout := time.Duration(ptr.Deref(options.TimeoutSeconds, 0)) * time.Second
+	return r.request(http.MethodGet).SpecificallyVersionedParams(&options, metav1.ParameterCodec, metav1.SchemeGroupVersion).Timeout(timeout)
+}
