@@ -43,7 +43,7 @@ func (*counter) HandleConn(context.Context, stats.ConnStats)                    
 func (*counter) HandleRPC(context.Context, stats.RPCStats)                       {}
 
 // Dial returns a client for the unix socket at endpoint, with or without
-// "unix://". It connects on first use. The options apply on top of its own.
+// "unix://". It connects on first use, by [DialUnix]. The options apply on top of its own.
 func Dial(endpoint string, options ...grpc.DialOption) (*Client, error) {
 	path := strings.TrimPrefix(endpoint, "unix://")
 	if strings.Contains(path, "://") {
@@ -58,9 +58,9 @@ func Dial(endpoint string, options ...grpc.DialOption) (*Client, error) {
 		grpc.WithDefaultCallOptions(grpc.MaxCallRecvMsgSize(maxMessage)),
 		grpc.WithConnectParams(grpc.ConnectParams{Backoff: retry, MinConnectTimeout: 5 * time.Second}),
 		grpc.WithContextDialer(func(ctx context.Context, _ string) (net.Conn, error) {
-			conn, err := new(net.Dialer).DialContext(ctx, "unix", path)
-			if unix, ok := conn.(*net.UnixConn); ok {
-				c.pid.Store(peerPID(unix))
+			conn, pid, err := DialUnix(ctx, path)
+			if err == nil {
+				c.pid.Store(int32(pid))
 			}
 			return conn, err
 		}),

@@ -4,4 +4,5 @@ package runtime
 
 import "net"
 
-func peerPID(*net.UnixConn) int32 { return 0 }
+// peerOf knows nothing of a peer where no node runs.
+func peerOf(*net.UnixConn) (pid, uid int, err error) { return 0, 0, nil }

@@ -1,8 +1,8 @@
 // Package systemd talks to logind and the service manager, and holds winddown's unit
 // files.
 //
-// It touches the system bus, the notify socket and one drop-in of logind's under /run,
-// and reads systemd's config files.
+// It touches the system bus or systemd's own socket, the notify socket and one drop-in of
+// logind's under /run, and reads systemd's config files.
 package systemd
 
 import (

@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -52,7 +53,25 @@ func (m *Manager) connect(ctx context.Context) (conn *sd.Conn, err error) {
 	if m.conn == nil || !m.conn.Connected() {
 		m.conn, err = sd.NewConnection(func() (*dbus.Conn, error) { return dial(ctx, m.Address) })
 	}
+	if err != nil && m.Address == "" && os.Getenv("DBUS_SYSTEM_BUS_ADDRESS") == "" {
+		if direct, failed := sd.NewConnection(func() (*dbus.Conn, error) { return dialPrivate(ctx) }); failed == nil {
+			m.conn, err = direct, nil
+		}
+	}
 	return m.conn, err
+}
+
+// dialPrivate reaches systemd as systemctl does for root, on a node that runs no D-Bus.
+func dialPrivate(ctx context.Context) (*dbus.Conn, error) {
+	conn, err := dbus.Dial("unix:path=/run/systemd/private")
+	if err != nil {
+		return nil, err
+	}
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	if err := conn.Auth(nil); err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return conn, nil
 }
 
 // Stopping reports whether the system is shutting down.

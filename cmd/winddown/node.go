@@ -1,16 +1,21 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
+	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/trust"
 	"github.com/winddown-dev/winddown/runtime"
+	"github.com/winddown-dev/winddown/systemd"
 )
 
 func dialRuntime(s *config.Settings) (*runtime.Client, error) {
@@ -19,16 +24,32 @@ func dialRuntime(s *config.Settings) (*runtime.Client, error) {
 	}
 	endpoint, err := runtime.Discover(s.RuntimeEndpoint)
 	if err != nil {
+		if endpoint = kubeletsRuntime(s); endpoint == "" {
+			return nil, err
+		}
+	}
+	if err := trust.IfPresent(strings.TrimPrefix(endpoint, "unix://"), s.RunDir, s.StateDir); err != nil {
 		return nil, err
 	}
 	return runtime.Dial(endpoint)
 }
 
+// kubeletsRuntime returns the endpoint that the kubelet is known to use, if any.
+func kubeletsRuntime(s *config.Settings) string {
+	manager := &systemd.Manager{Address: s.BusAddress}
+	defer manager.Close()
+	p, _ := kubelet.Find(context.Background(), manager, s.KubeletUnit) // the caller has a better error
+	return cmp.Or(p.Flag("container-runtime-endpoint"), p.Profile.Socket)
+}
+
 // sourcesOnce lists the node's pods in the API server now, where the agent watches
 // them. Later, a silent server would use up the time that the runtime has to answer.
 func sourcesOnce(ctx context.Context, s *config.Settings) (*kube.Client, inventory.Sources) {
-	locator := &kubelet.Locator{Given: s.Identity}
-	api := kube.New(locator.Identity)
+	manager := &systemd.Manager{Address: s.BusAddress}
+	defer manager.Close()
+	id := agent.NewLocator(s, manager).Identity()
+	identity := func() kubelet.Identity { return id }
+	api := kube.New(identity)
 	pods, ok := api.Pods(ctx)
-	return api, inventory.Sources{API: func() ([]*corev1.Pod, bool) { return pods, ok }, Identity: locator.Identity, StateDir: s.StateDir}
+	return api, inventory.Sources{API: func() ([]*corev1.Pod, bool) { return pods, ok }, Identity: identity, StateDir: s.StateDir}
 }

@@ -189,8 +189,7 @@ func kubeletRuns(runtimePID int) (bool, error) {
 	if runtimePID == 0 {
 		return false, errors.New("cannot see the runtime's processes, to tell whether a kubelet would restart the pod: run this in the host's PID namespace")
 	}
-	kubelets, err := kubelet.Find(runtimePID)
-	return slices.ContainsFunc(kubelets, func(p kubelet.Process) bool { return !p.Paused }), err
+	return kubelet.Runs(runtimePID)
 }
 
 // checkEvictable comes first, so that no pod hands over for nothing.

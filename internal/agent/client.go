@@ -16,6 +16,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/probes"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 // ErrUnreachable matches the errors of an agent that is not there, or that went
@@ -83,7 +84,13 @@ func call(ctx context.Context, network, address, method, path string, body []byt
 		return nil, err
 	}
 	transport := &http.Transport{DisableKeepAlives: true, DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-		return (&net.Dialer{Timeout: 5 * time.Second}).DialContext(ctx, network, address)
+		ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
+		defer cancel()
+		if network != "unix" {
+			return new(net.Dialer).DialContext(ctx, network, address)
+		}
+		conn, _, err := runtime.DialUnix(ctx, address)
+		return conn, err
 	}}
 	resp, err := (&http.Client{Transport: transport}).Do(req)
 	if wrapper, ok := errors.AsType[*url.Error](err); ok {

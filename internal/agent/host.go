@@ -45,13 +45,21 @@ type Host struct {
 // paused kubelet could restart.
 const podDeadMan = 20 * time.Second
 
+// NewLocator returns what completes the settings from this node's kubelet.
+func NewLocator(s *config.Settings, manager *systemd.Manager) *kubelet.Locator {
+	unit := s.KubeletUnit
+	return &kubelet.Locator{Given: s.Identity, NodeNameOf: kube.NodeNameOf, Find: func(ctx context.Context) (kubelet.Process, error) {
+		return kubelet.Find(ctx, manager, unit)
+	}}
+}
+
 // ThisHost returns the machine that the process runs on, as far as it can see it.
 func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manager, log *zap.Logger) (Host, error) {
 	root, blind := s.NodeRoot()
 	if blind != nil && s.Mode == config.Enforce {
 		return Host{}, blind // it would find no kubelet to fence
 	}
-	locator := &kubelet.Locator{Given: s.Identity}
+	locator := NewLocator(s, manager)
 	api := kube.New(locator.Identity)
 	watch := api.NewWatch(log)
 	kubeletFence := &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log}
@@ -65,11 +73,11 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
 		Watch: watch,
 		KubeletConfig: func() (kubelet.Config, error) {
-			kubelets, err := kubelet.Find(os.Getpid())
-			if len(kubelets) == 0 {
+			p, err := locator.Find(context.Background())
+			if p.PID == 0 {
 				return kubelet.Config{}, cmp.Or(blind, err)
 			}
-			return kubelets[0].Config()
+			return p.Config()
 		},
 	}
 	if blind == nil {

@@ -11,17 +11,30 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/node/trust"
 )
 
 func socketIn(runDir string) string { return filepath.Join(runDir, "agent.sock") }
 
 func (a *Agent) listen() (err error) {
+	// The directories are made first, or another user could make them after the check.
+	for _, dir := range []string{a.settings.RunDir, a.settings.StateDir} {
+		_ = os.MkdirAll(dir, 0o700) // whatever then cannot write there says so
+		if err := trust.IfPresent(dir); err != nil {
+			return err
+		}
+	}
 	if a.settings.Mode == config.Enforce {
 		if a.enforcerLock, err = lockEnforcer(a.settings.RunDir); err != nil {
 			return err
 		}
 	}
-	if a.tcp, err = net.Listen("tcp", a.settings.Listen); err != nil {
+	if a.tcp, err = net.Listen("tcp", a.settings.Listen); errors.Is(err, syscall.EADDRINUSE) && a.enforcerLock != nil {
+		// Any user can take the port, and that must not cost the node its shutdown.
+		a.log.Error("serving on another port", zap.Error(err))
+		a.tcp, err = net.Listen("tcp", "127.0.0.1:0")
+	}
+	if err != nil {
 		return err
 	}
 	a.control, err = listenControl(a.settings.RunDir, a.enforcerLock != nil)
@@ -34,9 +47,6 @@ func (a *Agent) listen() (err error) {
 
 // lockEnforcer keeps two agents on one host from both enforcing.
 func lockEnforcer(runDir string) (*os.File, error) {
-	if err := os.MkdirAll(runDir, 0o700); err != nil {
-		return nil, err
-	}
 	f, err := os.OpenFile(filepath.Join(runDir, "enforcer.lock"), os.O_CREATE|os.O_RDWR, 0o600)
 	if err != nil {
 		return nil, err
@@ -50,9 +60,6 @@ func lockEnforcer(runDir string) (*os.File, error) {
 // listenControl makes a socket that only the agent's own user can reach. An
 // enforcer takes it over from an observer, and never the other way round.
 func listenControl(runDir string, enforcer bool) (net.Listener, error) {
-	if err := os.MkdirAll(runDir, 0o700); err != nil {
-		return nil, err
-	}
 	path := socketIn(runDir)
 	if conn, err := net.Dial("unix", path); err == nil {
 		_ = conn.Close()

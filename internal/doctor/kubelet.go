@@ -2,6 +2,7 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"maps"
 	"os"
 	"path/filepath"
@@ -20,9 +21,9 @@ var usualConfigs = []string{
 
 func (f *facts) readKubelet(given string) (err error) {
 	if f.live {
-		if kubelets, _ := kubelet.Find(os.Getpid()); len(kubelets) > 0 { // without /proc, the files have to do
-			f.process = kubelets[0]
-		}
+		manager := &systemd.Manager{}
+		defer manager.Close()
+		f.process, _ = kubelet.Find(context.Background(), manager, "") // without it, the files have to do
 	}
 	command := f.process
 	if command.PID == 0 {

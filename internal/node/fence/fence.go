@@ -13,7 +13,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"strings"
 	"sync"
 	"syscall"
 	"time"
@@ -24,7 +23,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/state"
-	"github.com/winddown-dev/winddown/systemd"
 )
 
 // checkInterval is well below the time that a new kubelet takes to act.
@@ -36,9 +34,20 @@ type record struct {
 	Timer string `json:"timer,omitempty"`
 }
 
+// Systemd is what the fence asks of the service manager.
+type Systemd interface {
+	kubelet.Services
+	Stopping(ctx context.Context) (bool, error)
+	State(ctx context.Context, unit string) (string, error)
+	CanRestart(ctx context.Context, unit string) (bool, error)
+	Restart(ctx context.Context, unit string) error
+	Stop(ctx context.Context, unit string) error
+	Schedule(ctx context.Context, prefix string, after time.Duration, commands ...[]string) (string, error)
+}
+
 // Fence acts on this node's kubelet.
 type Fence struct {
-	Systemd *systemd.Manager
+	Systemd Systemd
 	// Unit is the kubelet's. If empty, it is found from the process.
 	Unit string
 	// RuntimePID returns the container runtime's process.
@@ -51,10 +60,12 @@ type Fence struct {
 	mu      sync.Mutex
 	kept    *record // stands in for a file that cannot be written or read
 	paused  kubelet.Process
-	unit    string
 	until   time.Time
-	armed   time.Time
-	retired bool
+	armedAt time.Time
+	// armedFor is the until that the timer was set by.
+	armedFor time.Time
+	// stopped means that the kubelet is gone for the system's shutdown.
+	stopped bool
 }
 
 func (f *Fence) file() state.File[record] {
@@ -68,56 +79,31 @@ func (f *Fence) record() (record, error) {
 	return f.file().Load()
 }
 
-func serviceName(unit string) string {
-	if unit == "" {
-		return ""
-	}
-	return strings.TrimSuffix(unit, ".service") + ".service"
-}
-
-// find returns the kubelet and its unit. Its PID is 0 if none runs.
-func (f *Fence) find(ctx context.Context) (kubelet.Process, string, error) {
-	kubelets, err := kubelet.Find(os.Getpid())
-	if err != nil {
-		return kubelet.Process{}, "", err
-	}
-	wanted := serviceName(f.Unit)
-	for _, p := range kubelets {
-		unit, err := f.Systemd.UnitOf(ctx, p.PID)
-		if err != nil {
-			return p, "", err
-		}
-		if unit == wanted || (wanted == "" && strings.HasSuffix(unit, ".service")) {
-			return p, unit, nil
-		}
-	}
-	if wanted != "" { // its process may go by any name
-		pid, err := f.Systemd.MainPID(ctx, wanted)
-		if p, alive := kubelet.Inspect(pid); err != nil || alive {
-			return p, wanted, err
-		}
-	}
-	if len(kubelets) > 0 {
-		return kubelets[0], "", fmt.Errorf("no known service could restart the kubelet (process %d): check --kubelet-unit", kubelets[0].PID)
-	}
-	return kubelet.Process{}, "", nil
+func (f *Fence) find(ctx context.Context) (kubelet.Process, error) {
+	return kubelet.Find(ctx, f.Systemd, f.Unit)
 }
 
 // Profile returns the layout of this node.
 func (f *Fence) Profile(ctx context.Context) node.Profile {
-	p, _, err := f.find(ctx)
-	return node.Profile{PausesNetwork: err == nil && p.PID != 0 && p.IsParentOf(f.RuntimePID())}
+	p, _ := f.find(ctx) // Pause reports the error
+	// Whatever its name, a kubelet that starts the runtime holds the rest of the node too.
+	p.Profile.PausesNetwork = p.Profile.PausesNetwork || p.IsParentOf(f.RuntimePID())
+	return p.Profile
 }
 
 // KubeletRuns reports whether a kubelet is running, and not paused.
 func (f *Fence) KubeletRuns(ctx context.Context) bool {
-	p, _, _ := f.find(ctx) // one without a known unit runs all the same
+	p, err := f.find(ctx)
+	if err != nil { // one that systemd does not vouch for runs all the same
+		runs, _ := kubelet.Runs(os.Getpid())
+		return runs
+	}
 	return p.PID != 0 && !p.Paused
 }
 
 // Check returns why the fence would not hold. It changes nothing.
 func (f *Fence) Check(ctx context.Context) error {
-	p, unit, err := f.find(ctx)
+	p, err := f.find(ctx)
 	if err != nil || p.PID == 0 {
 		return err
 	}
@@ -125,41 +111,42 @@ func (f *Fence) Check(ctx context.Context) error {
 	if err := syscall.Kill(p.PID, 0); err != nil && os.Geteuid() == 0 {
 		return fmt.Errorf("signal the kubelet (process %d): %w", p.PID, err)
 	}
-	if can, err := f.Systemd.CanRestart(ctx, unit); !can {
-		return cmp.Or(err, fmt.Errorf("systemd would refuse to restart %s after the pause: it is masked, or refuses a manual start or stop", unit))
+	if can, err := f.Systemd.CanRestart(ctx, p.Unit); !can {
+		return cmp.Or(err, fmt.Errorf("systemd would refuse to restart %s after the pause: it is masked, or refuses a manual start or stop", p.Unit))
 	}
 	return nil
 }
 
 // Pause stops the kubelet's process, if one runs, and says what it did. Should
-// winddown be gone by until, systemd restarts the kubelet then.
+// winddown be gone by until, systemd restarts the kubelet then. Another call
+// with a later until puts that off.
 func (f *Fence) Pause(ctx context.Context, until time.Time) (string, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.until, f.retired = until, false
+	f.until, f.stopped = until, false
 	return f.pause(ctx)
 }
 
 func (f *Fence) pause(ctx context.Context) (string, error) {
-	p, unit, err := f.find(ctx)
+	p, err := f.find(ctx)
 	if err != nil || p.PID == 0 {
 		return "no kubelet runs", err
 	}
-	if err := f.arm(ctx, unit); err != nil {
+	if err := f.arm(ctx, p.Unit); err != nil {
 		return "", err
 	}
 	if err := syscall.Kill(p.PID, syscall.SIGSTOP); err != nil {
 		return "", fmt.Errorf("pause the kubelet: %w", err)
 	}
-	f.paused, f.unit = p, unit
-	return "paused " + unit, nil
+	f.paused = p
+	return "paused " + p.Unit, nil
 }
 
 // arm comes before the pause, so that no crash can leave the kubelet paused for
 // good. An earlier timer goes only once the new one runs.
 func (f *Fence) arm(ctx context.Context, unit string) error {
 	earlier, err := f.record()
-	if err == nil && f.DeadMan == 0 {
+	if err == nil && f.DeadMan == 0 && !f.until.After(f.armedFor) {
 		return nil
 	}
 	after := max(time.Second, time.Until(f.until))
@@ -179,7 +166,7 @@ func (f *Fence) arm(ctx context.Context, unit string) error {
 	if err := f.file().Save(r); err != nil {
 		f.Log.Error("cannot note the fence; after a crash, only its timer will lift it", zap.Error(err))
 	}
-	f.kept, f.armed = &r, time.Now()
+	f.kept, f.armedAt, f.armedFor = &r, time.Now(), f.until
 	return f.disarm(ctx, earlier)
 }
 
@@ -190,22 +177,14 @@ func (f *Fence) disarm(ctx context.Context, r record) error {
 	return f.Systemd.Stop(ctx, r.Timer)
 }
 
-// Keep pauses any kubelet that takes the paused one's place, and puts a dead
-// man's timer off, until ctx ends.
+// Keep pauses the kubelet again if it is woken or replaced, and puts a dead man's
+// timer off, until ctx ends.
 func (f *Fence) Keep(ctx context.Context) {
 	var logs drainer
 	defer logs.close()
 	for {
 		f.mu.Lock()
-		var err error
-		switch {
-		case f.retired || time.Now().After(f.until):
-		case !f.paused.Alive():
-			_, err = f.pause(ctx)
-		case f.DeadMan > 0 && time.Since(f.armed) > f.DeadMan/4:
-			err = f.arm(ctx, f.unit)
-		}
-		if err != nil && ctx.Err() == nil {
+		if err := f.maintain(ctx); err != nil && ctx.Err() == nil {
 			f.Log.Warn("cannot keep the kubelet fenced", zap.Error(err))
 		}
 		if pid := f.RuntimePID(); f.paused.IsParentOf(pid) {
@@ -218,12 +197,38 @@ func (f *Fence) Keep(ctx context.Context) {
 	}
 }
 
+func (f *Fence) maintain(ctx context.Context) (err error) {
+	switch alive, paused := f.paused.State(); {
+	case f.stopped || time.Now().After(f.until):
+	case !alive:
+		_, err = f.pause(ctx)
+	case !paused:
+		err = f.pauseWoken(ctx)
+	case f.DeadMan > 0 && time.Since(f.armedAt) > f.DeadMan/4:
+		err = f.arm(ctx, f.paused.Unit)
+	}
+	return err
+}
+
+// pauseWoken kills the kubelet if it was systemd that woke it, in order to stop it.
+// systemd would wait for a paused one until the unit's stop timeout.
+func (f *Fence) pauseWoken(ctx context.Context) error {
+	f.Log.Warn("the kubelet was woken; pausing it again", zap.Int("pid", f.paused.PID))
+	if err := syscall.Kill(f.paused.PID, syscall.SIGSTOP); err != nil {
+		return err
+	}
+	if state, err := f.Systemd.State(ctx, f.paused.Unit); state != "deactivating" {
+		return err
+	}
+	return syscall.Kill(f.paused.PID, syscall.SIGKILL)
+}
+
 // StopKubelet ends the paused kubelet ahead of the system's shutdown. systemd would
 // wake it to deliver SIGTERM, and it would act on what it knew before the pause.
 func (f *Fence) StopKubelet(ctx context.Context) error {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.retired = true
+	f.stopped = true
 	r, err := f.kill(ctx)
 	if err != nil || r.Unit == "" {
 		return err
@@ -243,7 +248,7 @@ func (f *Fence) Lift(ctx context.Context) error {
 	if err := f.Systemd.Restart(ctx, r.Unit); err != nil {
 		return err
 	}
-	f.kept = nil
+	f.kept, f.armedFor = nil, time.Time{}
 	return errors.Join(f.disarm(ctx, r), f.file().Remove())
 }
 
@@ -254,12 +259,12 @@ func (f *Fence) kill(ctx context.Context) (record, error) {
 	if errors.Is(unreadable, fs.ErrNotExist) {
 		return record{}, nil
 	}
-	p, unit, err := f.find(ctx)
+	p, err := f.find(ctx)
 	if err == nil && (unreadable != nil || r.Unit == "") { // there was a fence, and the kubelet shows whether it still stands
 		if p.PID != 0 && !p.Paused {
 			return record{}, f.file().Remove()
 		}
-		if r = (record{Unit: cmp.Or(unit, serviceName(f.Unit), "kubelet.service")}); p.Paused {
+		if r = (record{Unit: cmp.Or(p.Unit, kubelet.ServiceName(f.Unit), "kubelet.service")}); p.Paused {
 			f.kept = &r
 		}
 	}

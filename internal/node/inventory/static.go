@@ -8,6 +8,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/node/trust"
 	"github.com/winddown-dev/winddown/internal/plan/manifest"
 )
 
@@ -18,7 +19,7 @@ type staticFiles struct {
 }
 
 type staticFile struct {
-	info os.FileInfo
+	info os.FileInfo // nil for a file that is not trusted
 	pods []*corev1.Pod
 }
 
@@ -42,7 +43,12 @@ func (s *staticFiles) read(root string) []*corev1.Pod {
 			continue
 		}
 		file, seen := before[path]
-		if !seen || !file.info.ModTime().Equal(info.ModTime()) || file.info.Size() != info.Size() {
+		if err := trust.Path(path); err != nil { // a manifest says what to run in its pod, as a hook
+			if !seen || file.info != nil {
+				s.log.Warn("ignoring a static pod's manifest", zap.Error(err))
+			}
+			file = staticFile{}
+		} else if file.info == nil || !file.info.ModTime().Equal(info.ModTime()) || file.info.Size() != info.Size() {
 			file.info = info
 			if set, err := manifest.Load(manifest.Input{Paths: []string{path}}); err == nil {
 				file.pods = set.Specs()

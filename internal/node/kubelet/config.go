@@ -1,6 +1,6 @@
 // Package kubelet finds the node's kubelet and reads its configuration.
 //
-// It touches /proc and the kubelet's files, and only reads them.
+// It touches /proc and the kubelet's files, which it only reads, and asks systemd about units.
 package kubelet
 
 import (

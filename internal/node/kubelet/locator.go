@@ -2,18 +2,21 @@ package kubelet
 
 import (
 	"cmp"
+	"context"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"time"
 )
 
-// searchInterval spaces out the scans of a node that has no kubelet.
-const searchInterval = 2 * time.Second
-
-// k3s passes its kubelet no command line, and keeps its files here.
-const k3sAgentDir = "/var/lib/rancher/k3s/agent"
+const (
+	// searchInterval spaces out the searches on a node that has no kubelet.
+	searchInterval = 2 * time.Second
+	// searchTimeout is the longest that systemd, or the API server, holds a caller up.
+	searchTimeout = time.Second
+	// nameInterval spaces out the questions to an API server that does not answer.
+	nameInterval = time.Minute
+)
 
 // Identity is what winddown borrows from the kubelet.
 type Identity struct {
@@ -30,39 +33,61 @@ type Identity struct {
 type Locator struct {
 	// Given has what the user set, which wins.
 	Given Identity
+	// Find returns the kubelet, whose PID is 0 if none runs.
+	Find func(context.Context) (Process, error)
+	// NodeNameOf returns the node that the credentials belong to, if any.
+	NodeNameOf func(context.Context, Identity) (string, error)
 
-	mu       sync.Mutex
-	found    *Identity
-	lastScan time.Time
+	mu                   sync.Mutex
+	found                *Identity
+	name                 *string
+	nextSearch, nextName time.Time
 }
 
 // Identity returns what is known so far.
 func (l *Locator) Identity() Identity {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.found == nil && time.Since(l.lastScan) > searchInterval {
-		l.lastScan = time.Now()
-		if kubelets, _ := Find(os.Getpid()); len(kubelets) > 0 { // without /proc, only the defaults apply
-			l.found = new(kubelets[0].identity())
-		}
+	if l.found == nil && time.Now().After(l.nextSearch) {
+		l.search()
 	}
-	found := cmp.Or(l.found, &Identity{})
-	hostname, _ := os.Hostname() // the API server will refuse an empty name
-	id := l.Given
-	id.NodeName = cmp.Or(id.NodeName, strings.ToLower(cmp.Or(found.NodeName, hostname)))
+	id, found := l.Given, cmp.Or(l.found, &Identity{})
 	id.StaticPodPath = cmp.Or(id.StaticPodPath, found.StaticPodPath)
 	if id.PodUID == "" {
 		id.Kubeconfig = cmp.Or(id.Kubeconfig, found.Kubeconfig)
 	} else {
 		id.Route = found.Kubeconfig
 	}
+	if id.NodeName == "" && l.name == nil && time.Now().After(l.nextName) {
+		l.askName(id)
+	}
+	hostname, _ := os.Hostname() // the API server will refuse an empty name
+	id.NodeName = cmp.Or(id.NodeName, *cmp.Or(l.name, new("")), strings.ToLower(cmp.Or(found.NodeName, hostname)))
 	return id
 }
 
-func (p Process) identity() Identity {
-	if len(p.Args) > 0 && strings.HasPrefix(filepath.Base(p.Args[0]), "k3s") {
-		return Identity{NodeName: p.Flag("node-name"), Kubeconfig: p.reach(k3sAgentDir + "/kubelet.kubeconfig"), StaticPodPath: p.reach(k3sAgentDir + "/pod-manifests")}
+func (l *Locator) search() {
+	ctx, cancel := context.WithTimeout(context.Background(), searchTimeout)
+	defer cancel()
+	if p, _ := l.Find(ctx); p.PID != 0 { // until then, only the defaults apply
+		config, _ := p.Config() // mirror pods stand in for manifests that cannot be found
+		l.found = &Identity{
+			NodeName:      p.Flag(p.Profile.NodeNameFlag),
+			Kubeconfig:    p.reach(cmp.Or(p.Profile.Kubeconfig, p.path("kubeconfig"))),
+			StaticPodPath: p.reach(cmp.Or(p.Profile.StaticPodPath, config.StaticPodPath)),
+		}
+		l.nextName = time.Time{}
 	}
-	config, _ := p.Config() // mirror pods stand in for manifests that cannot be found
-	return Identity{NodeName: p.Flag("hostname-override"), Kubeconfig: p.reach(p.path("kubeconfig")), StaticPodPath: p.reach(config.StaticPodPath)}
+	l.nextSearch = time.Now().Add(searchInterval)
+}
+
+func (l *Locator) askName(id Identity) {
+	ctx, cancel := context.WithTimeout(context.Background(), searchTimeout)
+	defer cancel()
+	if name, err := l.NodeNameOf(ctx, id); err == nil {
+		l.name = &name
+	}
+	if l.nextName = time.Now().Add(searchInterval); ctx.Err() != nil {
+		l.nextName = time.Now().Add(nameInterval)
+	}
 }

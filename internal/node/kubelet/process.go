@@ -8,8 +8,10 @@ import (
 	"slices"
 	"strings"
 
-	securejoin "github.com/cyphar/filepath-securejoin"
 	"github.com/prometheus/procfs"
+
+	"github.com/winddown-dev/winddown/internal/node"
+	"github.com/winddown-dev/winddown/internal/node/trust"
 )
 
 // Process is a process that is, or contains, a kubelet.
@@ -18,45 +20,12 @@ type Process struct {
 	Args []string
 	// Paused says that it has been stopped by a signal.
 	Paused bool
+	// Unit is its service, if systemd has vouched for it.
+	Unit    string
+	Profile node.Profile
 
+	parent  int
 	started uint64
-}
-
-// Find returns the kubelets that run beside the process near, oldest first.
-// Those of nested nodes, such as kind's, are in deeper PID namespaces and do not count.
-func Find(near int) ([]Process, error) {
-	depth, err := namespaceDepth(near)
-	if err != nil {
-		return nil, fmt.Errorf("look for a kubelet: %w", err)
-	}
-	all, err := procfs.AllProcs()
-	if err != nil {
-		return nil, fmt.Errorf("look for a kubelet: %w", err)
-	}
-	var found []Process
-	for _, proc := range all {
-		// Errors here mean that the process has gone.
-		name, _ := proc.Comm()
-		if !slices.Contains([]string{"kubelet", "kubelite", "k3s", "k3s-server", "k3s-agent"}, name) {
-			continue
-		}
-		p, alive := Inspect(proc.PID)
-		isTool := name == "k3s" && !slices.Contains(p.Args, "server") && !slices.Contains(p.Args, "agent")
-		if d, _ := namespaceDepth(proc.PID); alive && !isTool && d == depth {
-			found = append(found, p)
-		}
-	}
-	slices.SortFunc(found, func(a, b Process) int { return cmp.Compare(a.started, b.started) })
-	return found, nil
-}
-
-func namespaceDepth(pid int) (int, error) {
-	proc, err := procfs.NewProc(pid)
-	if err != nil {
-		return 0, err
-	}
-	status, err := proc.NewStatus()
-	return len(status.NSpids), err
 }
 
 func stat(pid int) (procfs.Proc, procfs.ProcStat, bool) {
@@ -75,19 +44,22 @@ func Inspect(pid int) (Process, bool) {
 		return Process{}, false
 	}
 	args, err := proc.CmdLine()
-	return Process{PID: pid, Args: args, Paused: s.State == "T", started: s.Starttime}, err == nil
+	profile, _ := node.ProfileOf(s.Comm)
+	return Process{PID: pid, Args: args, Paused: s.State == "T", Profile: profile, parent: s.PPID, started: s.Starttime}, err == nil
 }
 
-// Alive reports whether p still exists, and not just another process with its PID.
-func (p Process) Alive() bool {
+// State reports whether p still exists, and not just another process with its PID,
+// and whether it is paused now.
+func (p Process) State() (alive, paused bool) {
 	_, s, alive := stat(p.PID)
-	return alive && s.Starttime == p.started
+	alive = alive && s.Starttime == p.started
+	return alive, alive && s.State == "T"
 }
 
 // IsParentOf reports whether p started the process with that PID.
 func (p Process) IsParentOf(pid int) bool {
 	_, s, alive := stat(pid)
-	return alive && s.PPID == p.PID
+	return alive && p.PID != 0 && s.PPID == p.PID
 }
 
 // Flag returns the last value that p's command line gives a flag.
@@ -122,19 +94,23 @@ func (p Process) reach(path string) string {
 	if path == "" || err != nil || os.SameFile(theirs, ours) {
 		return path
 	}
-	joined, _ := securejoin.SecureJoin(root, path) // empty on failure, which opens nothing
-	return joined
+	resolved, _ := trust.Resolve(root, path) // whoever opens the file checks it, and says what is wrong
+	return cmp.Or(resolved, root+path)
 }
 
 // Config reads the files that p was configured with.
 func (p Process) Config() (Config, error) {
 	var paths []string
+	dir := p.reach(p.path("config-dir"))
 	if path := p.path("config"); path != "" {
 		paths = append(paths, p.reach(path))
 	}
-	if dir := p.path("config-dir"); dir != "" {
-		dropIns, _ := filepath.Glob(filepath.Join(p.reach(dir), "*.conf")) // fails only on a malformed pattern
+	if dir != "" {
+		dropIns, _ := filepath.Glob(filepath.Join(dir, "*.conf")) // fails only on a malformed pattern
 		paths = append(paths, dropIns...)
+	}
+	if err := cmp.Or(trust.IfPresent(dir), trust.IfPresent(paths...)); err != nil {
+		return Config{}, fmt.Errorf("read the kubelet's config: %w", err)
 	}
 	config, err := ReadConfig(paths...)
 	return p.Override(config), err
