@@ -61,11 +61,14 @@ bench:
 	go test -run '^$$' -bench . -benchmem ./cmd/winddown ./internal/shutdown
 	$(node-test) -tags e2e -timeout 2h -run '^$$' -bench . -benchtime 3x ./test/e2e
 
-# Run "make build" first, as yourself.
+# Run "make build" first, as yourself. It removes the first release's fixed limit
+# for logind, unless that was edited.
 install:
 	install -D bin/winddown $(DESTDIR)$(PREFIX)/bin/winddown
 	ln -sf winddown $(DESTDIR)$(PREFIX)/bin/kubectl-winddown
 	cd systemd/units && find . -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)/etc/systemd)/{} \;
+	old=$(DESTDIR)/etc/systemd/logind.conf.d/zz-winddown.conf; \
+	if grep -qs "above winddown's budget" $$old && grep -qx InhibitDelayMaxSec=130 $$old; then rm $$old; fi
 
 # Binaries, tarballs, packages, the image and checksums. It empties dist/ first,
 # but no other DIST.

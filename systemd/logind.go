@@ -19,6 +19,8 @@ const (
 	logindPath    = "/org/freedesktop/login1"
 	logindManager = "org.freedesktop.login1.Manager"
 	callTimeout   = 5 * time.Second
+	// longestLimit stands in for "infinity".
+	longestLimit = math.MaxInt32 * time.Second
 )
 
 // Logind is a connection to systemd-logind.
@@ -93,8 +95,7 @@ func property[T any](ctx context.Context, l *Logind, name string) (T, error) {
 // Limit returns how long logind lets a lock delay a shutdown.
 func (l *Logind) Limit(ctx context.Context) (time.Duration, error) {
 	microseconds, err := property[uint64](ctx, l, "InhibitDelayMaxUSec")
-	const longest = math.MaxInt32 * uint64(time.Second/time.Microsecond) // stands in for "infinity"
-	return time.Duration(min(microseconds, longest)) * time.Microsecond, err
+	return time.Duration(min(microseconds, uint64(longestLimit.Microseconds()))) * time.Microsecond, err
 }
 
 // Preparing reports whether a shutdown has been announced.

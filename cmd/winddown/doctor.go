@@ -3,10 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"io/fs"
+	"os"
 
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
@@ -21,46 +24,72 @@ func doctorCommand() *cobra.Command {
 		Short: "Say whether this node will shut down gracefully; changes nothing",
 		Args:  cobra.NoArgs,
 	}
-	settings := settingsFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "bus-address")
-	out, verdict := outputFor(cmd, "sarif"), failOnFor(cmd)
-	var patient doctor.Patient
-	cmd.Flags().StringVar(&patient.Root, "root", "", "read the files of another tree, such as an image, and ask nothing that runs")
-	cmd.Flags().StringVar(&patient.KubeletConfig, "kubelet-config", "", "the KubeletConfiguration (default: found)")
+	source := sourceFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "bus-address")
+	out, exitFor := outputFor(cmd, "sarif"), failOnFor(cmd)
+	var node doctor.Node
+	cmd.Flags().StringVar(&node.Root, "root", "", "read the files of another tree, such as an image, and ask nothing that runs")
+	cmd.Flags().StringVar(&node.KubeletConfig, "kubelet-config", "", "the KubeletConfiguration (default: found)")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
+		settings, invalid := readOrLastValid(source())
+		if errors.Is(invalid, fs.ErrNotExist) {
+			return invalid
+		}
 		manager := &systemd.Manager{Address: settings.BusAddress}
 		defer manager.Close()
-		var client *runtime.Client
-		defer func() {
-			if client != nil {
-				_ = client.Close()
-			}
-		}()
-		if patient.Root == "" {
-			if patient.Root, err = settings.NodeRoot(); err != nil {
+		if node.Root == "" {
+			if node.Root, err = settings.NodeRoot(); err != nil {
 				return err
 			}
-			patient.Live = &doctor.Live{
-				Logind: func(ctx context.Context) (*systemd.Logind, error) {
-					return systemd.DialLogind(ctx, settings.BusAddress)
-				},
-				UnitActive: manager.Active,
-				Agent:      clientOf(settings).Describe,
-				Pods: func(ctx context.Context) (pods doctor.Pods, err error) {
-					if client, err = dialRuntime(settings); err != nil {
-						return pods, err
-					}
-					return podsToExamine(ctx, settings, client)
-				},
+			var client *runtime.Client
+			endpoint, noRuntime := runtime.Discover(settings.RuntimeEndpoint)
+			if noRuntime == nil {
+				client, noRuntime = runtime.Dial(endpoint)
 			}
+			if noRuntime == nil {
+				defer client.Close()
+			}
+			node.Live = liveNode(settings, manager, client, noRuntime)
+			node.Live.ConfigErr = invalid
 		}
-		d, err := doctor.Examine(cmd.Context(), patient)
+		d, err := doctor.Examine(cmd.Context(), node)
 		if err != nil {
 			return err
 		}
-		return verdict(d.Findings, write(out, d, d.Findings, render.Diagnosis, nil))
+		return exitFor(d.Findings, write(out, d, d.Findings, render.Diagnosis, nil))
 	}
 	return cmd
+}
+
+// liveNode takes a client, or the reason why there is none.
+func liveNode(s *config.Settings, manager *systemd.Manager, client *runtime.Client, noRuntime error) *doctor.Live {
+	live := &doctor.Live{
+		Logind:     func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) },
+		UnitActive: manager.Active,
+		Agent:      clientOf(s).Describe,
+		Pods: func(ctx context.Context) (doctor.Pods, error) {
+			if noRuntime != nil {
+				return doctor.Pods{}, noRuntime
+			}
+			return podsToExamine(ctx, s, client)
+		},
+	}
+	if os.Geteuid() != 0 {
+		return live
+	}
+	live.Runtime = func(ctx context.Context) (err error) {
+		if err = noRuntime; err == nil {
+			_, _, err = client.Version(ctx)
+		}
+		return err
+	}
+	if noRuntime != nil { // the agent cannot start, which is the one thing to fix first
+		return live
+	}
+	if host, err := agent.ThisHost(s, client, manager, zap.NewNop()); err == nil {
+		live.Credentials, live.Fence = host.CheckCredentials, host.CheckFence
+	}
+	return live
 }
 
 func podsToExamine(ctx context.Context, s *config.Settings, client *runtime.Client) (doctor.Pods, error) {

@@ -13,23 +13,43 @@ import (
 	"github.com/winddown-dev/winddown/internal/report"
 )
 
-// settingsFor gives cmd --config and the named settings, or all if none is named.
-// They are filled in before cmd runs. fallback is read, if it exists, without --config.
-func settingsFor(cmd *cobra.Command, fallback string, names ...string) *config.Settings {
-	s := config.New()
-	s.Bind(cmd.Flags(), names...)
-	path := cmd.Flags().String("config", fallback, "a YAML file of settings and waves")
-	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
-		if *path == "" {
-			return nil
-		}
-		err := s.Load(*path)
-		if errors.Is(err, fs.ErrNotExist) && !cmd.Flags().Changed("config") {
-			return nil
-		}
-		return err
+// sourceFor gives cmd --config and the named settings, or all if none is named.
+// defaultPath is read, if it exists, without --config.
+func sourceFor(cmd *cobra.Command, defaultPath string, names ...string) func() config.Source {
+	flags := config.New()
+	flags.Bind(cmd.Flags(), names...)
+	path := cmd.Flags().String("config", defaultPath, "a YAML file of settings and waves")
+	return func() config.Source {
+		return config.Source{Flags: flags, Path: *path, Required: cmd.Flags().Changed("config")}
 	}
-	return s
+}
+
+// settingsFor is sourceFor, with the settings filled in before cmd runs. A command
+// that reads the node's own config only warns of a broken one, since it may be what
+// recovers the node.
+func settingsFor(cmd *cobra.Command, defaultPath string, names ...string) *config.Settings {
+	source, settings := sourceFor(cmd, defaultPath, names...), config.New()
+	cmd.PreRunE = func(cmd *cobra.Command, _ []string) error {
+		s, err := readOrLastValid(source())
+		*settings = *s
+		if err == nil || defaultPath == "" || errors.Is(err, fs.ErrNotExist) {
+			return err
+		}
+		say(cmd, "warning: "+err.Error())
+		return nil
+	}
+	return settings
+}
+
+// readOrLastValid returns settings even with an error.
+func readOrLastValid(source config.Source) (*config.Settings, error) {
+	s, invalid := source.Read()
+	if invalid != nil {
+		if last, err := source.LastValid(); err == nil {
+			s = last
+		}
+	}
+	return s, invalid
 }
 
 func clientOf(s *config.Settings) agent.Client {

@@ -26,7 +26,7 @@ var errResult = errors.New("see the output")
 
 var commands = []func() *cobra.Command{
 	planCommand, doctorCommand, demoCommand, agentCommand, statusCommand, stopCommand,
-	resumeCommand, reportCommand, controllerCommand, systemStopCommand, versionCommand,
+	resumeCommand, reportCommand, controllerCommand, systemStopCommand, reloadCommand, versionCommand,
 }
 
 func main() { os.Exit(run()) }

@@ -1,7 +1,7 @@
 // Package agent is the daemon: it keeps the node's pods and addresses up to date,
 // serves them over HTTP, and turns triggers into shutdowns.
 //
-// It touches its listeners, its lock file, logind's lock and systemd's notify socket.
+// It touches its listeners, its lock file and systemd's notify socket.
 // Pods it changes only through packages shutdown and podreconciler.
 package agent
 
@@ -22,13 +22,13 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/agent/history"
 	"github.com/winddown-dev/winddown/internal/agent/podreconciler"
+	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/web"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
-	"github.com/winddown-dev/winddown/systemd"
 )
 
 // stalledAfter is how long the loop may fail to turn before the agent counts as hung.
@@ -45,8 +45,17 @@ type Agent struct {
 	manager      *shutdown.Manager
 	history      *history.History
 	terminations *prometheus.HistogramVec
-	verdict      *verdict
-	inhibitor    *inhibitor // nil unless it enforces on a host with a bus
+	diagnosis    diagnosisCache
+	logind       *trigger.Logind // nil unless it enforces on a host with a bus
+	ready        chan struct{}   // closes once logind's lock has been tried for
+
+	// A Daemon sets these. refused is why the agent runs on the last valid settings.
+	refused      error
+	readSettings func() (*config.Settings, error)
+	disconnect   func()
+
+	reloading atomic.Bool
+	reloads   chan struct{}
 
 	tcp, control net.Listener
 	enforcerLock *os.File
@@ -62,7 +71,10 @@ type Agent struct {
 
 // New returns an agent that listens already. Run releases what it holds.
 func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger) (*Agent, error) {
-	a := &Agent{settings: s, host: host, log: log, stopping: map[string]int{}, refreshed: make(chan struct{}, 1)}
+	a := &Agent{
+		settings: s, host: host, log: log, stopping: map[string]int{}, disconnect: func() {},
+		refreshed: make(chan struct{}, 1), reloads: make(chan struct{}, 1), ready: make(chan struct{}),
+	}
 	if err := a.listen(); err != nil {
 		a.closeListeners()
 		return nil, err
@@ -78,10 +90,11 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	if host.Processes != nil {
 		a.node.Processes = host.Processes
 	}
-	a.history, a.terminations, a.verdict = history.Load(s.StateDir, log), newTerminationsMetric(), newVerdict(log)
+	a.history, a.terminations = history.Load(s.StateDir, log), newTerminationsMetric()
+	a.diagnosis.problems = problemLog{log: log, failed: "cannot examine the node", recovered: "examined the node"}
 	a.manager = shutdown.NewManager(a.node, s.Mode == config.Enforce)
 	if s.Mode == config.Enforce && host.Logind != nil {
-		a.inhibitor = &inhibitor{agent: a, settled: make(chan struct{})}
+		a.logind = a.logindTrigger()
 	}
 	a.lastTurn.Store(new(time.Now()))
 	return a, nil
@@ -100,8 +113,9 @@ func (a *Agent) spareOwn(pods []inventory.Pod) []inventory.Pod {
 // Addr is the address of the agent's TCP listener.
 func (a *Agent) Addr() string { return a.tcp.Addr().String() }
 
-// Run serves until ctx ends. That never stops a pod.
+// Run serves until ctx ends or a reload is accepted. That never stops a pod.
 func (a *Agent) Run(ctx context.Context) error {
+	defer a.disconnect()
 	defer a.closeListeners()
 	defer a.table.Close()
 	ctx, cancel := context.WithCancelCause(ctx)
@@ -124,8 +138,13 @@ func (a *Agent) Run(ctx context.Context) error {
 	if a.host.Logind != nil {
 		wg.Go(func() { a.superviseUnit(ctx) })
 	}
-	if a.inhibitor != nil {
-		wg.Go(func() { a.inhibitor.run(ctx) })
+	if a.logind != nil {
+		wg.Go(func() { a.logind.Run(ctx) })
+	}
+	select {
+	case <-a.reloads:
+		cancel(nil)
+	case <-ctx.Done():
 	}
 	wg.Wait()
 	if err := context.Cause(ctx); !errors.Is(err, context.Canceled) {
@@ -145,24 +164,7 @@ func (a *Agent) podReconciler() *podreconciler.Reconciler {
 	}
 }
 
-// superviseUnit reports readiness only once the lock has been tried for, so that
-// a reboot right after "systemctl start" is covered.
-func (a *Agent) superviseUnit(ctx context.Context) {
-	var err error
-	if a.inhibitor == nil {
-		err = dropStoredLock()
-	} else {
-		select {
-		case <-a.inhibitor.settled:
-		case <-ctx.Done():
-		}
-	}
-	if err := errors.Join(err, systemd.Ready(), systemd.Watchdog(ctx, a.healthy)); err != nil {
-		a.log.Warn("cannot talk to systemd", zap.Error(err))
-	}
-}
-
-// healthy is false only for what a restart would mend, which a missing runtime
+// healthy is false only for what a restart would fix, which a missing runtime
 // or API server is not.
 func (a *Agent) healthy() bool {
 	return time.Since(*a.lastTurn.Load()) < stalledAfter && !a.manager.Overdue()
@@ -170,9 +172,9 @@ func (a *Agent) healthy() bool {
 
 // problemLog logs a lasting problem once, and its end.
 type problemLog struct {
-	log            *zap.Logger
-	failed, mended string
-	last           string
+	log               *zap.Logger
+	failed, recovered string
+	last              string
 }
 
 func (p *problemLog) note(err error) {
@@ -181,7 +183,7 @@ func (p *problemLog) note(err error) {
 		p.log.Warn(p.failed, zap.Error(err))
 		p.last = err.Error()
 	case err == nil && p.last != "":
-		p.log.Info(p.mended)
+		p.log.Info(p.recovered)
 		p.last = ""
 	}
 }

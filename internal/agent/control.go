@@ -28,6 +28,7 @@ func (a *Agent) controlRoutes() http.Handler {
 	mux.Handle("POST /system-stop", action(a.systemStop))
 	mux.Handle("POST /resume", action(a.resume))
 	mux.Handle("POST /stopping", action(a.markStopping))
+	mux.Handle("POST /reload", action(a.reload))
 	mux.Handle("POST /describe", action(a.describe))
 	return mux
 }
@@ -74,31 +75,6 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 		run.Follow(ctx, func(doc report.Document) bool { return send(w, doc) })
 	}
 	return err
-}
-
-// systemStop is the ordered unit's trigger. The agent checks for itself that
-// the system is stopping, so that a restart of that unit can stop nothing.
-func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
-	if stopping, err := a.host.System.Stopping(ctx); err != nil {
-		return err
-	} else if !stopping {
-		return errors.New("the system is not stopping")
-	}
-	if err := a.mayShutDown(ctx); err != nil {
-		return err
-	}
-	run, err := a.manager.Start(ctx, shutdown.Request{Cause: report.SystemStop, Budget: a.settings.Policy.Budget, Hold: downHold})
-	if err != nil {
-		return err
-	}
-	select {
-	case <-run.Done():
-		a.manager.HandToSystem(ctx)
-		send(w, run.Report())
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // resume answers whether there was anything to undo.

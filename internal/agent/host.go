@@ -34,9 +34,10 @@ type Host struct {
 	Processes *pidfd.Finder
 	// Root is the way to the node's files.
 	Root string
-	// RaiseLimit has logind allow a longer delay. It is nil where an installed
-	// drop-in does that.
-	RaiseLimit func(context.Context, time.Duration) error
+	// RaiseLimit has logind allow at least limit, where it now allows live.
+	RaiseLimit func(ctx context.Context, limit, live time.Duration) error
+	// These say why the fence would not hold, and why the API server would refuse.
+	CheckFence, CheckCredentials func(context.Context) error
 	// KubeletConfig returns the running kubelet's, or the zero value.
 	KubeletConfig func() (kubelet.Config, error)
 }
@@ -71,7 +72,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 			}},
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch: watch,
+		Watch: watch, CheckFence: kubeletFence.Check, CheckCredentials: api.CheckCredentials,
 		KubeletConfig: func() (kubelet.Config, error) {
 			p, err := locator.Find(context.Background())
 			if p.PID == 0 {
@@ -82,6 +83,9 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 	}
 	if blind == nil {
 		host.Root, host.UnitActive = root, manager.Active
+		host.RaiseLimit = func(ctx context.Context, limit, live time.Duration) error {
+			return manager.RaiseInhibitDelayIn(ctx, root, limit, live)
+		}
 		host.Logind = func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) }
 	}
 	if s.Mode == config.Enforce && s.SignalPath != "cri" {
@@ -91,7 +95,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		}}
 	}
 	if s.InPod() {
-		kubeletFence.DeadMan, host.RaiseLimit = podDeadMan, manager.RaiseInhibitDelay
+		kubeletFence.DeadMan = podDeadMan
 	}
 	return host, nil
 }

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"net/http"
-	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -89,10 +88,10 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	g.flag(runtimeMetric, c.runtimeUp.Load())
 	g.flag(apiMetric, c.host.Watch != nil && c.host.Watch.Connected())
 	g.flag(progressMetric, c.manager.Current() != nil)
-	g.flag(enforcingMetric, c.inhibitor != nil && !c.inhibitor.observeOnly.Load())
-	if c.inhibitor != nil {
-		g.flag(heldMetric, c.inhibitor.held.Load())
-		g.set(limitMetric, time.Duration(c.inhibitor.limit.Load()).Seconds())
+	g.flag(enforcingMetric, c.logind != nil && !c.logind.ObserveOnly())
+	if c.logind != nil {
+		g.flag(heldMetric, c.logind.Held())
+		g.set(limitMetric, c.logind.Limit().Seconds())
 	}
 	if d := c.diagnose(); d != nil {
 		g.diagnosis(*d)

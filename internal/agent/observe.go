@@ -25,9 +25,9 @@ const (
 
 // observe keeps the pods, the table and the cache on disk up to date.
 func (a *Agent) observe(ctx context.Context) {
-	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", mended: "reached the container runtime"}
-	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", mended: "cached the pods' specs"}
-	lastChange, lastShed := time.Now(), time.Time{}
+	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", recovered: "reached the container runtime"}
+	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", recovered: "cached the pods' specs"}
+	lastChange, lastFreed := time.Now(), time.Time{}
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := a.refresh(ctx)
@@ -40,10 +40,9 @@ func (a *Agent) observe(ctx context.Context) {
 		a.lastTurn.Store(new(time.Now()))
 
 		settled := err == nil && prepared && time.Since(lastChange) > recordLag
-		if settled && time.Since(lastShed) >= sweepInterval && a.manager.Current() == nil { // give back what the listing took
+		if settled && time.Since(lastFreed) >= sweepInterval && a.manager.Current() == nil { // give back what the listing took
 			debug.FreeOSMemory()
-			unmapUnused()
-			lastShed = time.Now()
+			lastFreed = time.Now()
 		}
 		if a.awaitChange(ctx, rest, settled) {
 			lastChange = time.Now()

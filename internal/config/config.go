@@ -1,7 +1,8 @@
 // Package config has the node's settings, which come from flags and from a file with
 // the same names.
 //
-// It touches that file and the environment, and only reads them.
+// It touches that file and the environment, which it only reads, and config.json, where
+// it keeps the last valid settings.
 package config
 
 import (
@@ -31,6 +32,9 @@ const Longest = 24 * time.Hour
 // unit does better.
 const LeastLimit = 15 * time.Second
 
+// LimitMargin is how far above the budget the agent raises logind's limit.
+const LimitMargin = 10 * time.Second
+
 // The modes.
 const (
 	Observe = "observe"
@@ -55,6 +59,7 @@ type Settings struct {
 	Policy          graph.Policy
 
 	flags *pflag.FlagSet
+	text  []byte // of the file
 }
 
 // New returns the defaults.

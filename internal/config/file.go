@@ -1,7 +1,11 @@
 package config
 
 import (
+	"bytes"
+	"cmp"
 	"fmt"
+	"io"
+	"os"
 	"slices"
 	"strings"
 	"time"
@@ -19,9 +23,21 @@ const (
 )
 
 // Load applies the file at path to the settings that no flag has set. Its keys
-// are the flags' names, as they are or in camelCase, and "waves".
+// are the flags' names, as they are or in camelCase, and "waves". It goes on
+// after a bad key, and returns the first error.
 func (s *Settings) Load(path string) error {
-	file, err := yamldoc.ReadFile(path)
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	return s.read(path, f)
+}
+
+func (s *Settings) read(path string, r io.Reader) (first error) {
+	var text bytes.Buffer
+	file, err := yamldoc.Read(path, io.TeeReader(r, &text))
+	s.text = text.Bytes()
 	switch {
 	case err != nil || len(file.Documents) == 0:
 		return err
@@ -46,11 +62,9 @@ func (s *Settings) Load(path string) error {
 		default:
 			err = set(v, v.Key, flag.Value)
 		}
-		if err != nil {
-			return err
-		}
+		first = cmp.Or(first, err)
 	}
-	return nil
+	return first
 }
 
 func fold(name string) string { return strings.ToLower(strings.ReplaceAll(name, "-", "")) }

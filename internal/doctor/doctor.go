@@ -1,7 +1,7 @@
 // Package doctor says whether a node will shut down gracefully.
 //
-// It touches the node's config files, /proc, logind and the runtime, and only reads
-// them.
+// It touches the node's config files, /proc, logind, the runtime and the API server,
+// and only reads them.
 package doctor
 
 import (
@@ -15,8 +15,8 @@ import (
 	"github.com/winddown-dev/winddown/systemd"
 )
 
-// Patient is a node, or the files of one.
-type Patient struct {
+// Node is a running node, or the files of one.
+type Node struct {
 	// Root is "/" for this node.
 	Root string
 	// KubeletConfig, if set, is read in place of the one that would be found.
@@ -30,6 +30,10 @@ type Live struct {
 	Logind     func(context.Context) (*systemd.Logind, error)
 	UnitActive func(ctx context.Context, unit string) (bool, error)
 	Agent      func(context.Context) (Agent, error)
+	// ConfigErr is what is wrong with winddown's config file.
+	ConfigErr error
+	// These say why a shutdown could not rely on each. One that is nil is not checked.
+	Runtime, Credentials, Fence func(context.Context) error
 	// Pods is nil to leave them unexamined.
 	Pods func(context.Context) (Pods, error)
 }
@@ -39,30 +43,40 @@ type Agent struct {
 	Mode         string        `json:"mode"`
 	Budget       time.Duration `json:"budget"`
 	ShuttingDown bool          `json:"shuttingDown"`
+	// Refused is why the agent runs on the last valid settings, if it does.
+	Refused string `json:"refused,omitempty"`
 }
 
 func (a Agent) enforces() bool { return a.Mode == config.Enforce }
 
 // Examine fails only for a file that is there and cannot be read.
-func Examine(ctx context.Context, p Patient) (report.Diagnosis, error) {
-	f, err := gather(ctx, p)
+func Examine(ctx context.Context, node Node) (report.Diagnosis, error) {
+	f, err := gather(ctx, node)
 	if err != nil {
 		return report.Diagnosis{}, err
 	}
 	d := f.diagnose()
 	d.Findings = append(d.Findings, f.staticPodFindings()...)
 	switch {
-	case p.Live == nil:
+	case node.Live == nil:
 		d.Checks = append(d.Checks, report.Check{Name: "pods", Skipped: true, Detail: "only files were read"})
-	case p.Live.Pods != nil:
-		check, found := f.examinePods(ctx, p.Live.Pods, d.Enforcer)
+	case node.Live.Pods != nil:
+		check, found := f.examinePods(ctx, node.Live.Pods, d.Enforcer)
 		d.Checks, d.Findings = append(d.Checks, check), append(d.Findings, found...)
+	}
+	for i := range d.Findings {
+		if d.Graceful { // so that a Yes exits 0
+			d.Findings[i].Severity = report.Warning
+		}
 	}
 	return d, nil
 }
 
 // NodeRules describes what Examine can find in a node, as opposed to its pods.
-var NodeRules = []report.Rule{findings.NoGracefulShutdown, inhibitDelayTooLow, noLogind, inhibitorMissing, twoEnforcers, kubeletPaused}
+var NodeRules = []report.Rule{
+	findings.NoGracefulShutdown, inhibitDelayTooLow, noLogind, inhibitorMissing, twoEnforcers, kubeletPaused,
+	configInvalid, runtimeUnreachable, credentialsFail, fenceFails,
+}
 
 // Rules describes what only Examine can find.
 func Rules() []report.Rule {

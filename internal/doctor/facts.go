@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,6 +16,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/plan"
+	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -35,6 +37,10 @@ type facts struct {
 	// agent is what runs or, failing that, what is installed.
 	agent                      Agent
 	agentRuns, orderedUnitRuns bool
+	configErr                  error
+	// prerequisites are the checks of what winddown depends on, and unmet those that failed.
+	prerequisites []report.Check
+	unmet         []report.Finding
 
 	// noLogind says why logind is missing, and is empty if it is not.
 	noLogind string
@@ -45,16 +51,17 @@ type facts struct {
 	stopTimeout time.Duration
 }
 
-func gather(ctx context.Context, p Patient) (f facts, err error) {
-	if _, err := os.ReadDir(p.Root); err != nil {
+func gather(ctx context.Context, node Node) (f facts, err error) {
+	if _, err := os.ReadDir(node.Root); err != nil {
 		return f, err
 	}
-	f = facts{root: p.Root, live: p.Live != nil, limit: defaultLimit, stopTimeout: plan.StopTimeout}
-	if err := errors.Join(f.readSystemd(), f.readKubelet(p.KubeletConfig), f.readWinddown()); err != nil {
+	f = facts{root: node.Root, live: node.Live != nil, limit: defaultLimit, stopTimeout: plan.StopTimeout}
+	if err := errors.Join(f.readSystemd(), f.readKubelet(node.KubeletConfig)); err != nil {
 		return f, err
 	}
+	f.readWinddown()
 	if f.live {
-		f.ask(ctx, p.Live)
+		f.ask(ctx, node.Live)
 	}
 	return f, nil
 }
@@ -124,18 +131,17 @@ func (f *facts) readSystemd() (err error) {
 	return err
 }
 
-func (f *facts) readWinddown() error {
+func (f *facts) readWinddown() {
 	if len(f.glob("/etc/systemd/system/*.wants/winddown.service")) == 0 || f.masked("system/winddown.service") {
-		return nil
+		return
 	}
 	settings := config.New()
 	settings.Mode = config.Enforce // as the unit has it
 	if err := settings.Load(f.path(config.DefaultPath)); err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
+		f.configErr = err
 	}
 	f.agent = Agent{Mode: settings.Mode, Budget: settings.Policy.Budget}
 	f.orderedUnitRuns = !f.masked("system/"+orderedUnit) && f.has("/etc/systemd/system/"+orderedUnit, "/usr/lib/systemd/system/"+orderedUnit, "/lib/systemd/system/"+orderedUnit)
-	return nil
 }
 
 func (f *facts) ask(ctx context.Context, live *Live) {
@@ -148,6 +154,12 @@ func (f *facts) ask(ctx context.Context, live *Live) {
 		f.agent, f.agentRuns = agent, true
 	} else if slices.Contains(f.holders, "winddown") && errors.Is(err, fs.ErrPermission) { // its socket takes root
 		f.agent.Mode, f.agentRuns = config.Enforce, true
+	}
+	if f.configErr = cmp.Or(live.ConfigErr, f.configErr); f.configErr == nil && f.agent.Refused != "" {
+		f.configErr = errors.New(f.agent.Refused)
+	}
+	if f.agent.enforces() && !f.holds("kubelet") {
+		f.checkPrerequisites(ctx, live)
 	}
 }
 

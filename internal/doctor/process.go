@@ -41,7 +41,7 @@ func examineProcess(pod *corev1.Pod, c *corev1.Container, p runtime.Process) (fo
 		}
 	}
 	// It takes two looks, as a process that waits for signals wakes now and then.
-	if !podspec.EndsByOtherMeans(pod, c) && podspec.Grace(pod) > ordering.MinStopTimeout && isDeaf(proc, p.StopSignal) && isDeaf(proc, p.StopSignal) {
+	if !podspec.EndsByOtherMeans(pod, c) && podspec.Grace(pod) > ordering.MinStopTimeout && ignoresSignal(proc, p.StopSignal) && ignoresSignal(proc, p.StopSignal) {
 		name, _ := os.ReadFile(proc + "/comm")
 		found = append(found, findings.SignalIgnored.Finding(
 			fmt.Sprintf("Its main process, %s, does not act on %s. It will be killed when the %s grace period is over.",
@@ -73,9 +73,9 @@ func lacks(root string, p runtime.Process, program string) bool {
 	})
 }
 
-// isDeaf reads the process at proc. If the runtime does not name the stop signal,
+// ignoresSignal reads the process at proc. If the runtime does not name the stop signal,
 // any of those that images choose will do.
-func isDeaf(proc, stopSignal string) bool {
+func ignoresSignal(proc, stopSignal string) bool {
 	signals := []unix.Signal{unix.SIGTERM, unix.SIGQUIT, unix.SIGUSR1, unix.SIGWINCH}
 	if stopSignal != "" {
 		signals = []unix.Signal{unix.SignalNum(stopSignal)}

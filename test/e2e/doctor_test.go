@@ -35,7 +35,7 @@ func (n node) awaitDiagnosis(enforcer string, want ...string) (d report.Diagnosi
 func TestDoctorOnTheNode(t *testing.T) {
 	const maxDelay = "/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf"
 	n := start(t, rig.Options{Config: "mode: observe", KubeletConfig: "shutdownGracePeriod: 60s\n", Files: map[string]string{
-		maxDelay: "[Login]\nInhibitDelayMaxSec=30\n", "/etc/systemd/logind.conf.d/zz-winddown.conf": "",
+		maxDelay: "[Login]\nInhibitDelayMaxSec=30\n",
 	}})
 	low := n.awaitDiagnosis("", "inhibit-delay-too-low").Findings[0]
 	assert.Equal(t, maxDelay, low.File)
@@ -58,6 +58,14 @@ func TestDoctorOnTheNode(t *testing.T) {
 	n.Run("sed", "-i", "/shutdownGracePeriod/d", "/etc/kubernetes/kubelet.yaml")
 	n.Run("systemctl", "restart", "kubelet")
 	n.awaitDiagnosis("winddown")
+
+	for setting, finding := range map[string]string{
+		"runtimeEndpoint: /run/none.sock": "runtime-unreachable", "nodeName: other": "credentials-fail", "kubeletUnit: none": "fence-fails",
+	} {
+		n.Write(configFile, setting)
+		n.awaitDiagnosis("", finding)
+	}
+	n.Write(configFile, "")
 
 	n.Run("systemctl", "stop", "winddown")
 	n.awaitDiagnosis("", "inhibitor-missing")
@@ -90,6 +98,7 @@ func TestDoctorOnThePods(t *testing.T) {
 	t0 := time.Now()
 	lasting := []string{"prestop-binary-missing distroless", "signal-ignored deaf"}
 	n.awaitDiagnosis("winddown", lasting...)
+	assert.True(t, strings.HasPrefix(n.Run("winddown", "doctor"), "Yes: "), "a Yes exits 0, whatever it finds in the pods")
 	assert.Empty(t, n.Log("web").Since(t0), "doctor changes nothing")
 
 	n.Run("systemctl", "kill", "--kill-who=main", "--signal=STOP", "kubelet")

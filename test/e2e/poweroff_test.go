@@ -210,9 +210,11 @@ func TestKubeletShutdownMakesWinddownStandAside(t *testing.T) {
 	assert.Empty(t, n.Read(reportFile))
 }
 
-// winddown's own drop-in allows less than this kubelet wants, so it takes no lock.
+// A drop-in outranks the kubelet's own and allows less than it wants, so it takes no lock.
 func TestAKubeletWithoutALockIsNotStoodAsideFor(t *testing.T) {
-	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 180s\n"})
+	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 180s\n", Files: map[string]string{
+		"/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf": "[Login]\nInhibitDelayMaxSec=30\n",
+	}})
 	web := n.Deploy("Deployment", webPod("web"))
 	n.awaitKnown(web)
 	n.awaitMetric("enforcing 1")

@@ -63,10 +63,10 @@ func TestShutdownThatBypassesLogind(t *testing.T) {
 	assert.ErrorIs(t, err, io.EOF, "the connection was closed while the network was up") // flatcar/Flatcar#213
 }
 
-// Without the drop-in logind allows 5 s, so the ordered unit does the work, and
+// With winddown's drop-in masked, logind allows 5 s, so the ordered unit does the work, and
 // finishes it even though systemd no longer restarts the agent.
 func TestShortLimitAndACrashWhileTheSystemStops(t *testing.T) {
-	n := start(t, rig.Options{Files: map[string]string{"/etc/systemd/logind.conf.d/zz-winddown.conf": ""}})
+	n := start(t, rig.Options{Files: map[string]string{"/etc/systemd/logind.conf.d/00.winddown.conf": ""}})
 	db := n.Deploy("Pod", actors.Pod("db", 60, actors.Sidecar("proxy", "0s"), actors.Main("app", "7s").ExecHook("0s")))
 	logs := n.Deploy("DaemonSet", simplePod("logs"))
 	n.awaitKnown(db, logs)

@@ -1,11 +1,11 @@
 # winddown's settings. Each key is a flag of winddown-agent(1), and the values
-# below are the defaults. After a change: systemctl restart winddown
+# below are the defaults. After a change: systemctl reload winddown
 # https://github.com/winddown-dev/winddown/blob/main/docs/reference.md#settings
 
 # winddown.service enforces. With "observe", the agent only watches.
 #mode: enforce
 
-# The longest that a shutdown may take. Keep logind's InhibitDelayMaxSec above it.
+# The longest that a shutdown may take. The agent raises logind's limit to fit.
 #budget: 2m
 
 # The pause between withdrawing pods and stopping them.

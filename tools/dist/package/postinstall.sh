@@ -18,8 +18,5 @@ fi
 
 if [ -d /run/systemd/system ]; then
   try systemctl daemon-reload
-  if systemctl is-active --quiet systemd-logind.service; then
-    try systemctl kill --signal=HUP systemd-logind.service
-  fi
   try systemctl "$action" winddown.service
 fi

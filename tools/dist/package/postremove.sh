@@ -8,7 +8,6 @@ abort-install) rm -f /var/lib/winddown.new ;;
 remove | 0)
   if [ -d /run/systemd/system ]; then
     systemctl daemon-reload || true
-    systemctl kill --signal=HUP systemd-logind.service 2>/dev/null || true # it may not be running
   fi
   ;;
 esac

@@ -13,7 +13,7 @@ if [ -d /run/systemd/system ]; then
     try systemctl start winddown.service
   fi
   if systemctl is-active --quiet winddown.service; then
-    try winddown resume --config= # a broken config must not stand in the way
+    try winddown resume
   fi
   # Neither stops a pod, unless the system itself is stopping.
   try systemctl stop winddown-shutdown.service winddown.service

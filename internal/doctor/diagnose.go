@@ -18,7 +18,7 @@ var (
 	inhibitDelayTooLow = report.Rule{
 		ID: "inhibit-delay-too-low", Severity: report.Error,
 		Summary: "logind allows less delay than the shutdown needs.",
-		Detail:  "The kubelet raises InhibitDelayMaxSec with a drop-in of its own, 99-kubelet.conf. If one with a later name sets less, the kubelet takes no lock at all, and graceful node shutdown is off. The finding's file is the one that wins. For winddown, a low limit shortens the budget.",
+		Detail:  "The kubelet raises InhibitDelayMaxSec with a drop-in of its own, 99-kubelet.conf. If one with a later name sets less, the kubelet takes no lock at all, and graceful node shutdown is off. The finding's file is the one that wins. The agent raises the limit itself. If it cannot, the low limit shortens its budget.",
 	}
 	noLogind = report.Rule{
 		ID: "no-logind", Severity: report.Error,
@@ -44,8 +44,6 @@ var (
 
 const kubeletDropIn = "99-kubelet.conf"
 
-// diagnose gives the errors of an enforcer as warnings if the node is covered
-// all the same.
 func (f *facts) diagnose() report.Diagnosis {
 	d := report.Diagnosis{APIVersion: report.APIVersion, Kind: report.KindDiagnosis, Findings: []report.Finding{}, Checks: f.checks()}
 	kubeletOn := f.kubelet.On() || f.holds("kubelet") // k3s takes its settings as arguments
@@ -73,21 +71,19 @@ func (f *facts) diagnose() report.Diagnosis {
 		d.Findings = append(d.Findings, winddownFaults...)
 	}
 	if kubeletOn && f.agent.enforces() {
-		two := twoEnforcers.Finding("winddown is set to enforce, but stands aside whenever the kubelet's graceful node shutdown is working.",
+		two := twoEnforcers.Finding("winddown is set to enforce, but only observes whenever the kubelet's graceful node shutdown is working.",
 			"Set this in the kubelet's config, and restart it:\nshutdownGracePeriod: 0s\nshutdownGracePeriodCriticalPods: 0s\nshutdownGracePeriodByPodPriority: []")
 		two.File = f.kubelet.File
 		d.Findings = append(d.Findings, two)
 	}
 	if d.Enforcer == "kubelet" && f.kubelet.On() && f.kubelet.Groups[f.kubelet.GroupOf(0)].Period == 0 {
-		d.Findings = append(d.Findings, f.noTime())
+		d.Findings = append(d.Findings, f.zeroPeriodFinding())
 	}
-	for i := range d.Findings {
-		if d.Graceful {
-			d.Findings[i].Severity = report.Warning
-		}
+	if d.Findings = append(d.Findings, f.unmet...); f.configErr != nil {
+		d.Findings = append(d.Findings, f.configFinding())
 	}
 	if f.process.Paused {
-		d.Findings = append(d.Findings, f.paused())
+		d.Findings = append(d.Findings, f.pausedFinding())
 	}
 	return d
 }
@@ -95,8 +91,11 @@ func (f *facts) diagnose() report.Diagnosis {
 func (f *facts) holds(who string) bool { return slices.Contains(f.holders, who) }
 
 func (f *facts) winddownCovers() bool {
-	byLogind := f.noLogind == "" && f.limit >= config.LeastLimit && (!f.live || f.holds("winddown"))
-	return f.agent.enforces() && (f.agentRuns || !f.live) && (byLogind || f.orderedUnitRuns)
+	if !f.live { // the agent raises the limit once it runs
+		return f.agent.enforces() && f.configErr == nil && (f.noLogind == "" || f.orderedUnitRuns)
+	}
+	byLogind := f.noLogind == "" && f.limit >= config.LeastLimit && f.holds("winddown")
+	return f.agent.enforces() && f.agentRuns && len(f.unmet) == 0 && (byLogind || f.orderedUnitRuns)
 }
 
 func (f *facts) kubeletFaults() []report.Finding {
@@ -119,12 +118,15 @@ func (f *facts) kubeletFaults() []report.Finding {
 }
 
 func (f *facts) winddownFaults() (found []report.Finding) {
-	if !f.agent.enforces() {
+	if !f.agent.enforces() || !f.live {
 		return nil
 	}
-	if f.live && !f.agent.ShuttingDown && (!f.agentRuns || !f.holds("winddown")) {
+	if !f.agent.ShuttingDown && (!f.agentRuns || !f.holds("winddown")) {
 		found = append(found, inhibitorMissing.Finding("winddown is set to enforce, but is not running or holds no lock.",
 			"Restart it, and see what it says:\nsystemctl restart winddown\nsystemctl status winddown"))
+	}
+	if !f.agentRuns { // it raises the limit when it starts
+		return found
 	}
 	needed := max(config.LeastLimit, f.agent.Budget+time.Second)
 	if f.limit < config.LeastLimit {
@@ -137,10 +139,11 @@ func (f *facts) winddownFaults() (found []report.Finding) {
 
 func isDropIn(file string) bool { return strings.HasSuffix(filepath.Dir(file), ".d") }
 
-// tooLow offers a drop-in whose name sorts after the winner's.
+// tooLow offers a drop-in whose name sorts after the winner's, and is none of
+// winddown's own. It allows enough for winddown too, which then adds no file.
 func (f *facts) tooLow(needed time.Duration, restart, consequence string) report.Finding {
 	finding := inhibitDelayTooLow.Finding(fmt.Sprintf("logind allows a delay of %s. %s", seconds(f.limit), consequence), "")
-	name, prose := "zz-winddown.conf", "Add a drop-in that wins"
+	name, prose := "zz-inhibit-delay.conf", "Add a drop-in that wins"
 	if len(f.limits) > 0 {
 		winner := f.limits[len(f.limits)-1]
 		finding.File, finding.Line = filepath.Join(f.root, winner.File), winner.Line
@@ -157,7 +160,7 @@ func (f *facts) tooLow(needed time.Duration, restart, consequence string) report
 	commands := []string{prose + ":"}
 	if name != "" {
 		commands = append(commands, "mkdir -p /etc/systemd/logind.conf.d",
-			fmt.Sprintf(`printf '[Login]\nInhibitDelayMaxSec=%.0f\n' \`, (needed+10*time.Second).Seconds()), "  > /etc/systemd/logind.conf.d/"+name)
+			fmt.Sprintf(`printf '[Login]\nInhibitDelayMaxSec=%.0f\n' \`, (max(needed, f.agent.Budget)+config.LimitMargin).Seconds()), "  > /etc/systemd/logind.conf.d/"+name)
 	}
 	commands = append(commands, "systemctl kill --signal=HUP systemd-logind")
 	if restart != "" {
@@ -167,18 +170,18 @@ func (f *facts) tooLow(needed time.Duration, restart, consequence string) report
 	return finding
 }
 
-func (f *facts) noTime() report.Finding {
-	mended := f.kubelet
-	mended.Groups = slices.Clone(mended.Groups)
-	mended.Groups[mended.GroupOf(0)].Period = kubelet.Config{}.OrDefault().Groups[0].Period
-	finding := findings.GraceCutByNode.Finding("Ordinary pods have a period of 0s: they get 1s, and are not waited for.", "Set in the kubelet's config:\n"+mended.YAML())
+func (f *facts) zeroPeriodFinding() report.Finding {
+	fixed := f.kubelet
+	fixed.Groups = slices.Clone(fixed.Groups)
+	fixed.Groups[fixed.GroupOf(0)].Period = kubelet.Config{}.OrDefault().Groups[0].Period
+	finding := findings.GraceCutByNode.Finding("Ordinary pods have a period of 0s: they get 1s, and are not waited for.", "Set in the kubelet's config:\n"+fixed.YAML())
 	finding.File = f.kubelet.File
 	return finding
 }
 
-func (f *facts) paused() report.Finding {
+func (f *facts) pausedFinding() report.Finding {
 	if f.agent.ShuttingDown {
-		held := kubeletPaused.Finding(fmt.Sprintf("winddown has paused the kubelet (process %d) for a shutdown.", f.process.PID), "To call that off:\nwinddown resume")
+		held := kubeletPaused.Finding(fmt.Sprintf("winddown has paused the kubelet (process %d) for a shutdown.", f.process.PID), "To cancel that:\nwinddown resume")
 		held.Severity = report.Warning
 		return held
 	}
@@ -209,7 +212,7 @@ func (f *facts) checks() []report.Check {
 	if !f.live {
 		locks.Skipped, locks.Detail = true, "only files were read"
 	}
-	return []report.Check{{Name: "kubelet", Detail: periods}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}
+	return append([]report.Check{{Name: "kubelet", Detail: periods}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}, f.prerequisites...)
 }
 
 func seconds(d time.Duration) string {

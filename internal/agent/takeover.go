@@ -1,0 +1,90 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/agent/trigger"
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/runtime"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+// watchTimeout is how long a takeover waits for the pods' specs, before it goes by the cache.
+const watchTimeout = 3 * time.Second
+
+// SystemStop has the agent stop the pods, if the system is stopping. systemd restarts
+// no unit then, so this process takes over from an agent that has died or cannot start.
+func (d Daemon) SystemStop(ctx context.Context) error {
+	present, invalid := d.Source.Read()
+	s, err := d.Source.LastValid()
+	if err != nil {
+		s = present
+	} else if invalid == nil && present.Mode != config.Enforce {
+		s.Mode = present.Mode
+	} else {
+		invalid = nil
+	}
+	manager := &systemd.Manager{Address: s.BusAddress}
+	defer manager.Close()
+	if stopping, err := manager.Stopping(ctx); err != nil || !stopping {
+		return err
+	}
+	if _, err = (Client{RunDir: s.RunDir}).SystemStop(ctx); !errors.Is(err, ErrUnreachable) {
+		return err
+	}
+	if !shutdown.InProgress(s.RunDir) {
+		if invalid != nil {
+			return invalid
+		} else if state, _ := manager.State(ctx, "winddown.service"); state == "inactive" || s.Mode != config.Enforce {
+			return errors.New("the agent was stopped, or only observes")
+		}
+	}
+	if err := d.takeOver(ctx, s); err != nil {
+		return fmt.Errorf("take over from the agent: %w", err)
+	}
+	return nil
+}
+
+func (d Daemon) takeOver(ctx context.Context, s *config.Settings) (err error) {
+	clock.Sleep(ctx, 200*time.Millisecond) // a dying process closes its socket before it lets go of its lock
+	s.Mode, s.Listen = config.Enforce, "127.0.0.1:0"
+	if s.RuntimeEndpoint, err = runtime.Discover(s.RuntimeEndpoint); err != nil {
+		return err
+	}
+	a, err := d.open(s, func(host *Host) { host.Logind = nil }) // logind has stopped waiting
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var runErr error
+	var wg sync.WaitGroup
+	wg.Go(func() {
+		defer cancel()
+		runErr = a.Run(ctx)
+	})
+	err = a.stopForSystem(ctx)
+	cancel()
+	wg.Wait()
+	return errors.Join(err, runErr)
+}
+
+func (a *Agent) stopForSystem(ctx context.Context) error {
+	if a.manager.Current() == nil {
+		// The kubelet has dropped its lock by now, so only its config shows that it has acted.
+		if kubelet, _ := a.host.KubeletConfig(); kubelet.On() {
+			return trigger.ErrKubeletEnforces
+		}
+		for deadline := time.Now().Add(watchTimeout); !a.host.Watch.Connected() && time.Now().Before(deadline); {
+			if !clock.Sleep(ctx, 50*time.Millisecond) {
+				return ctx.Err()
+			}
+		}
+	}
+	return trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget)
+}

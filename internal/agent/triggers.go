@@ -1,0 +1,97 @@
+package agent
+
+import (
+	"context"
+	"errors"
+	"net/http"
+	"strings"
+	"sync"
+
+	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/agent/trigger"
+	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/systemd"
+)
+
+// shutdowns is the manager, as triggers use it.
+type shutdowns struct{ *shutdown.Manager }
+
+func (s shutdowns) InProgress() bool { return s.Current() != nil }
+func (s shutdowns) Cancel()          { s.Manager.Cancel() }
+
+func (s shutdowns) Start(ctx context.Context, request shutdown.Request) (<-chan struct{}, error) {
+	run, err := s.Manager.Start(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	return run.Done(), nil
+}
+
+// logindTrigger reports readiness only once it has tried for the lock, so that a
+// reboot right after "systemctl start" is covered.
+func (a *Agent) logindTrigger() *trigger.Logind {
+	problems := problemLog{log: a.log, failed: "not covering logind's shutdowns", recovered: "covering logind's shutdowns"}
+	ready := sync.OnceFunc(func() { close(a.ready) })
+	return &trigger.Logind{
+		Dial:      func(ctx context.Context) (trigger.Bus, error) { return a.host.Logind(ctx) },
+		Lock:      &trigger.Lock{},
+		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, RaiseLimit: a.host.RaiseLimit, Log: a.log,
+		Checked: func(problem error) {
+			if problems.note(problem); problem != nil {
+				a.setStatus("Not covering logind's shutdowns: " + problem.Error())
+			} else {
+				a.setStatus("Ready to stop this node's pods")
+			}
+			ready()
+		},
+	}
+}
+
+// superviseUnit tells systemd that the agent is ready, and then that it is healthy.
+func (a *Agent) superviseUnit(ctx context.Context) {
+	if a.logind == nil {
+		a.setStatus("Observing")
+	} else {
+		select {
+		case <-a.ready:
+		case <-ctx.Done():
+		}
+	}
+	if err := errors.Join(systemd.Ready(), systemd.Watchdog(ctx, a.healthy)); err != nil {
+		a.log.Warn("cannot talk to systemd", zap.Error(err))
+	}
+}
+
+func (a *Agent) setStatus(status string) {
+	if a.refused != nil {
+		status += ". On the last valid settings, because of: " + a.refused.Error()
+	}
+	_ = systemd.Status(strings.ReplaceAll(status, "\n", "; ")) // the log has it too
+}
+
+// mayEnforce says why the agent only observes, if it does.
+func (a *Agent) mayEnforce(ctx context.Context) error {
+	switch {
+	case a.settings.Mode != config.Enforce:
+		return errors.New("the agent only observes: start it with --mode enforce")
+	case a.logind != nil && a.logind.KubeletEnforces(ctx):
+		return trigger.ErrKubeletEnforces
+	default:
+		return nil
+	}
+}
+
+func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
+	if a.logind != nil && a.logind.ObserveOnly() {
+		return trigger.ErrKubeletEnforces
+	} else if err := a.mayEnforce(ctx); err != nil {
+		return err
+	} else if err := trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget); err != nil {
+		return err
+	}
+	doc, _ := a.lastReport() // the pods are stopped even if a full disk has lost the report
+	send(w, doc)
+	return nil
+}

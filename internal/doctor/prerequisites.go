@@ -1,0 +1,76 @@
+package doctor
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// checkTimeout bounds the check of one prerequisite.
+const checkTimeout = 5 * time.Second
+
+var (
+	configInvalid = report.Rule{
+		ID: "config-invalid", Severity: report.Error,
+		Summary: "winddown cannot use its settings.",
+		Detail:  "The agent goes on with the last settings that were valid. If it has never had any, it does not start.",
+	}
+	runtimeUnreachable = report.Rule{
+		ID: "runtime-unreachable", Severity: report.Error,
+		Summary: "The container runtime does not answer winddown.",
+		Detail:  "winddown needs the runtime to list containers, run exec hooks and confirm exits.",
+	}
+	credentialsFail = report.Rule{
+		ID: "credentials-fail", Severity: report.Error,
+		Summary: "winddown cannot act for this node in the API server.",
+		Detail:  "The server does not answer, or refuses the credentials for this node's name. Pods would still stop in order, but the node would not be cordoned, and no traffic would be withdrawn first.",
+	}
+	fenceFails = report.Rule{
+		ID: "fence-fails", Severity: report.Error,
+		Summary: "winddown could not pause the kubelet and bring it back.",
+		Detail:  "A running kubelet would restart whatever winddown stops, so without the fence winddown stops nothing.",
+	}
+)
+
+// checkPrerequisites tries what a shutdown by winddown depends on.
+func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
+	for _, p := range []struct {
+		name, passed string
+		check        func(context.Context) error
+		rule         report.Rule
+		remedy       string
+	}{
+		{"runtime", "answers", live.Runtime, runtimeUnreachable, "Start the runtime, or set runtime-endpoint to its socket. To try it:\ncrictl version"},
+		{"credentials", "work for this node", live.Credentials, credentialsFail, "Check the settings kubeconfig and node-name, and the agent's log:\njournalctl -u winddown"},
+		{"fence", "would hold", live.Fence, fenceFails, "Set kubelet-unit to the service that runs the kubelet, and apply that:\nsystemctl reload winddown"},
+	} {
+		if p.check == nil {
+			f.prerequisites = append(f.prerequisites, report.Check{Name: p.name, Skipped: true, Detail: "it takes root, and a runtime"})
+			continue
+		}
+		checkCtx, cancel := context.WithTimeout(ctx, checkTimeout)
+		check := report.Check{Name: p.name, Detail: p.passed}
+		if err := p.check(checkCtx); err != nil {
+			check.Detail = "failed"
+			f.unmet = append(f.unmet, p.rule.Finding(fmt.Sprintf("%s The check says: %v.", p.rule.Summary, err), p.remedy))
+		}
+		cancel()
+		f.prerequisites = append(f.prerequisites, check)
+	}
+}
+
+func (f *facts) configFinding() report.Finding {
+	message := fmt.Sprintf("winddown cannot use its settings: %v.", f.configErr)
+	if f.agentRuns {
+		message += " The agent runs on the last valid ones."
+	}
+	finding := configInvalid.Finding(message, "Correct that, and apply it:\nsystemctl reload-or-restart winddown")
+	if at, ok := errors.AsType[*yamldoc.Error](f.configErr); ok {
+		finding.File, finding.Line = at.File, at.Line
+	}
+	return finding
+}
