@@ -59,7 +59,7 @@ func TestAVolumesServerOutlivesItsClient(t *testing.T) {
 	assert.Equal(t, []string{"app saw:false"}, n.Log("server").Only("saw:true", "saw:false"), "the volume is unmounted before its server is signalled")
 
 	log := n.Log("client")
-	assert.Zero(t, len(log.Only(actors.Failed)), "failed writes")
+	assert.False(t, log.Has("app", actors.Failed), "a write failed")
 	assert.NotEmpty(t, log.Since(log.At(t, "app", actors.Term).Add(time.Millisecond)).Only("wrote"), "the client writes while it stops")
 	assert.Equal(t, len(log.Only("wrote")), strings.Count(n.Read("/srv/bucket/records"), "\n"), "each acknowledged write is on the server's disk")
 
