@@ -59,13 +59,15 @@ func TestDoctorOnTheNode(t *testing.T) {
 	n.Run("systemctl", "restart", "kubelet")
 	n.awaitDiagnosis("winddown")
 
-	for setting, finding := range map[string]string{
-		"runtimeEndpoint: /run/none.sock": "runtime-unreachable", "nodeName: other": "credentials-fail", "kubeletUnit: none": "fence-fails",
-	} {
-		n.Write(configFile, setting)
-		n.awaitDiagnosis("", finding)
-	}
+	n.Write(configFile, "runtimeEndpoint: /run/none.sock")
+	n.awaitDiagnosis("", "runtime-unreachable")
+	n.Write(configFile, "nodeName: other")
+	n.awaitDiagnosis("", "credentials-fail")
 	n.Write(configFile, "")
+	n.Write("/etc/systemd/system/kubelet.service.d/refuse.conf", "[Unit]\nRefuseManualStop=yes\n")
+	n.Run("systemctl", "daemon-reload")
+	n.awaitDiagnosis("", "fence-fails")
+	n.Run("sh", "-c", "rm /etc/systemd/system/kubelet.service.d/refuse.conf && systemctl daemon-reload")
 
 	n.Run("systemctl", "stop", "winddown")
 	n.awaitDiagnosis("", "inhibitor-missing")
