@@ -50,7 +50,11 @@ const podDeadMan = 20 * time.Second
 func NewLocator(s *config.Settings, manager *systemd.Manager) *kubelet.Locator {
 	unit := s.KubeletUnit
 	return &kubelet.Locator{Given: s.Identity, NodeNameOf: kube.NodeNameOf, Find: func(ctx context.Context) (kubelet.Process, error) {
-		return kubelet.Find(ctx, manager, unit)
+		p, err := kubelet.Find(ctx, manager, unit)
+		if err != nil && unit != "" { // a mistyped unit fails the fence, but must not cost the credentials too
+			return kubelet.Find(ctx, manager, "")
+		}
+		return p, err
 	}}
 }
 

@@ -28,8 +28,9 @@ func (s *fakeSystemd) MainPID(context.Context, string) (int, error)     { return
 func (s *fakeSystemd) Stopping(context.Context) (bool, error)           { return false, nil }
 func (s *fakeSystemd) State(context.Context, string) (string, error)    { return s.state, nil }
 func (s *fakeSystemd) CanRestart(context.Context, string) (bool, error) { return !s.masked, nil }
-func (s *fakeSystemd) Restart(_ context.Context, unit string) error     { return s.note("restart " + unit) }
-func (s *fakeSystemd) Stop(_ context.Context, unit string) error        { return s.note("stop " + unit) }
+
+func (s *fakeSystemd) Restart(_ context.Context, unit string) error { return s.note("restart " + unit) }
+func (s *fakeSystemd) Stop(_ context.Context, unit string) error    { return s.note("stop " + unit) }
 
 func (s *fakeSystemd) Schedule(_ context.Context, _ string, after time.Duration, _ ...[]string) (string, error) {
 	timer := fmt.Sprintf("%.0fh.timer", after.Hours())
