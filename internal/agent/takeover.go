@@ -23,12 +23,13 @@ const watchTimeout = 3 * time.Second
 func (d Daemon) SystemStop(ctx context.Context) error {
 	present, invalid := d.Source.Read()
 	s, err := d.Source.LastValid()
-	if err != nil {
+	switch {
+	case err != nil:
 		s = present
-	} else if invalid == nil && present.Mode != config.Enforce {
-		s.Mode = present.Mode
-	} else {
+	case invalid != nil:
 		invalid = nil
+	case present.Mode != config.Enforce: // the owner has since turned enforcing off
+		s.Mode = present.Mode
 	}
 	manager := &systemd.Manager{Address: s.BusAddress}
 	defer manager.Close()

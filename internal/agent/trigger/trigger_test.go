@@ -75,9 +75,11 @@ func (n *node) Start(_ context.Context, request shutdown.Request) (<-chan struct
 	return n.done, nil
 }
 
-func (n *node) Close() error                                 { return nil }
-func (n *node) Preparing(context.Context) (bool, error)      { defer n.lock()(); return n.preparing, nil }
-func (n *node) Stopping(context.Context) (bool, error)       { defer n.lock()(); return n.stopping, nil }
+func (n *node) Close() error                            { return nil }
+func (n *node) Preparing(context.Context) (bool, error) { defer n.lock()(); return n.preparing, nil }
+
+func (n *node) Stopping(context.Context) (bool, error) { defer n.lock()(); return n.stopping, nil }
+
 func (n *node) Limit(context.Context) (time.Duration, error) { defer n.lock()(); return n.limit, nil }
 func (n *node) InProgress() bool                             { defer n.lock()(); return n.running }
 func (n *node) GoingDown() bool                              { return n.InProgress() }
