@@ -6,6 +6,7 @@ import (
 	"time"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
+	appsv1 "k8s.io/api/apps/v1"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -22,7 +23,7 @@ import (
 // groups are those whose objects winddown reads or writes. client-go's typed clients
 // would link in every group of Kubernetes, which doubles the build. To call another
 // resource, add its group here and a method like those below.
-var groups = runtime.NewSchemeBuilder(corev1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme, admissionv1.AddToScheme)
+var groups = runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme, admissionv1.AddToScheme)
 
 // server is a connection to the API server.
 type server struct{ rest *rest.RESTClient }
@@ -53,6 +54,10 @@ func (s server) leases(namespace string) resource[*coordinationv1.Lease, *coordi
 
 func (s server) endpointSlices(namespace string) resource[*discoveryv1.EndpointSlice, *discoveryv1.EndpointSliceList] {
 	return resourceAt[discoveryv1.EndpointSlice, discoveryv1.EndpointSliceList](s, "apis/discovery.k8s.io/v1", namespace, "endpointslices")
+}
+
+func (s server) replicaSets(namespace string) resource[*appsv1.ReplicaSet, *appsv1.ReplicaSetList] {
+	return resourceAt[appsv1.ReplicaSet, appsv1.ReplicaSetList](s, "apis/apps/v1", namespace, "replicasets")
 }
 
 // resource is the objects of one kind in one namespace, or in all if that is empty.
