@@ -41,6 +41,7 @@ var (
 	fail      = flag.Bool("fail", false, "have the hook exit 1")
 	flood     = flag.Bool("flood", false, "have the hook write 64 MiB")
 	orphan    = flag.Bool("orphan", false, "have the hook leave a child that holds its output open")
+	until     = flag.String("until", "", "finish, with no signal, once this file exists")
 	keep      = flag.String("keep", "", "create this file, and note if it is there already")
 	child     = flag.String("child", "", "a command to run until the container ends")
 	records   = flag.String("records", "", "append to the file that comes to match this pattern, until the exit")
@@ -158,6 +159,14 @@ func serve(signals <-chan os.Signal) {
 
 	var volume recorder
 	exit := make(chan struct{}, 1)
+	if *until != "" {
+		go func() {
+			for !exists(*until) {
+				time.Sleep(20 * time.Millisecond)
+			}
+			exit <- struct{}{}
+		}()
+	}
 	var heartbeat <-chan time.Time // the last one dates a SIGKILL
 	for {
 		select {
