@@ -34,21 +34,26 @@ func (c *Client) Exec(ctx context.Context, id string, command []string, timeout 
 	return resp.GetExitCode(), append(resp.GetStdout(), resp.GetStderr()...), nil
 }
 
-// AwaitExecs returns once nothing that anyone started by exec runs in a
-// container. Only containerd can tell: with another runtime it fails at once.
+// HasExecs reports whether something that anyone started by exec runs in a
+// container. Only containerd can tell: with another runtime it fails.
+func (c *Client) HasExecs(ctx context.Context, id string) (bool, error) {
+	list, err := tasks.NewTasksClient(c.conn).ListPids(inContainerd(ctx), &tasks.ListPidsRequest{ContainerID: id})
+	if err != nil {
+		return false, fmt.Errorf("list processes: %w", err)
+	}
+	for _, process := range list.GetProcesses() {
+		if process.GetInfo() != nil { // only an exec has details
+			return true, nil
+		}
+	}
+	return false, nil
+}
+
+// AwaitExecs returns once [Client.HasExecs] is false, or fails.
 func (c *Client) AwaitExecs(ctx context.Context, id string) error {
-	ctx = inContainerd(ctx)
 	for {
-		list, err := tasks.NewTasksClient(c.conn).ListPids(ctx, &tasks.ListPidsRequest{ContainerID: id})
-		if err != nil {
-			return fmt.Errorf("list processes: %w", err)
-		}
-		busy := false
-		for _, process := range list.GetProcesses() {
-			busy = busy || process.GetInfo() != nil // only an exec has details
-		}
-		if !busy {
-			return nil
+		if busy, err := c.HasExecs(ctx, id); !busy {
+			return err
 		}
 		if err := sleep(ctx, retryPause); err != nil {
 			return err

@@ -71,21 +71,30 @@ func (c *Client) exitCode(ctx context.Context, id string) int32 {
 	return s.ExitCode
 }
 
-// Idle returns [ErrRunning] if a container runs in the sandbox.
-func (c *Client) Idle(ctx context.Context, sandboxID string) error {
+// RunningIn returns the containers of a sandbox that CRI shows as running.
+func (c *Client) RunningIn(ctx context.Context, sandboxID string) (running []Container, _ error) {
 	var list *cri.ListContainersResponse
 	if err := again(ctx, func() (err error) {
 		list, err = c.cri.ListContainers(ctx, &cri.ListContainersRequest{Filter: &cri.ContainerFilter{PodSandboxId: sandboxID}}, grpc.WaitForReady(true))
 		return err
 	}); err != nil {
-		return fmt.Errorf("list containers: %w", err)
+		return nil, fmt.Errorf("list containers: %w", err)
 	}
-	for _, container := range list.GetContainers() {
-		if alive(container.GetState()) {
-			return fmt.Errorf("%w: %s", ErrRunning, container.GetMetadata().GetName())
+	for _, item := range list.GetContainers() {
+		if alive(item.GetState()) {
+			running = append(running, Container{ID: item.GetId(), Name: item.GetMetadata().GetName(), Annotations: item.GetAnnotations(), Running: true})
 		}
 	}
-	return nil
+	return running, nil
+}
+
+// Idle returns [ErrRunning] if a container runs in the sandbox.
+func (c *Client) Idle(ctx context.Context, sandboxID string) error {
+	running, err := c.RunningIn(ctx, sandboxID)
+	if len(running) > 0 {
+		return fmt.Errorf("%w: %s", ErrRunning, running[0].Name)
+	}
+	return err
 }
 
 // StopSandbox stops a sandbox and tears its network down. The runtime would

@@ -7,6 +7,7 @@ import (
 	"go/token"
 	"os"
 	"os/exec"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -18,28 +19,53 @@ import (
 
 const module = "github.com/winddown-dev/winddown/"
 
-// layers rank the top folders. A package imports only from a lower layer, or
-// from its own folder.
-var layers = map[string]int{"ordering": 1, "examples": 1, "runtime": 2, "probes": 2, "systemd": 2, "internal": 3, "cmd": 4, "test": 5}
+// layers rank the packages. One imports only from a lower layer, or from its own folder.
+// A package that is not listed has the layer of the folder above it.
+var layers = [][]string{
+	{"ordering", "examples"},
+	{"runtime", "probes", "systemd"},
+	{"internal/clock", "internal/web", "internal/podspec", "internal/plan/yamldoc", "internal/node/trust"},
+	{"internal/state", "internal/report", "internal/shutdown/graph", "internal/plan/handoverspec"},
+	{"internal/plan/manifest", "internal/node"},
+	{"internal/config", "internal/kube"},
+	{"internal/plan", "internal/node/inventory", "internal/fakecri"},
+	{"internal/shutdown", "internal/doctor"},
+	{"internal/agent", "internal/controller"},
+	{"internal/demo"},
+	{"cmd"},
+	{"test"},
+}
+
+func layerOf(t *testing.T, pkg string) (folder string, layer int) {
+	for folder = pkg; folder != "."; folder = path.Dir(folder) {
+		if layer = slices.IndexFunc(layers, func(l []string) bool { return slices.Contains(l, folder) }); layer >= 0 {
+			return folder, layer
+		}
+	}
+	require.Fail(t, "the package has no layer", pkg)
+	return "", 0
+}
+
+func goList(t *testing.T, args ...string) string {
+	output, err := exec.CommandContext(t.Context(), "go", append([]string{"list"}, args...)...).Output()
+	require.NoError(t, err)
+	require.Contains(t, string(output), module+"ordering")
+	return string(output)
+}
 
 func TestImportsPointOneWay(t *testing.T) {
-	output, err := exec.CommandContext(t.Context(), "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...").Output()
-	require.NoError(t, err)
-	require.Contains(t, string(output), module+"ordering ")
-	for line := range strings.Lines(string(output)) {
+	for line := range strings.Lines(goList(t, "-f", `{{.ImportPath}} {{join .Imports " "}}`, module+"...")) {
 		paths := strings.Fields(line)
 		pkg := strings.TrimPrefix(paths[0], module)
-		folder, _, _ := strings.Cut(pkg, "/")
-		require.Contains(t, layers, folder)
+		folder, layer := layerOf(t, pkg)
 		for _, imported := range paths[1:] {
-			own, isOwn := strings.CutPrefix(imported, module)
-			other, _, _ := strings.Cut(own, "/")
-			switch {
+			switch own, isOwn := strings.CutPrefix(imported, module); {
 			case pkg == "ordering":
 				assert.Contains(t, []string{"cmp", "context", "errors", "fmt", "math", "slices", "sync", "time"}, imported, "ordering does no I/O")
 			case isOwn:
 				assert.NotEqual(t, "internal/report", pkg, "it is a leaf")
-				assert.True(t, other == folder || layers[other] < layers[folder], "%s imports %s", pkg, own)
+				otherFolder, otherLayer := layerOf(t, own)
+				assert.True(t, otherFolder == folder || otherLayer < layer, "%s imports %s", pkg, own)
 			case strings.HasPrefix(imported, "k8s.io/client-go"):
 				assert.True(t, slices.Contains([]string{"internal/kube", "test/rig"}, pkg), "%s talks to the API server", pkg)
 			default:
@@ -47,6 +73,10 @@ func TestImportsPointOneWay(t *testing.T) {
 			}
 		}
 	}
+}
+
+func TestPlansNeedNoClient(t *testing.T) {
+	assert.NotContains(t, goList(t, "-deps", module+"internal/plan/...", module+"internal/report/..."), "k8s.io/client-go")
 }
 
 func TestEachPackageSaysWhatItTouches(t *testing.T) {

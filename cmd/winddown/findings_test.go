@@ -75,7 +75,7 @@ const findingsPreface = `# Findings
 
 ` + "`plan` and `doctor` exit 1 for a finding as severe as `--fail-on error|warning|never`. The annotation `winddown.dev/ignore: id,id`, on a pod or its workload, silences findings." + `
 
-No finding rests on an assumed duration. A grace period in a remedy has 3 s to spare, and 15 s more if some duration is not known. doctor lowers a node's errors to warnings if it will shut down gracefully all the same.
+No finding rests on an assumed duration, but for the one that says a pod may not fit the budget. A grace period in a remedy has 3 s to spare, and 15 s more if some duration is not known. doctor lowers a node's errors to warnings if it will shut down gracefully all the same.
 `
 
 func TestTheFindingsPageIsCurrent(t *testing.T) {

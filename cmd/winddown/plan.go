@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"errors"
 	"slices"
 	"sync"
@@ -10,10 +9,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 var triggers = []report.Trigger{report.Delete, report.NodeShutdown, report.Winddown}
@@ -55,6 +56,11 @@ func planCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		if w.policy != "" && !cmd.Flags().Changed("config") {
+			if err := o.settings.Parse("annotation "+kube.SettingsAnnotation, w.policy); err != nil {
+				return err
+			}
+		}
 		if o.compare || trigger != report.Delete {
 			w.sizing = plan.Size(w.set.Specs(), w.version, w.kubelet, o.settings.Policy)
 		}
@@ -78,9 +84,9 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 		scenario = plan.NodeShutdown(pods, w.version, w.kubelet)
 	case trigger == report.Winddown:
 		policy := o.settings.Policy
-		scenario = plan.Winddown(plan.Targets(pods), policy)
+		scenario = plan.Winddown(graph.FromSpecs(pods), policy)
 		setting.Settle, setting.Budget = policy.Settle, policy.Budget
-		setting.EnoughBudgetSeconds = cmp.Or(w.sizing.BudgetSeconds, int64(config.Longest.Seconds()))
+		setting.EnoughBudgetSeconds = func() int64 { return w.sizing.BudgetSeconds }
 	case o.gracePeriod >= 0:
 		scenario = plan.Delete(pods, w.version, podspec.Seconds(o.gracePeriod))
 	default:
@@ -95,6 +101,11 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 		found = slices.Insert(found, 0, findings.LeftToSystemd(w.kubelet.File, plan.StopTimeout))
 	}
 	doc.Findings = found
+	for i, names := range w.learned {
+		for j, c := range doc.Pods[i].Containers {
+			doc.Pods[i].Containers[j].Learned = slices.Contains(names, c.Name)
+		}
+	}
 	return doc
 }
 

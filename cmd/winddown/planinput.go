@@ -1,6 +1,8 @@
 package main
 
 import (
+	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -9,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winddown-dev/winddown/internal/agent/history"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/plan/manifest"
@@ -32,6 +35,10 @@ type whatIf struct {
 	// kubelet has graceful node shutdown off, as by default, unless it is known.
 	kubelet      kubelet.Config
 	kubeletKnown bool
+	// policy is the config that a node has published, and learned has, for each pod, the
+	// containers whose durations that node has measured.
+	policy  string
+	learned [][]string
 	// sizing is set for a whole node.
 	sizing *report.Sizing
 }
@@ -101,12 +108,8 @@ func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) 
 	warn(err)
 	w.set = manifest.Of(pods, services)
 
-	if in.query.Node != "" && in.kubeletVersion == "" {
-		version, err := reader.KubeletVersion(ctx)
-		if err == nil {
-			w.version, err = parseKubeletVersion(version)
-		}
-		warn(err)
+	if in.query.Node != "" {
+		warn(in.readNode(ctx, reader, w))
 	}
 	if in.query.Node != "" && byKubelet && !w.kubeletKnown {
 		text, err := reader.KubeletConfig(ctx)
@@ -117,6 +120,26 @@ func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) 
 		warn(err)
 	}
 	return nil
+}
+
+// readNode takes from the Node its kubelet's version, and what its agent has published.
+func (in *planInput) readNode(ctx context.Context, reader *kube.Reader, w *whatIf) error {
+	version, settings, err := reader.Node(ctx)
+	if err != nil {
+		return err
+	}
+	if in.kubeletVersion == "" {
+		w.version, err = parseKubeletVersion(version)
+	}
+	var past history.Past
+	if w.policy = settings.Config; settings.Durations != "" {
+		err = errors.Join(err, json.Unmarshal([]byte(settings.Durations), &past))
+	}
+	w.learned = make([][]string, len(w.set.Pods))
+	for i, pod := range w.set.Pods {
+		w.set.Pods[i].Pod, w.learned[i] = past.Apply(pod.Pod)
+	}
+	return err
 }
 
 func warnOfPriorities(cmd *cobra.Command, set *manifest.Set) {

@@ -26,6 +26,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/web"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
@@ -41,7 +42,6 @@ type Agent struct {
 	log          *zap.Logger
 	inventory    *inventory.Inventory
 	table        *probes.Table
-	node         *shutdown.Node
 	manager      *shutdown.Manager
 	history      *history.History
 	terminations *prometheus.HistogramVec
@@ -85,14 +85,15 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	}
 	a.table = probes.NewTable(execer)
 	a.inventory = inventory.New(client, host.Specs, log)
-	a.node = shutdown.NewNode(client, s, log)
-	a.node.Pods, a.node.Host = a.otherPods, host.Host
+	a.host.Containers, a.host.Pods = podstop.NewContainers(client, s.RunDir, log), a.otherPods
 	if host.Processes != nil {
-		a.node.Processes = host.Processes
+		a.host.Containers.Processes = host.Processes
 	}
 	a.history, a.terminations = history.Load(s.StateDir, log), newTerminationsMetric()
 	a.diagnosis.problems = problemLog{log: log, failed: "cannot examine the node", recovered: "examined the node"}
-	a.manager = shutdown.NewManager(a.node, s.Mode == config.Enforce)
+	a.manager = shutdown.NewManager(a.host.Host, shutdown.Settings{
+		Policy: s.Policy, Enforce: s.Mode == config.Enforce, Resume: !s.InPod(), Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
+	})
 	if s.Mode == config.Enforce && host.Logind != nil {
 		a.logind = a.logindTrigger()
 	}
@@ -102,7 +103,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 
 func (a *Agent) otherPods(ctx context.Context) ([]inventory.Pod, error) {
 	pods, err := a.inventory.Refresh(ctx)
-	return a.spareOwn(pods), err
+	return a.withLearned(a.spareOwn(pods)), err
 }
 
 // spareOwn leaves out the agent's own pod, which has to see the shutdown through.
@@ -123,7 +124,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	a.log.Info("starting", zap.String("mode", a.settings.Mode), zap.String("listen", a.Addr()))
 
 	var wg sync.WaitGroup
-	wg.Go(func() { a.node.Exits.Run(ctx) })
+	wg.Go(func() { a.host.Containers.Exits.Run(ctx) })
 	wg.Go(func() { a.observe(ctx) })
 	wg.Go(func() { a.manager.Run(ctx) })
 	wg.Go(func() { cancel(web.Serve(ctx, a.tcp, nil, a.publicRoutes())) })
@@ -133,6 +134,9 @@ func (a *Agent) Run(ctx context.Context) error {
 	if a.host.Watch != nil {
 		wg.Go(func() { a.host.Watch.Run(ctx) })
 		wg.Go(func() { a.learn(ctx) })
+	}
+	if a.host.Publish != nil && a.settings.Mode == config.Enforce {
+		wg.Go(func() { a.publish(ctx) })
 	}
 	wg.Go(func() { a.podReconciler().Run(ctx) })
 	if a.host.Logind != nil {
@@ -155,7 +159,7 @@ func (a *Agent) Run(ctx context.Context) error {
 
 func (a *Agent) podReconciler() *podreconciler.Reconciler {
 	return &podreconciler.Reconciler{
-		Handovers: a.node.Handovers(), Running: a.snapshot, Changed: a.refreshed, Log: a.log,
+		Handovers: a.manager.Handovers(), Running: a.snapshot, Changed: a.refreshed, Log: a.log,
 		ShuttingDown: func() bool { return a.manager.Current() != nil },
 		Listed: func() []*corev1.Pod {
 			pods, _ := a.host.Specs.API()

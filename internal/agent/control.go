@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/report"
@@ -50,27 +49,31 @@ func action[T any](f func(context.Context, http.ResponseWriter, T) error) http.H
 	}
 }
 
+// Refused is the ID of the finding by which a dry run says that the real one would be refused.
+const Refused = "shutdown-refused"
+
 func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request StopAll) error {
 	pods, err := a.otherPods(ctx)
-	if err != nil {
+	if err != nil && len(pods) == 0 {
 		return err
 	}
-	if request.DryRun {
-		send(w, a.node.Plan(ctx, pods, true))
-		return nil
-	}
-	if err := a.mayEnforce(ctx); err != nil {
-		return err
-	}
-	if !request.Force && a.manager.Current() == nil {
-		objections, err := a.node.BlockingBudgets(ctx, pods)
-		if err != nil {
-			return fmt.Errorf("check disruption budgets: %w (--force goes ahead without)", err)
-		} else if len(objections) > 0 {
-			return fmt.Errorf("%s (--force overrides)", strings.Join(objections, "; "))
+	refusal := a.mayEnforce(ctx)
+	if refusal == nil && !request.Force && a.manager.Current() == nil {
+		if err := shutdown.CheckBudgets(ctx, a.host.Cluster, pods); err != nil {
+			refusal = fmt.Errorf("%w (--force overrides)", err)
 		}
 	}
-	run, err := a.manager.Start(ctx, shutdown.Request{Cause: report.Command, Budget: a.settings.Policy.Budget, Hold: request.Hold})
+	if request.DryRun {
+		plan := a.manager.Plan(ctx, pods, true)
+		if refusal != nil {
+			plan.Findings = append(plan.Findings, report.Finding{ID: Refused, Severity: report.Error, Message: "The shutdown would be refused: " + refusal.Error() + "."})
+		}
+		send(w, plan)
+		return nil
+	} else if refusal != nil {
+		return refusal
+	}
+	run, err := a.manager.Start(ctx, shutdown.Trigger{Cause: report.Command, Budget: a.settings.Policy.Budget, Hold: request.Hold})
 	if err == nil {
 		run.Follow(ctx, func(doc report.Document) bool { return send(w, doc) })
 	}

@@ -32,6 +32,8 @@ type Host struct {
 	UnitActive func(ctx context.Context, unit string) (bool, error)
 	// Processes is nil unless the agent may signal containers directly.
 	Processes *pidfd.Finder
+	// Publish puts the agent's settings on its Node. It is nil without an API server.
+	Publish func(context.Context, kube.NodeSettings) error
 	// Root is the way to the node's files.
 	Root string
 	// RaiseLimit has logind allow at least limit, where it now allows live.
@@ -76,7 +78,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 			}},
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch: watch, CheckFence: kubeletFence.Check, CheckCredentials: api.CheckCredentials,
+		Watch: watch, Publish: api.Publish, CheckFence: kubeletFence.Check, CheckCredentials: api.CheckCredentials,
 		KubeletConfig: func() (kubelet.Config, error) {
 			p, err := locator.Find(context.Background())
 			if p.PID == 0 {

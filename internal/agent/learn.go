@@ -12,7 +12,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent/history"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 // lateness is how much later than the kubelet the watch may hear of a deletion,
@@ -57,9 +56,9 @@ func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.
 	for name, instance := range pod.Running {
 		wg.Go(func() {
 			// The kubelet removes the record soon after, so an event may be all there is.
-			status, err := a.node.Runtime.Status(ctx, instance.ID)
+			status, err := a.host.Containers.Runtime.Status(ctx, instance.ID)
 			if err == nil && status.Running {
-				status.ExitCode, err = a.node.Exits.Wait(ctx, instance.ID)
+				status.ExitCode, err = a.host.Containers.Exits.Wait(ctx, instance.ID)
 				status.FinishedAt = time.Now()
 			}
 			if after := status.FinishedAt.Sub(began); err == nil && after > -time.Second {
@@ -81,18 +80,11 @@ func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.
 	}
 }
 
-// planLearned has predict plan the pods with what their past has taught.
-func (a *Agent) planLearned(pods []inventory.Pod, predict func([]inventory.Pod) report.Document) report.Document {
+// withLearned gives pods the durations that their past has taught.
+func (a *Agent) withLearned(pods []inventory.Pod) []inventory.Pod {
 	pods = slices.Clone(pods)
-	learned := make([][]string, len(pods))
 	for i := range pods {
-		pods[i].Spec, learned[i] = a.history.Apply(pods[i].Spec)
+		pods[i].Spec, pods[i].Learned = a.history.Apply(pods[i].Spec)
 	}
-	doc := predict(pods)
-	for i, p := range doc.Pods {
-		for j, c := range p.Containers {
-			p.Containers[j].Learned = slices.Contains(learned[i], c.Name)
-		}
-	}
-	return doc
+	return pods
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/probes"
 )
 
@@ -62,7 +63,7 @@ func (a *Agent) awaitChange(ctx context.Context, rest time.Duration, settled boo
 			a.updateTable()
 		}
 	}
-	runtimeChanged, live := a.node.Exits.Changed()
+	runtimeChanged, live := a.host.Containers.Exits.Changed()
 	interval := refreshInterval
 	if a.busy() {
 		interval = 0
@@ -113,7 +114,7 @@ func (a *Agent) updateTable() {
 	own, inPod := inventory.Find(a.pods, a.settings.Identity.PodUID)
 	probed := make([]probes.Pod, len(a.pods))
 	for i, pod := range a.pods {
-		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && run.Terminating(pod.UID())))
+		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && report.Pending.Before(run.Pod(pod.UID()).State)))
 		probed[i].OffNode = inPod && !own.Spec.Spec.HostNetwork
 	}
 	a.table.Update(probed)

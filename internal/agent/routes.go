@@ -84,19 +84,14 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 		trigger = report.Winddown
 	}
 	byKubelet := func(scenario func([]*corev1.Pod) plan.Scenario) report.Document {
-		return a.planLearned(a.snapshot(), func(pods []inventory.Pod) report.Document {
-			specs := make([]*corev1.Pod, len(pods))
-			for i, pod := range pods {
-				specs[i] = pod.AsRunning()
-			}
-			return shutdown.MarkUnordered(scenario(specs).Predict(), pods)
-		})
+		pods := a.withLearned(a.snapshot())
+		return inventory.Annotate(scenario(inventory.SpecsAsRunning(pods)).Predict(), pods)
 	}
 	switch cmp.Or(report.Trigger(r.URL.Query().Get("trigger")), trigger) {
 	case report.Delete:
 		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, 0) }))
 	case report.Winddown:
-		send(w, a.planLearned(a.spareOwn(a.snapshot()), func(pods []inventory.Pod) report.Document { return a.node.Plan(r.Context(), pods, false) }))
+		send(w, a.manager.Plan(r.Context(), a.withLearned(a.spareOwn(a.snapshot())), false))
 	case report.NodeShutdown:
 		kubelet, err := a.host.KubeletConfig()
 		if err != nil {

@@ -21,7 +21,7 @@ type shutdowns struct{ *shutdown.Manager }
 func (s shutdowns) InProgress() bool { return s.Current() != nil }
 func (s shutdowns) Cancel()          { s.Manager.Cancel() }
 
-func (s shutdowns) Start(ctx context.Context, request shutdown.Request) (<-chan struct{}, error) {
+func (s shutdowns) Start(ctx context.Context, request shutdown.Trigger) (<-chan struct{}, error) {
 	run, err := s.Manager.Start(ctx, request)
 	if err != nil {
 		return nil, err

@@ -26,3 +26,13 @@ func Nudge(c chan<- struct{}) {
 	default:
 	}
 }
+
+// Closed reports whether c is, without waiting.
+func Closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

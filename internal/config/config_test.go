@@ -1,6 +1,7 @@
 package config
 
 import (
+	"encoding/json"
 	"os"
 	"testing"
 	"time"
@@ -8,7 +9,9 @@ import (
 	"github.com/spf13/pflag"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -38,10 +41,17 @@ func TestTheMostSpecificWaveTakesAPod(t *testing.T) {
 - {name: agents, classes: [daemonsets]}
 - {name: ingress, selector: "app in (ingress)", settle: 15s}`)
 	require.NoError(t, err)
-	assert.Equal(t, 0, s.Policy.WaveOf(actors.Pod("web", 1)))
-	assert.Equal(t, 1, s.Policy.WaveOf(actors.OwnedBy("DaemonSet", actors.Pod("logs", 1))))
-	assert.Equal(t, 2, s.Policy.WaveOf(actors.OwnedBy("DaemonSet", actors.Pod("ingress", 1))))
-	assert.Equal(t, []time.Duration{2 * time.Second, 15 * time.Second}, []time.Duration{s.Policy.SettleOf(1), s.Policy.SettleOf(2)})
+	pods := []*corev1.Pod{actors.Pod("web", 1), actors.OwnedBy("DaemonSet", actors.Pod("logs", 1)), actors.OwnedBy("DaemonSet", actors.Pod("ingress", 1))}
+	for i, n := range graph.New(graph.FromSpecs(pods), s.Policy).Nodes {
+		assert.Equal(t, i, n.Wave)
+		assert.Equal(t, []time.Duration{2 * time.Second, 2 * time.Second, 15 * time.Second}[i], n.Settle)
+	}
+
+	published, err := json.Marshal(s.Publish())
+	require.NoError(t, err)
+	elsewhere := New()
+	require.NoError(t, elsewhere.Parse("annotation", string(published)))
+	assert.Equal(t, s.Policy, elsewhere.Policy)
 }
 
 func TestAnInvalidFileNamesTheField(t *testing.T) {

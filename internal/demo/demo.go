@@ -20,6 +20,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/fakecri"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
@@ -46,7 +47,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 	var node fakecri.Runtime
 	node.Serve(l)
 	defer node.Stop()
-	host := &host{}
+	host := &host{Client: kube.Offline()}
 	for i, pod := range pods {
 		pod = confine(pod)
 		pod.UID = types.UID(fmt.Sprint("demo-", i))

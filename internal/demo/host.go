@@ -21,6 +21,7 @@ import (
 // host is a machine with no kubelet, no mounts and no API server. The agent's
 // own ready list stands in for EndpointSlices.
 type host struct {
+	*kube.Client
 	pods  []*corev1.Pod
 	agent agent.Client
 }
@@ -68,24 +69,6 @@ func (h *host) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([
 func (*host) MarkNotReady(context.Context, kube.Ref, bool) error { return nil }
 func (*host) Restore(context.Context) error                      { return nil }
 
-var errNoAPI = kube.ErrUnreachable
-
-func (*host) Cordon(context.Context) (bool, error)                         { return false, errNoAPI }
-func (*host) RenewLease(context.Context) error                             { return errNoAPI }
-func (*host) WriteReceipt(context.Context, kube.Receipt) error             { return errNoAPI }
-func (*host) WriteEvent(context.Context, kube.Event) error                 { return errNoAPI }
-func (*host) Fail(context.Context, kube.Ref) error                         { return errNoAPI }
-func (*host) Delete(context.Context, kube.Ref) error                       { return errNoAPI }
-func (*host) ReopenGate(context.Context, kube.Ref, string) error           { return errNoAPI }
-func (*host) Evict(context.Context, kube.Ref) error                        { return errNoAPI }
-func (*host) SetCondition(context.Context, kube.Ref, kube.Condition) error { return errNoAPI }
-
-func (*host) OtherNodeReady(context.Context) error                       { return errNoAPI }
-func (*host) ClaimIsLocal(context.Context, string, string) (bool, error) { return false, errNoAPI }
-func (*host) BlockingBudgets(context.Context, string, []*corev1.Pod) ([]string, error) {
-	return nil, errNoAPI
-}
-
 func (*host) Profile(context.Context) node.Profile             { return node.Profile{} }
 func (*host) KubeletRuns(context.Context) bool                 { return false }
 func (*host) Pause(context.Context, time.Time) (string, error) { return "no kubelet runs", nil }
@@ -94,7 +77,7 @@ func (*host) StopKubelet(context.Context) error                { return nil }
 func (*host) Lift(context.Context) error                       { return nil }
 
 func (*host) Unmount(context.Context, string) (int, error) { return 0, nil }
-func (*host) Remaining([]string) (string, error)           { return "", nil }
+func (*host) Remaining() (map[string]string, error)        { return nil, nil }
 
 func (*host) Stopping(context.Context) (bool, error) { return false, nil }
 func (*host) BootID() string                         { return "demo" }

@@ -5,9 +5,8 @@ import (
 	"errors"
 
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
+	"github.com/winddown-dev/winddown/runtime"
 )
-
-var errEnded = errors.New("it has ended")
 
 // Open returns a container's process. As with containerd, the runtime knows nothing
 // of a signal that is sent to it, and need not be serving.
@@ -16,7 +15,7 @@ func (r *Runtime) Open(_ context.Context, id string) (pidfd.Process, error) {
 	defer r.mu.Unlock()
 	c := r.containers[id]
 	if c == nil || !c.running() {
-		return nil, errEnded
+		return nil, pidfd.ErrEnded
 	}
 	if c.hangs {
 		return nil, errors.New("its shim does not answer")
@@ -33,9 +32,14 @@ func (p process) Signal() error {
 	p.r.mu.Lock()
 	defer p.r.mu.Unlock()
 	if !p.c.running() {
-		return errEnded
+		return pidfd.ErrEnded
 	}
 	p.r.signal(p.c)
+	return nil
+}
+
+func (p process) Kill() error {
+	p.r.exit(p.c, runtime.ExitKilled)
 	return nil
 }
 

@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
+	"maps"
 	"net"
 	"slices"
 	"strconv"
@@ -178,6 +179,18 @@ func (r *Runtime) Hang(pod string) {
 	defer r.mu.Unlock()
 	for _, c := range r.containers {
 		c.hangs = c.hangs || c.sandbox.pod.Name == pod
+	}
+}
+
+// Finish has a container exit 0 by itself.
+func (r *Runtime) Finish(pod, name string) {
+	r.mu.Lock()
+	containers := slices.Collect(maps.Values(r.containers))
+	r.mu.Unlock()
+	for _, c := range containers {
+		if c.sandbox.pod.Name == pod && c.name == name {
+			r.exit(c, 0)
+		}
 	}
 }
 

@@ -57,7 +57,13 @@ type api struct {
 // New returns a client. Without a kubeconfig it uses a pod's service account.
 func New(identity func() kubelet.Identity) *Client { return &Client{identity: identity} }
 
+// Offline returns a client that reaches no server.
+func Offline() *Client { return &Client{} }
+
 func (c *Client) connect() (*api, error) {
+	if c.identity == nil {
+		return nil, ErrUnreachable
+	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	identity := c.identity()

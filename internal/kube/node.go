@@ -17,6 +17,22 @@ const (
 	ReceiptAnnotation = "winddown.dev/receipt"
 )
 
+// Annotations that an enforcing agent keeps on its Node, for plans that are made elsewhere.
+const (
+	SettingsAnnotation  = "winddown.dev/settings"
+	DurationsAnnotation = "winddown.dev/durations"
+)
+
+// NodeSettings has their values. Each is JSON.
+type NodeSettings struct{ Config, Durations string }
+
+// Publish puts s on the Node.
+func (c *Client) Publish(ctx context.Context, s NodeSettings) error {
+	var patch nodePatch
+	patch.Metadata.Annotations = map[string]*string{SettingsAnnotation: &s.Config, DurationsAnnotation: &s.Durations}
+	return c.call(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
+}
+
 // Receipt is evidence that the containers of some pods have stopped.
 type Receipt struct {
 	BootID string    `json:"bootID"`

@@ -117,6 +117,11 @@ func (c *Client) Fail(ctx context.Context, pod Ref) error {
 	return c.patchStatus(ctx, pod, "", corev1.PodStatus{Phase: corev1.PodFailed, Reason: "Terminated", Message: shutdownMessage, Conditions: conditions(notReady, disrupted)})
 }
 
+// Succeed ends a pod whose containers have finished their work.
+func (c *Client) Succeed(ctx context.Context, pod Ref) error {
+	return c.patchStatus(ctx, pod, "", corev1.PodStatus{Phase: corev1.PodSucceeded, Conditions: conditions(notReady)})
+}
+
 // Delete removes the object of a pod whose containers have all ended.
 func (c *Client) Delete(ctx context.Context, pod Ref) error {
 	return c.retry(ctx, func(ctx context.Context, a *api) error {

@@ -98,13 +98,14 @@ func eachItem[List runtime.Object, Item any](ctx context.Context, list func(cont
 	})
 }
 
-// KubeletVersion returns that of the query's node, as in "v1.34.3".
-func (r *Reader) KubeletVersion(ctx context.Context) (string, error) {
+// Node returns the kubelet's version on the query's node, as in "v1.34.3", and what its
+// agent has published.
+func (r *Reader) Node(ctx context.Context) (kubeletVersion string, _ NodeSettings, _ error) {
 	node, err := r.server.nodes().Get(ctx, r.query.Node)
 	if err != nil {
-		return "", fmt.Errorf("get the kubelet's version: %w", err)
+		return "", NodeSettings{}, fmt.Errorf("get the kubelet's version: %w", err)
 	}
-	return node.Status.NodeInfo.KubeletVersion, nil
+	return node.Status.NodeInfo.KubeletVersion, NodeSettings{node.Annotations[SettingsAnnotation], node.Annotations[DurationsAnnotation]}, nil
 }
 
 // KubeletConfig returns the /configz of the query's node. It takes nodes/proxy.

@@ -13,6 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/report/timeline"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -22,25 +23,26 @@ type Scenario struct {
 	pods    []member
 	// waves names the waves, and is nil if all pods stop at once.
 	waves []string
-	// simulate gets the graphs of each wave.
-	simulate func(graphs [][]ordering.Pod) []ordering.Span
-	// budget, if positive, is when whoever stops the pods gives up.
+	// simulate gets the containers of each pod, with their durations.
+	simulate func(containers func(i int) ordering.Pod) graph.Course
+	// nodes goes with pods, and budget is when winddown gives up, if it is what stops the node.
+	nodes  []*graph.Node
 	budget time.Duration
 }
 
 type member struct {
-	spec  *corev1.Pod
-	graph ordering.Pod
-	wave  int
-	// hooks and exits go with the graph's containers.
+	spec       *corev1.Pod
+	containers ordering.Pod
+	wave       int
+	// hooks and exits go with the containers.
 	hooks, exits []podspec.Estimate
 }
 
-func newMember(spec *corev1.Pod, graph ordering.Pod, wave int) member {
-	m := member{spec: spec, graph: graph, wave: wave}
+func newMember(spec *corev1.Pod, containers ordering.Pod, wave int) member {
+	m := member{spec: spec, containers: containers, wave: wave}
 	for c := range podspec.Containers(spec) {
 		var hook podspec.Estimate
-		if graph.Containers[len(m.hooks)].HasHook {
+		if containers.Containers[len(m.hooks)].HasHook {
 			hook = podspec.HookLength(spec, c)
 		}
 		m.hooks, m.exits = append(m.hooks, hook), append(m.exits, podspec.ExitTime(spec, c))
@@ -49,7 +51,7 @@ func newMember(spec *corev1.Pod, graph ordering.Pod, wave int) member {
 }
 
 func (m member) assumed(container string) bool {
-	i := slices.IndexFunc(m.graph.Containers, func(c ordering.Container) bool { return c.Name == container })
+	i := slices.IndexFunc(m.containers.Containers, func(c ordering.Container) bool { return c.Name == container })
 	return m.hooks[i].Assumed || m.exits[i].Assumed
 }
 
@@ -85,40 +87,41 @@ func (s Scenario) Predict() report.Document {
 func (s Scenario) BestCase() report.Document { return s.predict(best) }
 
 func (s Scenario) predict(view outlook) report.Document {
-	graphs := make([][]ordering.Pod, max(1, len(s.waves)))
-	for _, m := range s.pods {
-		graphs[m.wave] = append(graphs[m.wave], m.under(view))
-	}
-	spans := s.simulate(graphs)
-
+	course := s.simulate(func(i int) ordering.Pod { return s.pods[i].under(view) })
 	doc := report.New(report.KindPlan, s.trigger)
-	for i, name := range s.waves {
-		if len(graphs[i]) > 0 {
-			doc.Waves = append(doc.Waves, report.Wave{Wave: i, Name: name, Start: report.SecondsOf(spans[i].Start), End: report.SecondsOf(spans[i].End)})
+	used := map[int]bool{}
+	for i, m := range s.pods {
+		p := s.entry(m, course.Pods[i].At, course.Pods[i].Events)
+		if s.nodes != nil {
+			n := s.nodes[i]
+			p.WaitsFor, p.AfterVolumes, p.DeadlineSeconds = graph.Names(n.After), n.AfterVolumes, report.SecondsOf(course.Pods[i].Deadline)
+			p.Cycle = graph.Names(n.Cycle[:min(len(n.Cycle), longestCycle)])
 		}
+		doc.Pods, doc.Seconds, used[m.wave] = append(doc.Pods, p), max(doc.Seconds, p.Seconds), true
 	}
-	next := make([]int, len(spans))
-	for _, m := range s.pods {
-		span := spans[m.wave]
-		p := s.entry(m, span.StopAt, span.Pods[next[m.wave]])
-		next[m.wave]++
-		doc.Pods, doc.Seconds = append(doc.Pods, p), max(doc.Seconds, p.Seconds)
+	for i, name := range s.waves {
+		if span := course.Waves[i]; used[i] {
+			doc.Waves = append(doc.Waves, report.Wave{Wave: i, Name: name, Start: report.SecondsOf(span.Start), End: report.SecondsOf(span.End)})
+		}
 	}
 	return doc
 }
 
+// longestCycle is how many pods of a cycle a plan names.
+const longestCycle = 20
+
 func (m member) under(view outlook) ordering.Pod {
-	graph := m.graph
-	graph.Containers = slices.Clone(graph.Containers)
-	for i := range graph.Containers {
-		c := &graph.Containers[i]
+	pod := m.containers
+	pod.Containers = slices.Clone(pod.Containers)
+	for i := range pod.Containers {
+		c := &pod.Containers[i]
 		c.HookTakes, c.ExitsAfter = view(m.hooks[i], m.exits[i])
 	}
-	return graph
+	return pod
 }
 
 func (s Scenario) entry(m member, start time.Duration, events []ordering.Event) report.Pod {
-	p := timeline.New(m.spec, m.graph)
+	p := timeline.New(m.spec, m.containers)
 	p.Wave, p.StartAt, p.Seconds = m.wave, report.SecondsOf(start), report.SecondsOf(start)
 	for _, e := range events {
 		if e.Kind == ordering.HookEnded {

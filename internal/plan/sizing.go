@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"fmt"
 	"reflect"
 	"slices"
 	"sort"
@@ -36,44 +35,34 @@ func Size(pods []*corev1.Pod, version ordering.KubeletVersion, config kubelet.Co
 		config.Groups[i].Period = 0
 	}
 	var sizing report.Sizing
-	var targets []Target
-	seen := map[string]bool{}
 	for _, pod := range pods {
 		m := newMember(pod, podspec.Graph(pod, version), 0)
 		if slices.ContainsFunc(ordering.Simulate(m.under(best)), func(e ordering.Event) bool { return e.Killed }) {
 			sizing.KilledPods = append(sizing.KilledPods, podspec.Key(pod))
 		}
-		if slices.ContainsFunc(m.graph.Containers, func(c ordering.Container) bool { return !c.Stopped && m.assumed(c.Name) }) {
+		if slices.ContainsFunc(m.containers.Containers, func(c ordering.Container) bool { return !c.Stopped && m.assumed(c.Name) }) {
 			sizing.AssumedPods++
 		}
 
-		graph := m.under(cautious)
-		if events := ordering.Simulate(graph); len(events) > 0 {
+		if events := ordering.Simulate(m.under(cautious)); len(events) > 0 {
 			period := &config.Groups[config.GroupOf(podspec.Priority(pod))].Period
 			*period = max(*period, time.Second, (ordering.Length(events) + time.Second - 1).Truncate(time.Second))
 		}
-		// The search simulates many times, and pods that are alike add nothing.
-		graph.Order = ordering.Strict
-		if key := fmt.Sprint(policy.WaveOf(pod), shapeOf(graph)); !seen[key] {
-			seen[key], targets = true, append(targets, Target{Spec: pod, Graph: graph, Serves: true})
-		}
 	}
 	sizing.KubeletSeconds, sizing.KubeletConfig = int64(config.Total().Seconds()), config.YAML()
-	sizing.BudgetSeconds = smallestBudget(Layout(targets, policy))
+	sizing.BudgetSeconds = SmallestBudget(graph.FromSpecs(pods), policy)
 	return &sizing
 }
 
-func shapeOf(graph ordering.Pod) ordering.Pod {
-	graph.Containers = slices.Clone(graph.Containers)
-	for i := range graph.Containers {
-		graph.Containers[i].Name = ""
-	}
-	return graph
-}
-
-func smallestBudget(layout []ordering.Wave) int64 {
-	within := func(budget time.Duration) []ordering.Span {
-		return ordering.SimulateWaves(graph.Policy{Budget: budget}.StopBudget(), layout)
+// SmallestBudget returns winddown's part of [Size], in seconds, or 0 if none is long enough.
+func SmallestBudget(pods []graph.Pod, policy graph.Policy) int64 {
+	g := graph.New(pods, policy).Distinct(func(n *graph.Node) ordering.Pod { return newMember(n.Spec, n.Containers, 0).under(cautious) })
+	within := func(budget time.Duration) graph.Course {
+		course := g.Simulate(budget, func(i int) ordering.Pod { return g.Nodes[i].Containers })
+		for i := range course.Pods {
+			course.Pods[i].Deadline = 0
+		}
+		return course
 	}
 	unlimited, tried := within(1000*config.Longest), int(config.Longest.Seconds())
 	i := sort.Search(tried, func(i int) bool { return reflect.DeepEqual(within(time.Duration(i+1)*time.Second), unlimited) })

@@ -16,11 +16,11 @@ import (
 // Delete is the deletion of each pod through the API server, with the grace
 // period of the request if it has one.
 func Delete(pods []*corev1.Pod, version ordering.KubeletVersion, request ...time.Duration) Scenario {
-	s := Scenario{trigger: report.Delete, simulate: atOnce}
+	s := Scenario{trigger: report.Delete}
 	for _, pod := range pods {
 		s.pods = append(s.pods, newMember(pod, podspec.Graph(pod, version, request...), 0))
 	}
-	return s
+	return s.inGroups(ordering.Never)
 }
 
 // StopTimeout is systemd's default time from SIGTERM to SIGKILL.
@@ -28,16 +28,16 @@ const StopTimeout = 90 * time.Second
 
 // LeftToSystemd is a node's shutdown that nobody manages: no hooks and no order.
 func LeftToSystemd(pods []*corev1.Pod, stopTimeout time.Duration) Scenario {
-	s := Scenario{trigger: report.NodeShutdown, waves: []string{"left to systemd"}, simulate: atOnce}
+	s := Scenario{trigger: report.NodeShutdown, waves: []string{"left to systemd"}}
 	for _, pod := range pods {
-		graph := podspec.Graph(pod, 0)
-		graph.Order, graph.Grace = ordering.Unordered, stopTimeout
-		for i := range graph.Containers {
-			graph.Containers[i].HasHook = false
+		containers := podspec.Graph(pod, 0)
+		containers.Order, containers.Grace = ordering.Unordered, stopTimeout
+		for i := range containers.Containers {
+			containers.Containers[i].HasHook = false
 		}
-		s.pods = append(s.pods, newMember(pod, graph, 0))
+		s.pods = append(s.pods, newMember(pod, containers, 0))
 	}
-	return s
+	return s.inGroups(ordering.Never)
 }
 
 // NodeShutdown is a node's shutdown without winddown.
@@ -46,7 +46,9 @@ func NodeShutdown(pods []*corev1.Pod, version ordering.KubeletVersion, config ku
 		return LeftToSystemd(pods, StopTimeout)
 	}
 	s := Scenario{trigger: report.NodeShutdown}
+	var periods []time.Duration
 	for _, g := range config.Groups {
+		periods = append(periods, g.Period)
 		s.waves = append(s.waves, fmt.Sprintf("priority %d, up to %s", g.Priority, report.SecondsOf(g.Period)))
 	}
 	for _, pod := range pods {
@@ -54,76 +56,48 @@ func NodeShutdown(pods []*corev1.Pod, version ordering.KubeletVersion, config ku
 		request := min(config.Groups[i].Period, podspec.Grace(pod))
 		s.pods = append(s.pods, newMember(pod, podspec.Graph(pod, version, request), i))
 	}
-	s.simulate = func(graphs [][]ordering.Pod) []ordering.Span {
-		groups := make([]ordering.Group, len(graphs))
-		for i, g := range config.Groups {
-			groups[i] = ordering.Group{Period: g.Period, Pods: graphs[i]}
-		}
-		return ordering.SimulateGroups(groups)
-	}
-	return s
-}
-
-// Target is a pod that winddown itself will stop.
-type Target struct {
-	Spec *corev1.Pod
-	// Graph has Spec's containers, in the order of podspec.Containers.
-	Graph ordering.Pod
-	// Serves says that the pod may be taking traffic, so its wave has to settle.
-	Serves bool
-}
-
-// Targets prepares manifests for Winddown. They cannot show that a pod takes no traffic.
-func Targets(pods []*corev1.Pod) []Target {
-	targets := make([]Target, len(pods))
-	for i, pod := range pods {
-		targets[i] = Target{Spec: pod, Graph: podspec.StrictGraph(pod), Serves: true}
-	}
-	return targets
+	return s.inGroups(periods...)
 }
 
 // Stop is "winddown stop": every pod at once, in the strict order.
-func Stop(targets []Target) Scenario {
-	s := Scenario{trigger: report.Winddown, simulate: atOnce}
-	for _, t := range targets {
-		s.pods = append(s.pods, newMember(t.Spec, t.Graph, 0))
+func Stop(pods []graph.Pod) Scenario {
+	s := Scenario{trigger: report.Winddown}
+	for _, pod := range pods {
+		s.pods = append(s.pods, newMember(pod.Spec, pod.Containers, 0))
 	}
-	return s
+	return s.inGroups(ordering.Never)
 }
 
 // Winddown is a node's shutdown by winddown.
-func Winddown(targets []Target, policy graph.Policy) Scenario {
-	s := Scenario{trigger: report.Winddown, budget: policy.StopBudget()}
+func Winddown(pods []graph.Pod, policy graph.Policy) Scenario {
+	g := graph.New(pods, policy)
+	s := Scenario{trigger: report.Winddown, nodes: g.Nodes, budget: policy.StopBudget()}
 	for _, w := range policy.Waves {
 		s.waves = append(s.waves, w.Name)
 	}
-	for _, t := range targets {
-		s.pods = append(s.pods, newMember(t.Spec, t.Graph, policy.WaveOf(t.Spec)))
+	for _, n := range g.Nodes {
+		s.pods = append(s.pods, newMember(n.Spec, n.Containers, n.Wave))
 	}
-	s.simulate = func(graphs [][]ordering.Pod) []ordering.Span {
-		layout := Layout(targets, policy)
-		for i := range layout {
-			layout[i].Pods = graphs[i]
-		}
-		return ordering.SimulateWaves(policy.StopBudget(), layout)
-	}
+	s.simulate = func(containers func(int) ordering.Pod) graph.Course { return g.Simulate(policy.Budget, containers) }
 	return s
 }
 
-// Layout sorts targets into policy's waves. A plan and a real shutdown both
-// divide their budget by it.
-func Layout(targets []Target, policy graph.Policy) []ordering.Wave {
-	layout := make([]ordering.Wave, len(policy.Waves))
-	for _, t := range targets {
-		i := policy.WaveOf(t.Spec)
-		layout[i].Pods, layout[i].Reserve = append(layout[i].Pods, t.Graph), policy.Waves[i].Reserve
-		if t.Serves {
-			layout[i].Settle = policy.SettleOf(i)
+// inGroups has s's waves stop as the kubelet's priority groups do, each within its period.
+func (s Scenario) inGroups(periods ...time.Duration) Scenario {
+	s.simulate = func(containers func(int) ordering.Pod) (course graph.Course) {
+		groups, places := make([]ordering.Group, len(periods)), make([]int, len(s.pods))
+		for i, m := range s.pods {
+			g := &groups[m.wave]
+			places[i], g.Period, g.Pods = len(g.Pods), periods[m.wave], append(g.Pods, containers(i))
 		}
+		spans := ordering.SimulateGroups(groups)
+		for _, span := range spans {
+			course.Waves = append(course.Waves, graph.Span{Start: span.Start, End: span.End})
+		}
+		for i, m := range s.pods {
+			course.Pods = append(course.Pods, graph.Stop{At: spans[m.wave].StopAt, Events: spans[m.wave].Pods[places[i]]})
+		}
+		return course
 	}
-	return layout
-}
-
-func atOnce(graphs [][]ordering.Pod) []ordering.Span {
-	return ordering.SimulateGroups([]ordering.Group{{Period: ordering.Never, Pods: graphs[0]}})
+	return s
 }

@@ -34,11 +34,15 @@ func EndsByOtherMeans(pod *corev1.Pod, c *corev1.Container) bool {
 	if _, ok := DeclaredExit(pod, c); ok {
 		return true
 	}
-	hook := PreStop(c)
+	return !OnlySleeps(PreStop(c))
+}
+
+// OnlySleeps reports whether a hook, which may be nil, does nothing to its container.
+func OnlySleeps(hook *corev1.LifecycleHandler) bool {
 	if hook == nil || hook.Exec == nil {
-		return hook != nil && hook.HTTPGet != nil
+		return hook == nil || hook.HTTPGet == nil
 	}
-	return !shell.OnlySleeps(hook.Exec.Command)
+	return shell.OnlySleeps(hook.Exec.Command)
 }
 
 // Deafness says whether c's command lets its stop signal go unheeded.

@@ -8,6 +8,7 @@ import (
 	"math"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 )
 
@@ -116,6 +117,14 @@ type Pod struct {
 	Seconds          Seconds     `json:"seconds"`
 	WorstCaseSeconds Seconds     `json:"worstCaseSeconds"`
 	Containers       []Container `json:"containers"`
+	// WaitsFor names the pods that it stops after, besides those of earlier waves.
+	// AfterVolumes means that it also stops after every pod with a volume.
+	WaitsFor     []string `json:"waitsFor,omitempty"`
+	AfterVolumes bool     `json:"afterVolumes,omitempty"`
+	// Cycle names pods whose stop-after and stop-before contradict its own.
+	Cycle []string `json:"cycle,omitempty"`
+	// DeadlineSeconds is when its wave is planned to run out of time.
+	DeadlineSeconds Seconds `json:"deadlineSeconds,omitempty"`
 	// State is empty in a plan.
 	State PodState `json:"state,omitempty"`
 	// Unordered means that no spec was known, so sidecars could not be told apart.
@@ -192,4 +201,15 @@ type Hook struct {
 	End       *Seconds `json:"end,omitempty"`
 	Abandoned bool     `json:"abandoned,omitempty"`
 	Error     string   `json:"error,omitempty"`
+	// ByKubelet means that winddown did not run the hook, and only waited for the kubelet's.
+	ByKubelet bool `json:"byKubelet,omitempty"`
+}
+
+// Some names the first few of a list, for a sentence.
+func Some(names []string) string {
+	const most = 3
+	if len(names) > most {
+		return strings.Join(names[:most], ", ") + " and " + strconv.Itoa(len(names)-most) + " more"
+	}
+	return strings.Join(names, ", ")
 }

@@ -1,6 +1,9 @@
 package report
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // Shutdown is what the report of a node's shutdown has besides its pods.
 type Shutdown struct {
@@ -51,6 +54,14 @@ type Step struct {
 	Detail string  `json:"detail,omitempty"`
 }
 
+// ResultOf is empty if steps have none of that phase.
+func ResultOf(steps []Step, phase Phase) Result {
+	if i := slices.IndexFunc(steps, func(s Step) bool { return s.Phase == phase }); i >= 0 {
+		return steps[i].Result
+	}
+	return ""
+}
+
 // Phase names a part of a node's shutdown.
 type Phase string
 
@@ -58,6 +69,7 @@ type Phase string
 const (
 	Announce Phase = "announce"
 	Fence    Phase = "fence"
+	Order    Phase = "order"
 	Handover Phase = "handover"
 	Withdraw Phase = "withdraw"
 	Stop     Phase = "stop"

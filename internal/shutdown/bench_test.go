@@ -21,7 +21,7 @@ func BenchmarkShutdown(b *testing.B) {
 				for i := range pods {
 					w.run(actors.OwnedBy("ReplicaSet", actors.Pod(fmt.Sprint("p", i), 30, actors.Sidecar("logs", "0s"), actors.Sidecar("proxy", "0s"), actors.Main("app", "0s"))))
 				}
-				_, err := w.node.Pods(b.Context()) // as an agent has, long before
+				_, err := w.host.Pods(b.Context()) // as an agent has, long before
 				require.NoError(b, err)
 				b.StartTimer()
 				doc := w.shutDown(budget)

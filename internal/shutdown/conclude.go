@@ -2,78 +2,96 @@ package shutdown
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
 
 	"go.uber.org/zap"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
+)
+
+// A shutdown's last moments are shared out, so that nothing that hangs costs the record.
+const (
+	lastLookTimeout = 400 * time.Millisecond
+	reportTime      = 100 * time.Millisecond
 )
 
 // conclude settles what the budget cut short, and leaves the record.
-func (r *Run) conclude(ctx context.Context, prepareErr error) {
-	if r.ledger.done(report.Fence) && time.Now().Before(r.fencedUntil()) {
-		r.settleUnfinished(ctx)
+func (e *execution) conclude(ctx context.Context, phaseErr error) {
+	fenced := e.Status().Done(report.Fence)
+	if fenced && time.Now().Before(e.fencedUntil()) {
+		lastLook(ctx, e.stopper, e.pods)
 	}
 	outcome := report.Complete
-	for _, p := range r.ledger.report().Pods {
+	for _, p := range e.Report().Pods {
+		if p.State == report.Stopping && !e.isCancelled() {
+			e.Step(p.UID, report.Stop, errors.New("it still ran when the budget ended; "+fateOfStraggler(e.Status())), "")
+		}
 		if p.State != report.Stopped {
-			r.write(entry{Pod: p.UID, State: report.LeftRunning})
+			e.Write(journal.Reached{Pod: p.UID, State: report.LeftRunning})
 			outcome = report.Partial
 		}
 	}
 	switch {
-	case r.calledOff.Err() != nil:
+	case e.isCancelled():
 		outcome = report.Cancelled
-	case prepareErr == nil:
-		r.receipt(ctx)
-	case !r.ledger.done(report.Fence):
+	case phaseErr == nil:
+		end, _ := ctx.Deadline()
+		ctx, cancel := context.WithDeadline(ctx, end.Add(-min(reportTime, time.Until(end)/2)))
+		defer cancel()
+		e.receipts().write(ctx)
+	case !fenced:
 		outcome = report.Aborted
 	}
-	r.write(entry{Outcome: outcome})
-	r.saveReport()
-	doc := r.ledger.report()
-	r.node.Log.Info("the shutdown is over", zap.String("outcome", string(outcome)), zap.Stringer("took", doc.Seconds),
+	e.Write(journal.Concluded{Outcome: outcome})
+	e.settings.saveReport(ctx, e.Journal)
+	doc := e.Report()
+	e.settings.Log.Info("the shutdown is over", zap.String("outcome", string(outcome)), zap.Stringer("took", doc.Seconds),
 		zap.Int("killed", doc.Killed()), zap.Int("leftRunning", doc.LeftRunning()))
 }
 
-// lookTimeout leaves most of a shutdown's last second to the receipt.
-const lookTimeout = 400 * time.Millisecond
+func fateOfStraggler(status journal.Status) string {
+	if status.GoingDown {
+		return "the system sends SIGTERM to what is left, a second time if it had one, and kills it after its own timeout"
+	}
+	return "a container that had its signal is killed when its grace period is over"
+}
 
-// settleUnfinished has a last look at the pods whose end CRI has not shown. One may
-// have stopped since, or before the fence, or under a process whose journal is lost.
-func (r *Run) settleUnfinished(ctx context.Context) {
-	unfinished := slices.DeleteFunc(r.ledger.report().Pods, proven)
+// lastLook is for the pods whose end was not seen. One may have stopped since, or before
+// the fence, or under a process whose journal is lost.
+func lastLook(ctx context.Context, stopper *podstop.Stopper, list *podList) {
+	j := stopper.Journal
+	unfinished := slices.DeleteFunc(j.Report().Pods, proven)
 	if len(unfinished) == 0 {
 		return
 	}
-	looking, cancel := context.WithTimeout(ctx, lookTimeout)
+	looking, cancel := context.WithTimeout(ctx, lastLookTimeout)
 	defer cancel()
-	pods, err := r.node.Pods(looking)
-	if err != nil {
-		pods = r.pods
-	}
-	listed := map[string]inventory.Pod{}
-	for _, pod := range pods {
-		listed[pod.UID()] = pod
-	}
+	pods, err := list.list(looking)
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for _, p := range unfinished {
 		wg.Go(func() {
-			pod, ok := listed[p.UID]
+			pod, listed := inventory.Find(pods, p.UID)
+			if !listed {
+				pod.Spec = &corev1.Pod{ObjectMeta: metav1.ObjectMeta{UID: types.UID(p.UID)}}
+			}
 			if err == nil && len(pod.Running) == 0 {
-				r.recordExits(ctx, p.UID, pod.Latest)
-				r.write(entry{Pod: p.UID, State: report.Stopped})
-				if resultOf(p.Steps, report.Stop) != "" {
-					r.step(p.UID, report.Stop, nil, "the runtime showed it stopped in the end")
+				stopper.RecordExits(ctx, pod)
+				j.Write(journal.Reached{Pod: p.UID, State: report.Stopped})
+				if report.ResultOf(p.Steps, report.Stop) != "" {
+					j.Step(p.UID, report.Stop, nil, "the runtime showed it stopped in the end")
 				}
 			}
-			if ok {
-				r.guardJob(ctx, pod)
-			}
+			stopper.SettleJob(ctx, pod)
 		})
 	}
 }

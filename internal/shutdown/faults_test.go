@@ -23,6 +23,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -40,7 +41,7 @@ func (w *world) seeThrough(budget time.Duration, between func()) report.Document
 		l := w.life
 		ctx, cancel := context.WithCancel(w.t.Context())
 		l.wg.Go(func() { <-l.died; cancel() })
-		if r, err := w.manager.Start(ctx, Request{Cause: report.Logind, Budget: budget, Hold: 10 * time.Second}); err == nil {
+		if r, err := w.manager.Start(ctx, Trigger{Cause: report.Logind, GoingDown: true, Budget: budget, Hold: 10 * time.Second}); err == nil {
 			select {
 			case <-r.Done():
 				if !l.dead.Load() {
@@ -59,7 +60,7 @@ func TestTheAgentIsKilledAtEveryStep(t *testing.T) {
 	for _, path := range []report.SignalPath{report.OverCRI, report.Direct} {
 		t.Run(string(path), func(t *testing.T) {
 			t.Parallel()
-			step, lost := 0, 0
+			step, lost := 0, map[string]int{}
 			for reached := true; reached && !t.Failed(); step++ {
 				onPath(t, path, func(t *testing.T, w *world) {
 					w.run(actors.OwnedBy("ReplicaSet", actors.Pod("web", 3, actors.Sidecar("proxy", "never"), actors.Main("app", "200ms").ExecHook("200ms"))))
@@ -68,14 +69,20 @@ func TestTheAgentIsKilledAtEveryStep(t *testing.T) {
 					reached = false
 					doc := w.seeThrough(budget, func() { reached = true; time.Sleep(100 * time.Millisecond) })
 					assert.Equal(t, report.Complete, doc.Shutdown.Outcome, "killed at step %d", step+1)
-					for pod, containers := range map[string]int{"web": 2, "job": 1} {
-						lost += containers - len(actors.EmbeddedLog(&w.runtime, pod).Only(actors.Term))
+					for pod, containers := range map[string][]string{"web": {"app", "proxy"}, "job": {"app"}} {
+						for _, name := range containers {
+							if !actors.EmbeddedLog(&w.runtime, pod).Has(name, actors.Term) {
+								lost[pod+"/"+name]++
+							}
+						}
 					}
 				})
 			}
 			assert.Greater(t, step, 100)
-			if t.Logf("%d steps, %d signals lost", step, lost); path == report.OverCRI {
-				assert.Zero(t, lost, "only a direct signal has an instant in which it is marked and not sent")
+			// Only a direct signal has an instant in which it is marked and not sent. Goroutines
+			// take turns differently in each run, so a neighbouring step may hit it too.
+			for container, n := range lost {
+				assert.LessOrEqual(t, n, map[report.SignalPath]int{report.Direct: 6}[path], container)
 			}
 		})
 	}
@@ -155,8 +162,7 @@ var faults = []struct {
 		t.cost += down + 3*time.Second
 		t.later(func() {
 			t.runtime.Stop()
-			var marks state.Marks[signalMark]
-			t.do(func() { marks = t.node.signalMarks() })
+			marks := state.Marks[struct{}](filepath.Join(t.settings.RunDir, "signalled"))
 			for _, id := range marks.Names() { // a call that failed, or that the agent did not live to make
 				t.cutOff(id)
 			}
@@ -184,8 +190,22 @@ var faults = []struct {
 	}},
 	{"an unmount hangs", func(t *trial) { t.mounts["p1"], t.faults["unmount"] = true, errHang }},
 	{"the disk is full", func(t *trial) {
-		t.planned.fullAt, t.node.StateDir = 1+t.IntN(200), os.DevNull
+		t.reconfigure(func(s *Settings) { s.StateDir = filepath.Join(s.StateDir, "full") })
+		require.NoError(t.t, os.WriteFile(t.settings.StateDir, nil, 0o600)) // so that nothing can be made in it
+		t.planned.fullAt = 1 + t.IntN(200)
 		t.forgets = true
+	}},
+	{"the disk hangs", func(t *trial) { t.hangDisk(t.settings.StateDir); t.cost += 2 * time.Second }},
+	{"someone wakes the kubelet", func(t *trial) {
+		pods := slices.DeleteFunc(slices.Clone(t.started), podspec.IsJob)
+		t.later(func() {
+			t.do(func() { t.woken = t.fenced })
+			for ; t.isWoken(); time.Sleep(30 * time.Millisecond) { // until the fence has paused it again
+				for _, pod := range pods {
+					t.runtime.StartContainer(pod, pod.Spec.Containers[0].Name)
+				}
+			}
+		})
 	}},
 	{"it is called off", func(t *trial) {
 		if t.oneIn(2) {
@@ -207,7 +227,7 @@ var faults = []struct {
 			ctx, cancel := context.WithTimeout(t.t.Context(), time.Second)
 			defer cancel()
 			if m := t.present(); m.Current() != nil {
-				_, _ = m.Start(ctx, Request{Cause: report.SystemStop, Budget: time.Hour, Hold: time.Second}) // the agent may be dead
+				_, _ = m.Start(ctx, Trigger{Cause: report.SystemStop, GoingDown: true, Budget: time.Hour, Hold: time.Second}) // the agent may be dead
 			}
 		})
 	}},
@@ -228,8 +248,7 @@ var faults = []struct {
 	}},
 	{"a pod was deleted before", func(t *trial) {
 		pod := actors.Pod("leaving", 20, actors.Sidecar("proxy", "0s"), actors.Main("app", pick(t.dice, "7s", "never")))
-		pod.DeletionTimestamp = new(metav1.NewTime(t.t0.Add(15 * time.Second)))
-		t.world.run(pod)
+		t.world.run(terminating(pod, t.t0.Add(15*time.Second)))
 	}},
 	{"a new kubelet restarts what has ended", func(t *trial) {
 		pods := slices.DeleteFunc(slices.Clone(t.started), podspec.IsJob)
@@ -300,11 +319,15 @@ func (t *trial) checkUnhurried(test *testing.T, doc report.Document, faults []st
 	assert.Equal(test, report.Complete, doc.Shutdown.Outcome)
 }
 
+// longestRestart is what a lost journal may cost a pod. It is withdrawn and settles
+// again, its grace period begins anew, and a hook that went unseen gets half of one.
+const longestRestart = (5 + 2 + 25 + 13) * time.Second
+
 // outage is the time between two lives of the agent.
 func (t *trial) outage() {
 	down := t.upTo(3 * time.Second)
 	if t.cost += down + 5*time.Second + 8*t.planned.apiTakes; t.forgets {
-		t.cost += time.Hour
+		t.cost += longestRestart
 	}
 	time.Sleep(down)
 	for _, happen := range t.between {
@@ -331,7 +354,7 @@ func (t *trial) fenceNoted() bool {
 	var m *Manager
 	t.do(func() { l, m = t.life, t.manager })
 	r := m.Current()
-	return r != nil && r.ledger.done(report.Fence) && !l.dead.Load()
+	return r != nil && r.Status().Done(report.Fence) && !l.dead.Load()
 }
 
 func (t *trial) kill() { t.planned.killAt = append(t.planned.killAt, 1+t.IntN(pick(t.dice, 100, 400))) }
@@ -341,8 +364,8 @@ func (t *trial) damage() {
 	t.kill()
 	t.forgets = true
 	t.between = append(t.between, func() {
-		paths, _ := filepath.Glob(filepath.Join(t.node.StateDir, "*.json"))
-		for _, path := range append(paths, string(journalIn(t.node.RunDir))) {
+		paths, _ := filepath.Glob(filepath.Join(t.settings.StateDir, "*.json"))
+		for _, path := range append(paths, string(journal.FileIn(t.settings.RunDir))) {
 			if data, err := os.ReadFile(path); err == nil {
 				data = pick(t.dice, data[:t.IntN(len(data)+1)], bytes.ReplaceAll(data, []byte(`"version":1`), []byte(`"version":2`)))
 				require.NoError(t.t, os.WriteFile(path, data, 0o600))

@@ -13,6 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )
 
 // handingOver returns a gated pod whose done handler is "true" or "false".
@@ -57,7 +58,7 @@ func TestAHandoverKeepsItsDeadlineAcrossACrashAndWithinTheBudget(t *testing.T) {
 		w.startAgent()
 		<-w.manager.Current().Done()
 		assert.Equal(t, "app signal 20s, app exit 21s", w.story("short"))
-		assert.Equal(t, "app signal 1m23s, app exit 1m24s", w.story("long"), "time is kept for its settle and its grace period")
+		assert.Equal(t, "app signal 1m25s, app exit 1m26s", w.story("long"), "time is kept for its grace period")
 	})
 }
 
@@ -74,8 +75,8 @@ func TestAPodThatIsNotEvictedIsPutBackToWork(t *testing.T) {
 		inWorld(t, func(t *testing.T, w *world) {
 			w.run(handingOver("db", "false", 5))
 			w.fault("evict", refusal)
-			pods, _ := w.node.Pods(t.Context())
-			r := w.node.Evict(t.Context(), pods)
+			pods, _ := w.host.Pods(t.Context())
+			r := podstop.Evictor{API: w.life, Handovers: w.manager.Handovers(), Exits: w.host.Containers.Exits}.Evict(t.Context(), pods)
 			<-r.Done()
 			assert.Equal(t, []string{
 				"set db undo-owed=true", "set db stop-requested=false", "set db serving=false", "unlisted", "evict db",

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strings"
 	"time"
 
@@ -82,6 +81,10 @@ func (l *life) Fail(ctx context.Context, pod kube.Ref) error {
 	return l.ask(ctx, "fail "+pod.Name, func() { l.failed[pod.Name] = true })
 }
 
+func (l *life) Succeed(ctx context.Context, pod kube.Ref) error {
+	return l.ask(ctx, "succeed "+pod.Name, func() { l.succeeded[pod.Name] = true })
+}
+
 // Selected puts the pods that declare a port behind a Service.
 func (l *life) Selected(context.Context, string) (map[types.UID]bool, error) {
 	pods, _ := l.api()
@@ -122,18 +125,24 @@ func (*life) ClaimIsLocal(_ context.Context, _, name string) (bool, error) {
 	return name == "local", nil
 }
 
-func (*life) BlockingBudgets(context.Context, string, []*corev1.Pod) ([]string, error) {
-	return nil, nil
+func (l *life) BlockingBudgets(ctx context.Context, _ string, _ []*corev1.Pod) ([]string, error) {
+	return nil, l.ask(ctx, "budgets")
 }
 
 func (l *life) Profile(context.Context) node.Profile { return node.Profile{PausesNetwork: l.allInOne} }
 func (l *life) KubeletRuns(context.Context) bool     { return l.breached }
 
 func (l *life) Pause(ctx context.Context, _ time.Time) (string, error) {
-	return "", l.note(ctx, "pause", func() { l.fenced = true })
+	return "", l.note(ctx, "pause", func() { l.fenced, l.woken = true, false })
 }
 
-func (*life) Keep(context.Context)                    {}
+// Keep pauses a kubelet that was woken, as the real fence does.
+func (l *life) Keep(ctx context.Context) {
+	for clock.Sleep(ctx, 100*time.Millisecond) {
+		l.do(func() { l.woken = l.woken && l.dead.Load() })
+	}
+}
+
 func (l *life) StopKubelet(ctx context.Context) error { return l.note(ctx, "retire") }
 
 func (l *life) Lift(ctx context.Context) error {
@@ -145,19 +154,20 @@ func (l *life) Lift(ctx context.Context) error {
 }
 
 func (l *life) Unmount(ctx context.Context, uid string) (int, error) {
-	if point, _ := l.Remaining([]string{uid}); point == "" {
+	if remaining, _ := l.Remaining(); remaining[uid] == "" {
 		return 0, nil
 	}
-	return 1, l.note(ctx, "unmount "+uid, func() { l.mounts[uid] = false })
+	return 1, l.note(ctx, "unmount "+uid, func() { delete(l.mounts, uid) })
 }
 
-func (l *life) Remaining(uids []string) (point string, _ error) {
+func (l *life) Remaining() (map[string]string, error) {
+	remaining := map[string]string{}
 	l.do(func() {
-		if i := slices.IndexFunc(uids, func(uid string) bool { return l.mounts[uid] }); i >= 0 {
-			point = "/mnt/" + uids[i]
+		for uid := range l.mounts {
+			remaining[uid] = "/mnt/" + uid
 		}
 	})
-	return point, nil
+	return remaining, nil
 }
 
 func (l *life) Stopping(context.Context) (stopping bool, _ error) {

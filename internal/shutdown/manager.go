@@ -1,11 +1,10 @@
 package shutdown
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
-	"os"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,100 +12,130 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
-// Manager has a node's one shutdown at a time, from its start until it is undone.
+// Trigger is what sets a shutdown off. Whoever holds it learns of the end from the
+// journal that [Manager.Start] returns.
+type Trigger = journal.Trigger
+
+// retryWindow is how soon after a shutdown that could not begin the next trigger is
+// taken for the same one, reaching the ordered unit.
+const retryWindow = 30 * time.Second
+
+// Manager has a node's one shutdown at a time, from its trigger until it is undone.
 type Manager struct {
-	node *Node
-	// enforce is false in observe mode, which only undoes what an earlier
-	// process left behind.
-	enforce       bool
+	host     Host
+	settings Settings
+	// store writes a record of the journal. Tests step in here.
+	store         func(journal.Record) error
 	wake, changed chan struct{}
-	reapers       sync.WaitGroup
 
-	mu        sync.Mutex
-	current   *Run
-	heldUntil time.Time
-	goingDown bool
-	over      chan struct{} // closes when current is undone
+	mu sync.Mutex
+	// current is nil once last has been undone.
+	current, last *shutdown
 }
 
-// InProgress reports whether a shutdown has begun in this boot and was not undone.
-func InProgress(runDir string) bool {
-	_, err := os.Stat(string(journalIn(runDir)))
-	return err == nil
+// shutdown is what the manager keeps of one, besides its journal.
+type shutdown struct {
+	*journal.Journal
+	cancelled, undone chan struct{}
+	cancel            func()
+	// joined receives after a further trigger.
+	joined chan struct{}
 }
+
+func newShutdown(j *journal.Journal) *shutdown {
+	s := &shutdown{Journal: j, cancelled: make(chan struct{}), undone: make(chan struct{}), joined: make(chan struct{}, 1)}
+	s.cancel = sync.OnceFunc(func() { close(s.cancelled) })
+	return s
+}
+
+func (s *shutdown) isCancelled() bool { return clock.Closed(s.cancelled) }
 
 // NewManager picks up the shutdown in the journal, if there is one.
-func NewManager(n *Node, enforce bool) *Manager {
-	m := &Manager{node: n, enforce: enforce, wake: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
-	entries, err := journalIn(n.RunDir).Load()
+func NewManager(host Host, settings Settings) *Manager {
+	return newManager(host, settings, journal.FileIn(settings.RunDir).Append)
+}
+
+func newManager(host Host, settings Settings, store func(journal.Record) error) *Manager {
+	m := &Manager{host: host, settings: settings, store: store, wake: make(chan struct{}, 1), changed: make(chan struct{}, 1)}
+	records, err := journal.FileIn(settings.RunDir).Load()
 	if errors.Is(err, fs.ErrNotExist) {
 		return m
 	}
-	l := newLedger(n.journalWriter(), n.Log)
-	if err != nil || !l.replay(entries) {
-		n.Log.Error("cannot read the journal; undoing its shutdown", zap.Error(err))
+	j, invalid := journal.Replay(records, host.Containers.Marks.Uptime(), store, settings.Log)
+	if err = cmp.Or(err, invalid); err != nil {
+		settings.Log.Error("cannot read the journal; undoing its shutdown", zap.Error(err))
 		return m
 	}
-	begin := entries[0].Begin
-	if !begin.Marked {
-		n.markSignals(entries)
+	host.Containers.Marks.Migrate(records)
+	m.current = newShutdown(j)
+	if m.last = m.current; !settings.Enforce || !settings.Resume || j.Status().Cancelled {
+		m.current.cancel()
 	}
-	m.adopt(newRun(n, begin.Request, time.Now().Add(begin.Uptime-n.uptime()), l))
-	// A pod's agent is back only if the kubelet is, which has undone the work.
-	if !enforce || n.InPod || slices.ContainsFunc(entries, func(e entry) bool { return e.CalledOff }) {
-		m.current.callOff()
-	}
-	n.Log.Info("resuming a shutdown", zap.String("cause", string(begin.Cause)))
+	settings.Log.Info("resuming a shutdown", zap.String("cause", string(j.Status().Cause)))
 	return m
 }
 
-func (m *Manager) adopt(r *Run) {
-	m.current, m.over, m.goingDown = r, make(chan struct{}), r.goingDown()
-}
-
-// Current returns the shutdown that is under way or being held, or nil.
-func (m *Manager) Current() *Run {
+func (m *Manager) shutdown() *shutdown {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	return m.current
 }
 
-// Start begins a shutdown, or joins the one there is.
-func (m *Manager) Start(ctx context.Context, request Request) (*Run, error) {
+// Current returns the journal of the shutdown that is under way or being held, or nil.
+func (m *Manager) Current() *journal.Journal {
+	if s := m.shutdown(); s != nil {
+		return s.Journal
+	}
+	return nil
+}
+
+// Start begins a shutdown, or joins the one there is: see [journal.Joined].
+func (m *Manager) Start(ctx context.Context, trigger Trigger) (*journal.Journal, error) {
 	for {
 		m.mu.Lock()
-		if m.current == nil {
-			m.begin(request)
+		s := m.current
+		if s == nil {
+			s = m.begin(trigger)
+		} else if !s.isCancelled() {
+			s.Write(journal.Joined{Trigger: trigger})
+			clock.Nudge(s.joined)
 		}
-		r, over, joins := m.current, m.over, m.current.calledOff.Err() == nil
-		if joins && request.Cause != report.Command {
-			m.goingDown, m.heldUntil = true, time.Now().Add(request.Hold)
-		}
+		cancelled := s.isCancelled()
 		m.mu.Unlock()
-		if joins {
-			return r, nil
+		if !cancelled {
+			return s.Journal, nil
 		}
 		select {
-		case <-over:
+		case <-s.undone:
 		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}
 }
 
-func (m *Manager) begin(request Request) {
-	n, journal := m.node, journalIn(m.node.RunDir)
-	if err := journal.Remove(); err != nil {
-		n.Log.Error("cannot remove an old journal", zap.Error(err))
+func (m *Manager) begin(trigger Trigger) *shutdown {
+	if m.last != nil && trigger.GoingDown {
+		if last := m.last.Status(); last.GoingDown && last.Outcome == report.Aborted && m.last.Now() < last.HoldFrom+retryWindow {
+			trigger.Budget = max(time.Second, trigger.Budget-last.HoldFrom) // the two share one budget
+		}
 	}
-	r := newRun(n, request, time.Now(), newLedger(n.journalWriter(), n.Log))
-	r.write(entry{Begin: &beginning{request, n.System.BootID(), r.start.UTC(), n.uptime(), true}})
-	n.Log.Info("shutting the node down", zap.String("cause", string(request.Cause)), zap.Duration("budget", request.Budget))
-	m.adopt(r)
+	log := m.settings.Log
+	if err := journal.FileIn(m.settings.RunDir).Remove(); err != nil {
+		log.Error("cannot remove an old journal", zap.Error(err))
+	}
+	s := newShutdown(journal.New(m.store, log))
+	s.Write(journal.Begun{Begin: journal.Beginning{
+		Trigger: trigger, BootID: m.host.System.BootID(), StartedAt: s.At(0).UTC(), Uptime: m.host.Containers.Marks.Uptime(), Marked: true,
+	}})
+	log.Info("shutting the node down", zap.String("cause", string(trigger.Cause)), zap.Duration("budget", trigger.Budget))
+	m.current, m.last = s, s
 	clock.Nudge(m.wake)
 	clock.Nudge(m.changed)
+	return s
 }
 
 // Changed receives after a shutdown has begun, or been undone.
@@ -114,17 +143,16 @@ func (m *Manager) Changed() <-chan struct{} { return m.changed }
 
 // HandToSystem leaves a finished shutdown to the system, which is going down.
 func (m *Manager) HandToSystem(ctx context.Context) {
-	if err := m.node.Fence.StopKubelet(ctx); err != nil {
-		m.node.Log.Warn("cannot end the paused kubelet", zap.Error(err))
+	if err := m.host.Fence.StopKubelet(ctx); err != nil {
+		m.settings.Log.Warn("cannot end the paused kubelet", zap.Error(err))
 	}
 }
 
 // GoingDown reports whether the current shutdown is the system's, and not just
 // that of its pods.
 func (m *Manager) GoingDown() bool {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	return m.current != nil && m.goingDown
+	s := m.shutdown()
+	return s != nil && s.Status().GoingDown
 }
 
 // Cancel calls the current shutdown off. The channel closes when it has been
@@ -135,13 +163,16 @@ func (m *Manager) Cancel() <-chan struct{} {
 	if m.current == nil {
 		return nil
 	}
-	m.current.ledger.write(entry{CalledOff: true})
-	m.current.callOff()
-	return m.over
+	m.current.Write(journal.Cancelled{Cancelled: true})
+	m.current.cancel()
+	return m.current.undone
 }
 
 // Overdue reports whether a shutdown is stuck well past its budget.
 func (m *Manager) Overdue() bool {
-	r := m.Current()
-	return r != nil && !r.Finished() && r.now() > r.request.Budget+fenceMargin
+	s := m.shutdown()
+	return s != nil && !s.Finished() && s.Now() > s.Status().Budget+fenceMargin
 }
+
+// Handovers returns the node's runner of them.
+func (m *Manager) Handovers() handover.Runner { return m.host.handovers(m.settings) }

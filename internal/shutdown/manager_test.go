@@ -62,7 +62,7 @@ func TestCancellingFinishesThePodsUnderWayAndBeginsNoOthers(t *testing.T) {
 			assert.Equal(t, report.Cancelled, r.Report().Shutdown.Outcome)
 			calls := w.take()
 			assert.Equal(t, []string{"lift", "restore"}, calls[len(calls)-2:])
-			assert.False(t, InProgress(w.node.RunDir))
+			assert.False(t, InProgress(w.settings.RunDir))
 		})
 	}
 }
@@ -90,7 +90,7 @@ func TestAnAgentInAPodUndoesWhatItFindsBegun(t *testing.T) {
 		time.Sleep(time.Second)
 		w.crash()
 		w.take()
-		w.node.InPod = true
+		w.settings.Resume = false
 		w.startAgent()
 		time.Sleep(time.Minute)
 		assert.Empty(t, w.story("logs"))
@@ -131,11 +131,11 @@ func TestUndoFollowsTheHoldAndIsRetried(t *testing.T) {
 		assert.Empty(t, w.take())
 		time.Sleep(2 * time.Minute)
 		assert.Nil(t, w.manager.Current(), "the kubelet is back, API server or not")
-		assert.FileExists(t, string(w.node.undoFile()))
+		assert.FileExists(t, string(w.settings.undoFile()))
 
 		w.fault("restore", nil)
 		time.Sleep(time.Minute)
-		assert.NoFileExists(t, string(w.node.undoFile()))
+		assert.NoFileExists(t, string(w.settings.undoFile()))
 	})
 }
 
@@ -168,7 +168,7 @@ func TestAnAgentThatIsBackAfterTheBudgetStopsNothingMore(t *testing.T) {
 		<-r.Done()
 		assert.Equal(t, []string{"fail job", "pause"}, w.take())
 		assert.Empty(t, w.story("logs"))
-		assert.Equal(t, report.Partial, r.outcome())
+		assert.Equal(t, report.Partial, r.Status().Outcome)
 	})
 }
 
@@ -178,8 +178,8 @@ func TestStateOfVersion1Opens(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(web())
 		w.crash()
-		require.NoError(t, os.CopyFS(w.node.RunDir, os.DirFS("testdata/v1")))
-		doc, err := LastReport(w.node.RunDir).Load()
+		require.NoError(t, os.CopyFS(w.settings.RunDir, os.DirFS("testdata/v1")))
+		doc, err := LastReport(w.settings.RunDir).Load()
 		require.NoError(t, err)
 		assert.Equal(t, report.Seconds(6), *doc.Pods[0].Containers[1].Planned.EndAt)
 

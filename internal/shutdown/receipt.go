@@ -12,42 +12,53 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
 // eventTimeout is short, since nothing depends on an Event.
 const eventTimeout = time.Second
 
-// proven reports whether CRI has shown that nothing of p runs.
+// proven reports whether there is evidence that nothing of p runs. An earlier release
+// marked a stop without that as unconfirmed.
 func proven(p report.Pod) bool {
-	return p.State == report.Stopped && resultOf(p.Steps, report.Stop) != report.Unconfirmed
+	return p.State == report.Stopped && report.ResultOf(p.Steps, report.Stop) != report.Unconfirmed
 }
 
-// receipt records which pods are known to have stopped. It runs at the end, and
-// before any wave that takes the API server down.
-func (r *Run) receipt(ctx context.Context) {
-	doc := r.ledger.report()
+// receipts tells the cluster which pods may safely run elsewhere.
+type receipts struct {
+	journal  *journal.Journal
+	api      NodeAPI
+	volumes  Volumes
+	settings Settings
+}
+
+// write names the pods that have stopped and have no volume mounted here. It runs at the
+// end, and before any wave that takes the API server down.
+func (r receipts) write(ctx context.Context) {
+	doc := r.journal.Report()
+	mounted, _ := r.volumes.Remaining() // without the table, each pod's unmount has failed
 	receipt := kube.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
 	for _, p := range doc.Pods {
-		if proven(p) {
+		if proven(p) && mounted[p.UID] == "" && report.ResultOf(p.Steps, report.Unmount) != report.Failed {
 			receipt.Pods = append(receipt.Pods, p.UID)
 		}
 	}
 	slices.Sort(receipt.Pods)
-	if err := r.node.receiptFile().Save(receipt); err != nil {
-		r.node.Log.Error("cannot save the receipt", zap.Error(err))
-	}
 
-	err := r.node.Cluster.WriteReceipt(ctx, receipt)
-	first := !r.ledger.done(report.Receipt)
+	err := r.api.WriteReceipt(ctx, receipt)
+	first := !r.journal.Status().Done(report.Receipt)
 	if err == nil || first {
-		r.step("", report.Receipt, err, fmt.Sprintf("named %d stopped pod(s) on the Node", len(receipt.Pods)))
+		r.journal.Step("", report.Receipt, err, fmt.Sprintf("named %d stopped pod(s) on the Node", len(receipt.Pods)))
 	}
 	if err == nil && first {
 		r.writeEvents(ctx, doc, len(receipt.Pods))
 	}
+	if err := r.settings.receiptFile().SaveWithin(ctx, receipt); err != nil {
+		r.settings.Log.Error("cannot save the receipt", zap.Error(err))
+	}
 }
 
-func (r *Run) writeEvents(ctx context.Context, doc report.Document, stopped int) {
+func (r receipts) writeEvents(ctx context.Context, doc report.Document, stopped int) {
 	events := []kube.Event{{
 		Reason: "NodeShutdown", Warning: doc.Killed() > 0,
 		Message: fmt.Sprintf("winddown stopped %d of %d pod(s) in %s, and killed %d container(s).", stopped, len(doc.Pods), doc.Seconds, doc.Killed()),
@@ -72,8 +83,8 @@ func (r *Run) writeEvents(ctx context.Context, doc report.Document, stopped int)
 	var wg sync.WaitGroup
 	for _, event := range events {
 		wg.Go(func() {
-			if err := r.node.Cluster.WriteEvent(ctx, event); err != nil {
-				r.node.Log.Warn("cannot write an Event", zap.Error(err))
+			if err := r.api.WriteEvent(ctx, event); err != nil {
+				r.settings.Log.Warn("cannot write an Event", zap.Error(err))
 			}
 		})
 	}

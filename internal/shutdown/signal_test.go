@@ -1,7 +1,6 @@
 package shutdown
 
 import (
-	"slices"
 	"testing"
 	"time"
 
@@ -18,8 +17,7 @@ import (
 func TestOnlyAPodThatNobodyElseIsStoppingIsSignalledDirectly(t *testing.T) {
 	onPath(t, report.Direct, func(t *testing.T, w *world) {
 		leaving := plain("ReplicaSet", "leaving", "1s")
-		leaving.DeletionTimestamp = new(metav1.NewTime(w.t0.Add(29 * time.Second)))
-		w.run(leaving)
+		w.run(terminating(leaving, w.t0.Add(29*time.Second)))
 		w.run(plain("ReplicaSet", "plain", "1s"))
 		w.runtime.Start(plain("ReplicaSet", "unknown", "1s"))
 
@@ -39,10 +37,10 @@ func TestAnAgentThatComesBackOnAnotherPathSendsNoSecondSignal(t *testing.T) {
 		w.begin(report.Command, budget)
 		time.Sleep(3 * time.Second)
 		w.crash()
-		if w.node.Processes == nil {
-			w.node.Processes = w
+		if w.host.Containers.Processes == nil {
+			w.host.Containers.Processes = w
 		} else {
-			w.node.Processes = nil
+			w.host.Containers.Processes = nil
 		}
 		w.startAgent()
 		<-w.manager.Current().Done()
@@ -74,18 +72,43 @@ func TestWhatTheKubeletMayAlsoSignalGoesOverCRI(t *testing.T) {
 	}
 }
 
-func TestARuntimeThatIsBehindIsWaitedForOnlyWhereMoreThanTheReceiptNeedsIt(t *testing.T) {
-	for owner, wait := range map[string]time.Duration{"DaemonSet": 11 * time.Second, "ReplicaSet": 40 * time.Second, "Job": 40 * time.Second} {
-		onPath(t, report.Direct, func(t *testing.T, w *world) {
-			w.run(plain(owner, "p", "1s"))
+func TestTheKernelsWordIsEvidenceAsGoodAsARecord(t *testing.T) {
+	for path, wait := range map[report.SignalPath]time.Duration{report.Direct: 3 * time.Second, report.OverCRI: 40 * time.Second} {
+		onPath(t, path, func(t *testing.T, w *world) {
+			w.run(plain("DaemonSet", "p", "1s"))
 			w.do(func() { w.recordsLagUntil = w.t0.Add(40 * time.Second) })
 			r := w.begin(report.Logind, budget)
 			time.Sleep(wait - time.Millisecond)
-			assert.Equal(t, []string{"cordon", "pause", "not-ready p", "unlisted"}, slices.DeleteFunc(w.take(), func(call string) bool { return call == "other-node" }))
+			assert.NotContains(t, w.take(), "receipt p")
 			time.Sleep(time.Second)
 			require.True(t, r.Finished())
-			assert.Equal(t, report.Complete, r.outcome())
-			assert.Contains(t, w.take(), map[bool]string{true: "receipt ", false: "receipt p"}[owner == "DaemonSet"])
+			assert.Equal(t, report.Complete, r.Status().Outcome)
+			assert.Contains(t, w.take(), "receipt p")
 		})
 	}
+}
+
+func TestAFrozenRuntimeCostsOnlyWhatNeedsIt(t *testing.T) {
+	onPath(t, report.Direct, func(t *testing.T, w *world) {
+		w.run(actors.OwnedBy("ReplicaSet", actors.Pod("web", 30, actors.Sidecar("proxy", "1s"), actors.Main("app", "1s").ExecHook("1s"))))
+		w.run(actors.Pod("stubborn", 3, actors.Main("app", "never")))
+		_, err := w.host.Pods(t.Context())
+		require.NoError(t, err)
+		w.do(func() { w.frozen = true })
+		r := w.begin(report.Logind, budget)
+		<-r.Done()
+		assert.Equal(t, "app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
+		assert.Equal(t, "app signal 2s, app killed 5s", w.story("stubborn"))
+		assert.Contains(t, r.Report().Pods[1].Containers[1].Why, "the runtime does not answer")
+		assert.Subset(t, w.take(), []string{"delete web", "receipt stubborn,web"})
+	})
+}
+
+func TestATriggerThatFollowsAnAbortedShutdownSharesItsBudget(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.do(func() { w.frozen = true })
+		<-w.begin(report.Logind, 10*time.Second).Done()
+		<-w.begin(report.SystemStop, 10*time.Second).Done()
+		assert.LessOrEqual(t, time.Since(w.t0), 10*time.Second)
+	})
 }

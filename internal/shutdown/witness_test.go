@@ -9,6 +9,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -18,22 +19,23 @@ import (
 // witness is what a world remembers across the agent's lives, for the checker. The
 // world's lock guards it.
 type witness struct {
-	started          []*corev1.Pod
-	fenced, cordoned bool
-	lifts            []time.Time
+	started                 []*corev1.Pod
+	fenced, woken, cordoned bool
+	lifts                   []time.Time
 	// By pod: when its stop first began, and the least limit that it was given.
-	startAt map[string]time.Time
-	limitAt map[string]time.Time
-	stopped map[string]bool
-	failed  map[string]bool
-	vouched map[string][]time.Duration
-	stuck   map[string]bool
+	startAt   map[string]time.Time
+	limitAt   map[string]time.Time
+	stopped   map[string]bool
+	succeeded map[string]bool
+	failed    map[string]bool
+	vouched   map[string][]time.Duration
+	stuck     map[string]bool
 	// deletedAt has deletions that came mid-run, and that the agent may have lost track of.
 	deletedAt map[string]time.Time
 	// unlucky has, by pod, the containers whose signal was marked, and cut off.
 	unlucky map[string][]string
-	// signalling has the entry that announced each container's signal, by its ID.
-	signalling map[string]entry
+	// signalling has the event that announced each container's signal, by its ID.
+	signalling map[string]journal.ContainerStep
 	// The last shutdown.
 	began, over time.Time
 	budget      time.Duration
@@ -44,32 +46,34 @@ type witness struct {
 func newWitness() witness {
 	return witness{
 		startAt: map[string]time.Time{}, limitAt: map[string]time.Time{}, vouched: map[string][]time.Duration{},
-		stopped: map[string]bool{}, failed: map[string]bool{}, stuck: map[string]bool{}, deletedAt: map[string]time.Time{},
-		unlucky: map[string][]string{}, signalling: map[string]entry{},
+		stopped: map[string]bool{}, failed: map[string]bool{}, succeeded: map[string]bool{}, stuck: map[string]bool{}, deletedAt: map[string]time.Time{},
+		unlucky: map[string][]string{}, signalling: map[string]journal.ContainerStep{},
 	}
 }
 
-func (w *world) sawEntry(e entry) {
-	w.do(func() {
-		switch now := time.Now(); {
-		case e.Begin != nil:
-			w.began, w.over, w.budget = now, now, e.Begin.Budget
-		case e.Outcome != "":
-			// An agent that is back only after the budget has a second more.
-			w.over, w.budget = now, max(w.budget, w.life.born.Sub(w.began)+time.Second)
-		case e.Event != nil && e.Event.Kind == ordering.Signalled:
+func (w *world) saw(event journal.Event) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	now := time.Now()
+	switch e := event.(type) {
+	case journal.Begun:
+		w.began, w.over, w.budget = now, now, e.Begin.Budget
+	case journal.Concluded:
+		// An agent that is back only after the budget has a second more.
+		w.over, w.budget = now, max(w.budget, w.life.born.Sub(w.began)+time.Second)
+	case journal.ContainerStep:
+		if e.Event.Kind == ordering.Signalled {
 			w.signalling[e.ContainerID] = e
-		case e.State == report.Stopped:
-			w.stopped[e.Pod] = true
-		case e.State == report.Stopping:
-			if w.startAt[e.Pod].IsZero() {
-				w.startAt[e.Pod] = now
-			}
-			if at := w.limitAt[e.Pod]; e.Limit > 0 && (at.IsZero() || now.Add(e.Limit).Before(at)) {
-				w.limitAt[e.Pod] = now.Add(e.Limit)
-			}
 		}
-	})
+	case journal.Reached:
+		w.stopped[e.Pod] = w.stopped[e.Pod] || e.State == report.Stopped
+		if e.State == report.Stopping && w.startAt[e.Pod].IsZero() {
+			w.startAt[e.Pod] = now
+		}
+		if at := w.limitAt[e.Pod]; e.Limit > 0 && (at.IsZero() || now.Add(e.Limit).Before(at)) {
+			w.limitAt[e.Pod] = now.Add(e.Limit)
+		}
+	}
 }
 
 func (w *world) vouch(pods ...string) {
@@ -93,13 +97,18 @@ func (w *world) hang(pod string) {
 	w.do(func() { w.stuck[pod] = true })
 }
 
+func (w *world) isWoken() (woken bool) {
+	w.do(func() { woken = w.woken && w.fenced })
+	return woken
+}
+
 func (w *world) isFenced() (fenced bool) {
 	w.do(func() { fenced = w.fenced })
 	return fenced
 }
 
 func (w *world) evidence() invariants.Shutdown {
-	sandboxes, err := w.node.Runtime.Sandboxes(w.t.Context())
+	sandboxes, err := w.host.Containers.Runtime.Sandboxes(w.t.Context())
 	require.NoError(w.t, err)
 	w.mu.Lock()
 	defer w.mu.Unlock()
@@ -121,7 +130,7 @@ func (w *world) evidence() invariants.Shutdown {
 		if at := w.deletedAt[pod.Name]; !at.IsZero() {
 			p.Graph.Elapsed, p.Lag = max(0, p.StartAt-at.Sub(w.t0)), 0
 		}
-		p.Succeeded = podspec.IsJob(pod) && !w.failed[pod.Name] && w.exitedClean(p, sandboxes)
+		p.Succeeded = podspec.IsJob(pod) && (w.succeeded[pod.Name] || (!w.failed[pod.Name] && w.exitedClean(p, sandboxes)))
 		s.Pods = append(s.Pods, p)
 	}
 	return s

@@ -19,9 +19,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -33,10 +35,11 @@ type world struct {
 	t       testing.TB
 	t0      time.Time
 	runtime fakecri.Runtime
-	// node and manager are those of the agent's present life, and crash ends it.
-	node    *Node
-	manager *Manager
-	life    *life
+	// host and manager are those of the agent's present life, and crash ends it.
+	host     Host
+	settings Settings
+	manager  *Manager
+	life     *life
 	witness
 
 	mu       sync.Mutex
@@ -51,6 +54,7 @@ type world struct {
 	breached  bool
 	stopping  bool
 	observing bool
+	mendDisk  func()
 	mischief
 }
 
@@ -75,13 +79,11 @@ func onPath(t *testing.T, path report.SignalPath, test func(*testing.T, *world))
 }
 
 func newWorld(tb testing.TB, path report.SignalPath) *world {
-	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}, witness: newWitness()}
+	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}, witness: newWitness(), mendDisk: func() {}}
 	w.serve()
-	settings := config.New()
-	settings.StateDir, settings.RunDir = memoryDir(tb), memoryDir(tb)
-	w.node = NewNode(nil, settings, zap.NewNop())
+	w.settings = Settings{Policy: graph.Default(), Resume: true, Release: true, StateDir: memoryDir(tb), RunDir: memoryDir(tb), Log: zap.NewNop()}
 	if path == report.Direct {
-		w.node.Processes = w
+		w.host.Containers.Processes = w
 	}
 	w.startAgent()
 	return w
@@ -98,6 +100,7 @@ func memoryDir(tb testing.TB) string {
 }
 
 func (w *world) close() {
+	w.mendDisk()
 	w.crash()
 	w.runtime.Stop()
 }
@@ -120,8 +123,27 @@ func (w *world) dial(ctx context.Context, _ string) (net.Conn, error) {
 	return l.DialContext(ctx)
 }
 
+// hangDisk has every operation on dir block, until the world comes to rest.
+func (w *world) hangDisk(dir string) {
+	mended := make(chan struct{})
+	w.mendDisk = sync.OnceFunc(func() { close(mended) })
+	ctx, cancel := context.WithCancel(context.Background())
+	cancel()
+	_ = state.Do(ctx, dir, func() error { <-mended; return nil })
+}
+
+// reconfigure restarts the agent with other settings.
+func (w *world) reconfigure(change func(*Settings)) {
+	w.crash()
+	change(&w.settings)
+	w.startAgent()
+	synctest.Wait()
+	w.take()
+}
+
 // rest mends the faults, calls off what is under way, and waits for stragglers.
 func (w *world) rest() {
+	w.mendDisk()
 	w.do(func() { w.faults, w.stopping, w.mischief = map[string]error{}, false, mischief{} })
 	if w.life.dead.Load() || w.observing {
 		w.observing = false
@@ -161,8 +183,8 @@ func (w *world) api() (pods []*corev1.Pod, synced bool) {
 	return pods, true
 }
 
-func (w *world) begin(cause report.Cause, budget time.Duration) *Run {
-	r, err := w.manager.Start(w.t.Context(), Request{Cause: cause, Budget: budget, Hold: 10 * time.Minute})
+func (w *world) begin(cause report.Cause, budget time.Duration) *journal.Journal {
+	r, err := w.manager.Start(w.t.Context(), Trigger{Cause: cause, GoingDown: cause != report.Command, Budget: budget, Hold: 10 * time.Minute})
 	require.NoError(w.t, err)
 	return r
 }

@@ -1,10 +1,11 @@
 // Package state keeps what must survive a crash or a reboot, as versioned JSON that
-// only its owner can read.
+// only its owner can read. No operation waits long for a disk that hangs: see [Do].
 //
 // It touches only the paths that it is given.
 package state
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -29,11 +30,15 @@ type envelope[T any] struct {
 
 // Load returns an error matching [fs.ErrNotExist] if nothing was saved.
 func (f File[T]) Load() (T, error) {
-	data, err := os.ReadFile(string(f))
+	data, err := read(string(f))
 	if err != nil {
 		return *new(T), err
 	}
 	return decode[T](string(f), data)
+}
+
+func read(path string) ([]byte, error) {
+	return get(filepath.Dir(path), func() ([]byte, error) { return os.ReadFile(path) })
 }
 
 func decode[T any](place string, data []byte) (value T, err error) {
@@ -53,7 +58,10 @@ func decode[T any](place string, data []byte) (value T, err error) {
 }
 
 // Save replaces the file in one step, and returns once that is on disk.
-func (f File[T]) Save(value T) error {
+func (f File[T]) Save(value T) error { return f.SaveWithin(context.Background(), value) }
+
+// SaveWithin is Save for a caller with a deadline of its own.
+func (f File[T]) SaveWithin(ctx context.Context, value T) error {
 	if f == "" {
 		return nil
 	}
@@ -61,11 +69,15 @@ func (f File[T]) Save(value T) error {
 	if err != nil {
 		return fmt.Errorf("save %s: %w", f, err)
 	}
-	dir := filepath.Dir(string(f))
+	return Do(ctx, filepath.Dir(string(f)), func() error { return replace(string(f), append(data, '\n')) })
+}
+
+func replace(path string, data []byte) error {
+	dir := filepath.Dir(path)
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
-	if err := renameio.WriteFile(string(f), append(data, '\n'), 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600)); err != nil {
+	if err := renameio.WriteFile(path, data, 0o600, renameio.WithTempDir(dir), renameio.WithStaticPermissions(0o600)); err != nil {
 		return err
 	}
 	// The rename is durable only once its directory is.
@@ -78,7 +90,8 @@ func (f File[T]) Save(value T) error {
 
 // Remove succeeds if the file is gone afterwards.
 func (f File[T]) Remove() error {
-	if err := os.Remove(string(f)); !errors.Is(err, fs.ErrNotExist) {
+	err := Do(context.Background(), filepath.Dir(string(f)), func() error { return os.Remove(string(f)) })
+	if !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

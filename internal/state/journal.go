@@ -2,9 +2,11 @@ package state
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"fmt"
 	"os"
+	"path/filepath"
 )
 
 // Journal is the path of a file that grows by one T a line. It is meant to
@@ -17,19 +19,21 @@ func (j Journal[T]) Append(entry T) error {
 	if err != nil {
 		return fmt.Errorf("append to %s: %w", j, err)
 	}
-	f, err := os.OpenFile(string(j), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
+	return Do(context.Background(), filepath.Dir(string(j)), func() error {
+		f, err := os.OpenFile(string(j), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+		if err != nil {
+			return err
+		}
+		defer f.Close()
+		// The newline goes first, to part this entry from one that was cut short.
+		_, err = f.Write(append([]byte{'\n'}, line...))
 		return err
-	}
-	defer f.Close()
-	// The newline goes first, to part this entry from one that was cut short.
-	_, err = f.Write(append([]byte{'\n'}, line...))
-	return err
+	})
 }
 
 // Load returns the entries, without any that a crash or a full disk cut short.
 func (j Journal[T]) Load() ([]T, error) {
-	data, err := os.ReadFile(string(j))
+	data, err := read(string(j))
 	if err != nil {
 		return nil, err
 	}

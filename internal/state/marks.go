@@ -1,6 +1,7 @@
 package state
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -19,17 +20,20 @@ func (m Marks[T]) Claim(name string, value T) error {
 	if err != nil {
 		return err
 	}
-	if err = os.Symlink(string(data), m.path(name)); errors.Is(err, fs.ErrNotExist) {
-		if err = os.MkdirAll(string(m), 0o700); err == nil {
-			err = os.Symlink(string(data), m.path(name))
+	return Do(context.Background(), string(m), func() error {
+		err := os.Symlink(string(data), m.path(name))
+		if errors.Is(err, fs.ErrNotExist) {
+			if err = os.MkdirAll(string(m), 0o700); err == nil {
+				err = os.Symlink(string(data), m.path(name))
+			}
 		}
-	}
-	return err
+		return err
+	})
 }
 
 // Get returns a mark, which is zero if it is there but cannot be read.
 func (m Marks[T]) Get(name string) (value T, there bool) {
-	data, err := os.Readlink(m.path(name))
+	data, err := get(string(m), func() (string, error) { return os.Readlink(m.path(name)) })
 	if err == nil {
 		value, _ = decode[T](name, []byte(data))
 	}
@@ -38,7 +42,7 @@ func (m Marks[T]) Get(name string) (value T, there bool) {
 
 // Names lists the marks.
 func (m Marks[T]) Names() (names []string) {
-	entries, _ := os.ReadDir(string(m)) // there may never have been one
+	entries, _ := get(string(m), func() ([]os.DirEntry, error) { return os.ReadDir(string(m)) }) // there may never have been one
 	for _, entry := range entries {
 		names = append(names, entry.Name())
 	}

@@ -39,8 +39,11 @@ type Termination struct {
 	Hook   time.Duration `json:"hook"`
 	Exit   time.Duration `json:"exit"`
 	Killed bool          `json:"killed,omitempty"`
-	At     time.Time     `json:"at"`
+	At     time.Time     `json:"at,omitzero"`
 }
+
+// Past has terminations, by workload and container.
+type Past map[string][]Termination
 
 // History has the last terminations of each container of each workload.
 type History struct {
@@ -48,7 +51,7 @@ type History struct {
 	log  *zap.Logger
 
 	mu   sync.Mutex
-	past map[string][]Termination
+	past Past
 }
 
 // Load starts afresh if the file cannot be read.
@@ -82,25 +85,54 @@ func (h *History) Add(pod *corev1.Pod, terminations []Termination) {
 	}
 }
 
-// Apply returns a copy of pod that declares the durations that were learned in
-// place of assumed ones, and the names of the containers that this changed.
-func (h *History) Apply(original *corev1.Pod) (pod *corev1.Pod, learned []string) {
-	pod = new(*original)
-	pod.Annotations = maps.Clone(pod.Annotations)
+// Of returns the terminations that stand for the containers of pods.
+func (h *History) Of(pods []*corev1.Pod) Past {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	for c := range podspec.Containers(pod) {
-		past := h.past[keyOf(pod, c.Name)]
-		hook, exit := podspec.HookLength(pod, c), podspec.ExitTime(pod, c)
-		if len(past) == 0 || (!hook.Assumed && !exit.Assumed) {
-			continue
-		}
-		slowest := past[0]
-		for _, t := range past {
-			if !slowest.Killed && (t.Killed || t.Hook+t.Exit > slowest.Hook+slowest.Exit) {
-				slowest = t
+	past := Past{}
+	for _, pod := range pods {
+		for c := range podspec.Containers(pod) {
+			if key := keyOf(pod, c.Name); len(h.past[key]) > 0 {
+				t := slowest(h.past[key])
+				past[key] = []Termination{{Hook: t.Hook, Exit: t.Exit, Killed: t.Killed}}
 			}
 		}
+	}
+	return past
+}
+
+func slowest(past []Termination) Termination {
+	slowest := past[0]
+	for _, t := range past {
+		if !slowest.Killed && (t.Killed || t.Hook+t.Exit > slowest.Hook+slowest.Exit) {
+			slowest = t
+		}
+	}
+	return slowest
+}
+
+// Apply is [Past.Apply] with all that h has.
+func (h *History) Apply(pod *corev1.Pod) (*corev1.Pod, []string) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	return h.past.Apply(pod)
+}
+
+// Apply returns a copy of pod that declares the durations that were learned in
+// place of assumed ones, and the names of the containers that this changed.
+func (p Past) Apply(original *corev1.Pod) (pod *corev1.Pod, learned []string) {
+	pod = new(*original)
+	pod.Annotations = maps.Clone(pod.Annotations)
+	for c := range podspec.Containers(pod) {
+		past := p[keyOf(pod, c.Name)]
+		if len(past) == 0 {
+			continue
+		}
+		hook, exit := podspec.HookLength(pod, c), podspec.ExitTime(pod, c)
+		if !hook.Assumed && !exit.Assumed {
+			continue
+		}
+		slowest := slowest(past)
 		if hook.Assumed {
 			metav1.SetMetaDataAnnotation(&pod.ObjectMeta, podspec.PreStopTakesPrefix+c.Name, slowest.Hook.String())
 		}

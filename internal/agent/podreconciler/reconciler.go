@@ -47,7 +47,7 @@ type Reconciler struct {
 func (s *Reconciler) Run(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	wards := map[string]bool{}
+	followed := map[string]bool{}
 	tried := map[types.UID]string{}
 	var cleared, pruned time.Time
 	for clock.Sleep(ctx, tick) {
@@ -64,12 +64,12 @@ func (s *Reconciler) Run(ctx context.Context) {
 		present := map[string]bool{}
 		for _, pod := range s.Running() {
 			if uid := pod.UID(); pod.Handover != "" {
-				if present[uid] = true; !wards[uid] {
-					wg.Go(func() { (&ward{Reconciler: s, uid: uid}).run(ctx) })
+				if present[uid] = true; !followed[uid] {
+					wg.Go(func() { (&handoverPod{Reconciler: s, uid: uid}).run(ctx) })
 				}
 			}
 		}
-		if wards = present; len(wards) == 0 && !slices.ContainsFunc(s.Listed(), podspec.IsGated) {
+		if followed = present; len(followed) == 0 && !slices.ContainsFunc(s.Listed(), podspec.IsGated) {
 			select {
 			case <-s.Changed:
 			case <-ctx.Done():
@@ -83,9 +83,9 @@ func (s *Reconciler) Run(ctx context.Context) {
 func (s *Reconciler) openGates(ctx context.Context, tried map[types.UID]string) {
 	for _, pod := range s.Listed() {
 		gate := podspec.Condition(pod, podspec.Serving)
-		calledOff := gate.Status == corev1.ConditionFalse && pod.DeletionTimestamp == nil && podspec.IsGated(pod) && !podspec.IsFinished(pod) &&
+		cancelled := gate.Status == corev1.ConditionFalse && pod.DeletionTimestamp == nil && podspec.IsGated(pod) && !podspec.IsFinished(pod) &&
 			(gate.Reason == podspec.NodeShutdown || (gate.Reason == podspec.Stopping && time.Since(gate.LastTransitionTime.Time) > abandonedAfter))
-		if (!podspec.AwaitsGate(pod) && !calledOff) || tried[pod.UID] == pod.ResourceVersion || s.ShuttingDown() {
+		if (!podspec.AwaitsGate(pod) && !cancelled) || tried[pod.UID] == pod.ResourceVersion || s.ShuttingDown() {
 			continue
 		}
 		tried[pod.UID] = pod.ResourceVersion
@@ -95,8 +95,8 @@ func (s *Reconciler) openGates(ctx context.Context, tried map[types.UID]string) 
 	}
 }
 
-// ward is one pod with a handover.
-type ward struct {
+// handoverPod is one pod with a handover.
+type handoverPod struct {
 	*Reconciler
 	uid string
 	// served is the time of the request that was last acted on.
@@ -106,7 +106,7 @@ type ward struct {
 }
 
 // run returns when the pod is gone.
-func (w *ward) run(ctx context.Context) {
+func (w *handoverPod) run(ctx context.Context) {
 	for clock.Sleep(ctx, tick) {
 		pod, ok := inventory.Find(w.Running(), w.uid)
 		if !ok {
@@ -119,7 +119,7 @@ func (w *ward) run(ctx context.Context) {
 		}
 		w.served = asked.LastTransitionTime.Time
 		if h, err := w.Handovers.For(pod); err == nil {
-			w.tend(ctx, pod, h, fresh)
+			w.reconcile(ctx, pod, h, fresh)
 		} else if errors.Is(err, handover.ErrNotRunning) {
 			w.publish(ctx, pod, kube.Condition{Holds: true, Reason: "NotRunning", Message: "There is nothing to hand over."})
 		} else {
@@ -129,9 +129,9 @@ func (w *ward) run(ctx context.Context) {
 	}
 }
 
-func (w *ward) tend(ctx context.Context, pod inventory.Pod, h *handover.Handover, fresh bool) {
+func (w *handoverPod) reconcile(ctx context.Context, pod inventory.Pod, h *handover.Handover, fresh bool) {
 	asked := podspec.Condition(pod.Spec, podspec.StopRequested)
-	lapses := h.Lapses(asked)
+	lapses := handover.Lapses(h.Spec, asked)
 	restarted := pod.Running[h.Container].StartedAt.After(asked.LastTransitionTime.Add(time.Second)) // as after a reboot
 	unsafe := kube.Condition{Reason: "NotDone", Message: "The pod is not safe to stop."}
 	switch {
@@ -148,7 +148,7 @@ func (w *ward) tend(ctx context.Context, pod inventory.Pod, h *handover.Handover
 	case asked.Status == corev1.ConditionTrue:
 		w.set(ctx, pod, kube.Condition{Type: podspec.StopRequested, Reason: "Lapsed", Message: "Nobody went through with the delete."})
 	case h.Owed():
-		w.report(ctx, pod, "HandoverUndoFailed", h.CallOff(ctx))
+		w.report(ctx, pod, "HandoverUndoFailed", h.Cancel(ctx))
 	}
 	if h.Check(ctx) == nil {
 		w.publish(ctx, pod, kube.Condition{Holds: true, Reason: "Done", Message: "The pod is safe to stop."})
@@ -158,7 +158,7 @@ func (w *ward) tend(ctx context.Context, pod inventory.Pod, h *handover.Handover
 }
 
 // publish patches only on a change.
-func (w *ward) publish(ctx context.Context, pod inventory.Pod, c kube.Condition) {
+func (w *handoverPod) publish(ctx context.Context, pod inventory.Pod, c kube.Condition) {
 	c.Type = podspec.HandoverDone
 	if before := podspec.Condition(pod.Spec, c.Type); before.Reason != c.Reason {
 		if before.Type != "" && podspec.Holds(pod.Spec, c.Type) == c.Holds {
@@ -168,7 +168,7 @@ func (w *ward) publish(ctx context.Context, pod inventory.Pod, c kube.Condition)
 	}
 }
 
-func (w *ward) set(ctx context.Context, pod inventory.Pod, c kube.Condition) {
+func (w *handoverPod) set(ctx context.Context, pod inventory.Pod, c kube.Condition) {
 	if pod.Object == "" {
 		return
 	}
@@ -178,7 +178,7 @@ func (w *ward) set(ctx context.Context, pod inventory.Pod, c kube.Condition) {
 }
 
 // report writes a lasting problem as an Event, once.
-func (w *ward) report(ctx context.Context, pod inventory.Pod, reason string, problem error) {
+func (w *handoverPod) report(ctx context.Context, pod inventory.Pod, reason string, problem error) {
 	if problem == nil || problem.Error() == w.reported || pod.Object == "" {
 		return
 	}

@@ -23,7 +23,7 @@ var ErrKubeletEnforces = errors.New("the kubelet's own graceful node shutdown is
 type Shutdowns interface {
 	// Start begins a shutdown or joins the current one. done closes when its pods
 	// have been stopped.
-	Start(context.Context, shutdown.Request) (done <-chan struct{}, err error)
+	Start(context.Context, shutdown.Trigger) (done <-chan struct{}, err error)
 	// InProgress is true from a shutdown's start until it is undone.
 	InProgress() bool
 	// GoingDown is true if the current shutdown is the system's.

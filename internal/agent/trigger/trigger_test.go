@@ -29,7 +29,7 @@ type node struct {
 	otherHolders        []string
 	locks               []*os.File
 
-	requests               []shutdown.Request
+	requests               []shutdown.Trigger
 	done                   chan struct{}
 	running                bool
 	cancelled, handedCount int
@@ -69,7 +69,7 @@ func (n *node) Lock(context.Context, string, string) (*os.File, error) {
 	return f, err
 }
 
-func (n *node) Start(_ context.Context, request shutdown.Request) (<-chan struct{}, error) {
+func (n *node) Start(_ context.Context, request shutdown.Trigger) (<-chan struct{}, error) {
 	defer n.lock()()
 	n.requests, n.running = append(n.requests, request), true
 	return n.done, nil
@@ -140,7 +140,7 @@ func TestTheLockIsHeldUntilThePodsHaveStopped(t *testing.T) {
 		assert.False(t, l.Lock.stored, "an idle agent's lock dies with it")
 
 		n.announce(true)
-		assert.Equal(t, []shutdown.Request{{Cause: report.Logind, Budget: time.Minute, Hold: hold}}, n.requests)
+		assert.Equal(t, []shutdown.Trigger{{Cause: report.Logind, Budget: time.Minute, Hold: hold, GoingDown: true}}, n.requests)
 		assert.True(t, n.locked())
 		assert.True(t, l.Lock.stored)
 
@@ -211,6 +211,6 @@ func TestSystemStopActsOnlyWhileTheSystemIsStopping(t *testing.T) {
 
 	n.stopping = true
 	require.NoError(t, SystemStop(t.Context(), n, n, time.Minute))
-	assert.Equal(t, []shutdown.Request{{Cause: report.SystemStop, Budget: time.Minute, Hold: hold}}, n.requests)
+	assert.Equal(t, []shutdown.Trigger{{Cause: report.SystemStop, Budget: time.Minute, Hold: hold, GoingDown: true}}, n.requests)
 	assert.Equal(t, 1, n.handedCount)
 }

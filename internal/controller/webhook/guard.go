@@ -19,6 +19,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/plan/handoverspec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 )
@@ -133,7 +134,7 @@ const (
 )
 
 func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout time.Duration) {
-	spec, err := handover.Parse(pod.Annotations[podspec.HandoverAnnotation], pod)
+	spec, err := handoverspec.Parse(pod.Annotations[podspec.HandoverAnnotation], pod)
 	done, asked := podspec.Condition(pod, podspec.HandoverDone), podspec.Condition(pod, podspec.StopRequested)
 	since, timeout := time.Since(asked.LastTransitionTime.Time), spec.Timeout()
 	switch {
@@ -156,7 +157,7 @@ func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout tim
 		verdict = "node-not-ready"
 	case podspec.Owner(pod) != "" && !g.Fleet.HasSibling(pod):
 		verdict = "only-replica"
-	case asked.Status != corev1.ConditionTrue || time.Now().After(spec.Lapses(asked)):
+	case asked.Status != corev1.ConditionTrue || time.Now().After(handover.Lapses(spec, asked)):
 		verdict = begins
 	case since > timeout:
 		verdict = "timed-out"

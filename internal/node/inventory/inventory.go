@@ -11,6 +11,7 @@ import (
 	"maps"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
@@ -41,6 +42,7 @@ type Sources struct {
 type Inventory struct {
 	runtime *runtime.Client
 	sources Sources
+	last    atomic.Pointer[[]Pod]
 
 	mu       sync.Mutex
 	static   staticFiles
@@ -55,12 +57,16 @@ func New(client *runtime.Client, sources Sources, log *zap.Logger) *Inventory {
 	return &Inventory{runtime: client, sources: sources, static: staticFiles{log: log}, cache: loadCache(sources.StateDir, log)}
 }
 
-// Refresh asks the runtime, and returns the pods by namespace and name.
+// Refresh asks the runtime, and returns the pods by namespace and name. With an error
+// come the pods that it last returned, since containers outlive a runtime that is down.
 func (inv *Inventory) Refresh(ctx context.Context) ([]Pod, error) {
 	ctx, cancel := context.WithTimeout(ctx, refreshTimeout)
 	defer cancel()
 	sandboxes, err := inv.runtime.Sandboxes(ctx)
 	if err != nil {
+		if last := inv.last.Load(); last != nil {
+			return slices.Clone(*last), err
+		}
 		return nil, err
 	}
 	byUID := map[string][]runtime.Sandbox{}
@@ -90,6 +96,7 @@ func (inv *Inventory) Refresh(ctx context.Context) ([]Pod, error) {
 	}
 	inv.cache.update(pods, specs.api, specs.synced)
 	slices.SortStableFunc(pods, func(a, b Pod) int { return cmp.Compare(podspec.Key(a.Spec), podspec.Key(b.Spec)) })
+	inv.last.Store(new(slices.Clone(pods)))
 	return pods, nil
 }
 

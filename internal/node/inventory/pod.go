@@ -9,6 +9,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -37,6 +38,11 @@ type Pod struct {
 	Handover string
 	// DeletedAt is when the kubelet began to stop it, if Spec says that it has.
 	DeletedAt time.Time
+	// MaybeSignalled means that it was deleted, though Spec leaves that out, since
+	// nothing shows that the kubelet began to stop it.
+	MaybeSignalled bool
+	// Learned names the containers for which Spec has the durations of earlier stops.
+	Learned []string
 	// Sandboxes has the IDs of those not yet stopped: usually one.
 	Sandboxes []string
 	// IPs are as the runtime reports them, so none on the host network.
@@ -54,6 +60,31 @@ func (p Pod) UID() string { return string(p.Spec.UID) }
 func (p Pod) Ref() kube.Ref {
 	return kube.Ref{Namespace: p.Spec.Namespace, Name: p.Spec.Name, UID: p.Object}
 }
+
+// InAPI groups, by namespace, the pods that have an object in the API server.
+func InAPI(pods []Pod) map[string][]Pod {
+	byNamespace := map[string][]Pod{}
+	for _, pod := range pods {
+		if pod.Object != "" {
+			byNamespace[pod.Spec.Namespace] = append(byNamespace[pod.Spec.Namespace], pod)
+		}
+	}
+	return byNamespace
+}
+
+// Annotate marks, in a plan of pods, whose spec is unknown and whose durations are learned.
+func Annotate(plan report.Document, pods []Pod) report.Document {
+	for i, pod := range pods {
+		plan.Pods[i].Unordered = pod.Source == FromRuntime
+		for j, c := range plan.Pods[i].Containers {
+			plan.Pods[i].Containers[j].Learned = slices.Contains(pod.Learned, c.Name)
+		}
+	}
+	return plan
+}
+
+// SpecsAsRunning returns [Pod.AsRunning] of each.
+func SpecsAsRunning(pods []Pod) []*corev1.Pod { return each(pods, Pod.AsRunning) }
 
 // Find returns the pod with that UID in the runtime.
 func Find(pods []Pod, uid string) (Pod, bool) {
@@ -95,8 +126,18 @@ func (p Pod) MayBeStopping() bool {
 	overdue := spec.ActiveDeadlineSeconds != nil && status.StartTime != nil && time.Since(status.StartTime.Time) > podspec.Seconds(*spec.ActiveDeadlineSeconds)
 	done := (spec.RestartPolicy == corev1.RestartPolicyNever || spec.RestartPolicy == corev1.RestartPolicyOnFailure) &&
 		!slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return p.Running[c.Name].ID != "" })
-	return p.Spec.DeletionTimestamp != nil || podspec.IsFinished(p.Spec) || podspec.Holds(p.Spec, corev1.DisruptionTarget) ||
+	return p.MaybeSignalled || p.Spec.DeletionTimestamp != nil || podspec.IsFinished(p.Spec) || podspec.Holds(p.Spec, corev1.DisruptionTarget) ||
 		overdue || done || (podspec.IsStatic(p.Spec) && p.Source != FromFile)
+}
+
+// NotBegun returns a deleted pod as one that no kubelet has begun to stop.
+func (p Pod) NotBegun(maybeSignalled bool) Pod {
+	p.Spec, p.MaybeSignalled = new(*p.Spec), maybeSignalled
+	p.Spec.DeletionTimestamp = nil
+	p.Spec.Status.Conditions = slices.DeleteFunc(slices.Clone(p.Spec.Status.Conditions), func(c corev1.PodCondition) bool {
+		return c.Type == corev1.DisruptionTarget && c.Reason != corev1.PodReasonTerminationByKubelet
+	})
+	return p
 }
 
 // AsRunning returns p's spec with a status that says what the runtime says.

@@ -15,7 +15,7 @@ import (
 func trim(pod *corev1.Pod) *corev1.Pod {
 	t := &corev1.Pod{
 		ObjectMeta: metav1.ObjectMeta{
-			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences,
+			Namespace: pod.Namespace, Name: pod.Name, UID: pod.UID, Labels: pod.Labels, OwnerReferences: pod.OwnerReferences, Generation: pod.Generation,
 			DeletionTimestamp: pod.DeletionTimestamp, DeletionGracePeriodSeconds: pod.DeletionGracePeriodSeconds,
 		},
 		Spec: corev1.PodSpec{
@@ -32,7 +32,7 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 			ReadinessGates:                pod.Spec.ReadinessGates,
 		},
 		Status: corev1.PodStatus{
-			PodIPs: pod.Status.PodIPs,
+			PodIPs: pod.Status.PodIPs, ObservedGeneration: pod.Status.ObservedGeneration,
 			Conditions: each(pod.Status.Conditions, func(c corev1.PodCondition) corev1.PodCondition {
 				return corev1.PodCondition{Type: c.Type, Status: c.Status}
 			}),
@@ -77,8 +77,8 @@ func trimStatus(s corev1.ContainerStatus) corev1.ContainerStatus {
 	return corev1.ContainerStatus{Name: s.Name, ContainerID: s.ContainerID, Ready: s.Ready, Started: s.Started}
 }
 
-func each[T any](items []T, f func(T) T) []T {
-	var mapped []T
+func each[T, U any](items []T, f func(T) U) []U {
+	var mapped []U
 	for _, item := range items {
 		mapped = append(mapped, f(item))
 	}

@@ -1,7 +1,7 @@
 // Package pidfd signals and watches a container's main process through a pidfd, where
 // that is provably what the runtime would do.
 //
-// It touches that process, with no signal but its own stop signal. It reads /proc, and
+// It touches that process, with no signal but its stop signal and SIGKILL. It reads /proc, and
 // asks containerd.
 package pidfd
 
@@ -18,10 +18,15 @@ import (
 // askTimeout is how long a stop may wait for an answer that was not got ahead.
 const askTimeout = time.Second
 
+// ErrEnded matches the error for a process that is gone.
+var ErrEnded = errors.New("it has ended")
+
 // Process is a container's main process.
 type Process interface {
 	// Signal sends the stop signal. After an error, none was sent.
 	Signal() error
+	// Kill sends SIGKILL, for when the runtime cannot.
+	Kill() error
 	// Wait returns nil once every process of the container has ended.
 	Wait(ctx context.Context) error
 	Close() error

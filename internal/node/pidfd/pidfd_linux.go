@@ -34,7 +34,9 @@ type pidfd struct {
 
 func open(containerID string, task runtime.Task) (Process, error) {
 	fd, err := unix.PidfdOpen(task.PID, 0)
-	if err != nil {
+	if errors.Is(err, unix.ESRCH) {
+		return nil, ErrEnded
+	} else if err != nil {
 		return nil, fmt.Errorf("open process %d: %w", task.PID, err)
 	}
 	err = unix.SetNonblock(fd, true) // so that Go's poller watches it
@@ -79,6 +81,8 @@ func inCgroupOf(containerID, cgroups string) bool {
 }
 
 func (p pidfd) Signal() error { return p.send(p.signal) }
+
+func (p pidfd) Kill() error { return p.send(unix.SIGKILL) }
 
 func (p pidfd) send(signal syscall.Signal) (err error) {
 	raw, rawErr := p.SyscallConn()

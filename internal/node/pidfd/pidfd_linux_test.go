@@ -33,7 +33,7 @@ func TestAPIDThatIsAnothersNowIsRefused(t *testing.T) {
 	require.NoError(t, child.Process.Kill())
 	assert.EqualError(t, child.Wait(), "signal: killed", "it got no other signal")
 	_, err = open("abc123", runtime.Task{PID: child.Process.Pid})
-	assert.ErrorIs(t, err, syscall.ESRCH)
+	assert.ErrorIs(t, err, ErrEnded)
 }
 
 func TestPIDsAreSharedOnlyWithARuntimeInSight(t *testing.T) {

@@ -24,7 +24,7 @@ import (
 var (
 	podVolume = regexp.MustCompile(`/pods/([^/]+)/volumes/kubernetes\.io~(?:csi|nfs|iscsi|rbd|cephfs|fc|portworx-volume)/([^/]+)`)
 	subPath   = regexp.MustCompile(`/pods/([^/]+)/volume-subpaths/([^/]+)/`)
-	staging   = regexp.MustCompile(`/plugins/kubernetes\.io/(?:csi|iscsi|rbd|fc)/`)
+	staging   = regexp.MustCompile(`/plugins/[^/]+/[^/]+/|^/var/lib/juicefs/volume/`) // some drivers choose their own
 	unescaper = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
 )
 
@@ -78,16 +78,35 @@ func (u *Unmounter) Unmount(ctx context.Context, podUID string) (int, error) {
 	if err != nil || len(own) == 0 {
 		return 0, err
 	}
-	// Removing one bind mount of several flushes nothing.
-	syncErr := u.Run(ctx, append([]string{"sync", "--file-system", "--"}, points(own)...)...)
+	syncErr := u.sync(ctx, own)
 	if all, err = u.remove(ctx, own); err != nil {
 		return 0, err
 	}
 	unused := u.claim(podUID, own, all)
 	if len(unused) > 0 {
-		_, err = u.remove(ctx, unused)
+		all, err = u.remove(ctx, unused)
 	}
-	return len(own) + len(unused), errors.Join(err, syncErr)
+	if syncErr != nil && err == nil {
+		// Removing a file system's last mount has flushed it. Any other takes a second try.
+		err = u.sync(ctx, slices.DeleteFunc(all, func(m Mount) bool {
+			return !slices.ContainsFunc(own, func(gone Mount) bool { return gone.Device == m.Device })
+		}))
+	}
+	return len(own) + len(unused), err
+}
+
+// sync is needed since removing one bind mount of several flushes nothing. If it
+// hangs, it leaves half of the time to the unmount.
+func (u *Unmounter) sync(ctx context.Context, mounts []Mount) error {
+	if len(mounts) == 0 {
+		return nil
+	}
+	if deadline, ok := ctx.Deadline(); ok {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
+		defer cancel()
+	}
+	return u.Run(ctx, append([]string{"sync", "--file-system", "--"}, points(mounts)...)...)
 }
 
 // mayHaveMounts spares most pods a reading of the table, which is as long as the
@@ -136,20 +155,21 @@ func (u *Unmounter) claim(podUID string, gone, all []Mount) []Mount {
 	return unused
 }
 
-// Remaining returns a network mount that one of the pods still has, or "".
-func (u *Unmounter) Remaining(podUIDs []string) (string, error) {
+// Remaining returns, by pod UID, a network mount of each pod that still has one.
+func (u *Unmounter) Remaining() (map[string]string, error) {
 	all, err := u.Mounts()
-	owned := byPod(all)
+	remaining := map[string]string{}
 	u.mu.Lock()
 	defer u.mu.Unlock()
-	for _, uid := range podUIDs {
-		for _, m := range slices.Concat(owned[uid], u.unstaged[uid]) {
-			if slices.Contains(all, m) {
-				return m.Point, nil
-			}
+	for uid, staged := range u.unstaged {
+		if i := slices.IndexFunc(staged, func(m Mount) bool { return slices.Contains(all, m) }); i >= 0 {
+			remaining[uid] = staged[i].Point
 		}
 	}
-	return "", err
+	for uid, own := range byPod(all) {
+		remaining[uid] = own[0].Point
+	}
+	return remaining, err
 }
 
 // byPod returns each pod's network mounts, latest first: the order to unmount them in.

@@ -2,6 +2,7 @@ package volumes
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"strings"
 	"testing"
@@ -40,9 +41,9 @@ func TestUnmount(t *testing.T) {
 		},
 	}
 	remaining := func(pod string) string {
-		point, err := u.Remaining([]string{pod})
+		points, err := u.Remaining()
 		require.NoError(t, err)
-		return point
+		return points[pod]
 	}
 
 	n, err := u.Unmount(t.Context(), "a")
@@ -57,4 +58,32 @@ func TestUnmount(t *testing.T) {
 	require.EqualError(t, err, staged+" is still mounted")
 	assert.Equal(t, "umount -- "+staged, commands[len(commands)-1])
 	assert.Equal(t, staged, remaining("b"))
+}
+
+func TestAFailedSyncCountsOnlyIfNothingElseFlushed(t *testing.T) {
+	own := Mount{"/k/pods/a/volumes/kubernetes.io~csi/pv/mount", "8:16", "/"}
+	shared := Mount{"/k/pods/b/volumes/kubernetes.io~csi/pv/mount", "8:16", "/"}
+	for name, tt := range map[string]struct {
+		table     []Mount
+		failures  int
+		wantError bool
+	}{
+		"the last mount":  {[]Mount{own}, 2, false},
+		"a second try":    {[]Mount{own, shared}, 1, false},
+		"it fails always": {[]Mount{own, shared}, 2, true},
+	} {
+		u := &Unmounter{
+			Mounts: func() ([]Mount, error) { return slices.Clone(tt.table), nil },
+			Run: func(_ context.Context, command ...string) error {
+				if command[0] == "umount" {
+					tt.table = tt.table[1:]
+				} else if tt.failures--; tt.failures >= 0 {
+					return errors.New("sync failed")
+				}
+				return nil
+			},
+		}
+		_, err := u.Unmount(t.Context(), "a")
+		assert.Equal(t, tt.wantError, err != nil, name)
+	}
 }

@@ -8,14 +8,17 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 type rule struct {
@@ -36,6 +39,7 @@ var rules = []rule{
 	graceCutByNode,
 	staticPodPriority,
 	handoverInvalid,
+	stopOrderCycle,
 }
 
 // Rules describes what Check can find.
@@ -56,7 +60,7 @@ type Setting struct {
 	Settle, TrafficDelay time.Duration
 	// Budget is winddown's, and EnoughBudgetSeconds one that would cut nothing short.
 	Budget              time.Duration
-	EnoughBudgetSeconds int64
+	EnoughBudgetSeconds func() int64
 }
 
 // subject is a pod with its best-case plan, so that no finding rests on an
@@ -83,6 +87,23 @@ type finding struct {
 
 // Check applies every rule. bestCase has the pods of set, in the same order.
 func Check(set *manifest.Set, bestCase report.Document, setting Setting) []report.Finding {
+	return check(rules, set, bestCase, setting)
+}
+
+// OfShutdown predicts a node's shutdown, with the findings that concern it as a whole.
+func OfShutdown(pods []graph.Pod, policy graph.Policy) report.Document {
+	set := &manifest.Set{}
+	for _, pod := range pods {
+		set.Pods = append(set.Pods, manifest.Pod{Pod: pod.Spec})
+	}
+	scenario := plan.Winddown(pods, policy)
+	doc := scenario.Predict()
+	enough := sync.OnceValue(func() int64 { return plan.SmallestBudget(pods, policy) })
+	doc.Findings = check([]rule{graceCutByNode, stopOrderCycle}, set, scenario.BestCase(), Setting{Budget: policy.Budget, EnoughBudgetSeconds: enough})
+	return doc
+}
+
+func check(rules []rule, set *manifest.Set, bestCase report.Document, setting Setting) []report.Finding {
 	found, services := []report.Finding{}, indexServices(set.Services)
 	for i, pod := range set.Pods {
 		s := subject{setting, pod.Pod, pod.Template, bestCase.Trigger, bestCase.Pods[i], services}

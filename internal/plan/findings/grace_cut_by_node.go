@@ -1,9 +1,11 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 
+	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 )
@@ -12,7 +14,7 @@ import (
 var GraceCutByNode = report.Rule{
 	ID: "grace-cut-by-node", Severity: report.Warning,
 	Summary: "The node's shutdown gives a pod less than it asks for.",
-	Detail:  "The kubelet cuts a pod's grace period to the period of its priority group. With graceful node shutdown off, systemd's stop timeout takes that place. winddown keeps the grace period, but its budget may end a hook early, or leave the pod to the system.",
+	Detail:  "The kubelet cuts a pod's grace period to the period of its priority group. With graceful node shutdown off, systemd's stop timeout takes that place. winddown keeps the grace period, but its budget may end a hook early, or leave the pod to the system. For winddown it also warns of a pod whose exit time is not known, if its grace period does not fit.",
 }
 
 var graceCutByNode = rule{GraceCutByNode, func(s subject) []finding {
@@ -34,15 +36,21 @@ var graceCutByNode = rule{GraceCutByNode, func(s subject) []finding {
 }}
 
 func cutByBudget(s subject) []finding {
-	cut := s.plan.Seconds > report.SecondsOf(s.Budget) || slices.ContainsFunc(s.plan.Containers, func(c report.Container) bool {
+	cut := s.plan.Seconds > s.plan.DeadlineSeconds || slices.ContainsFunc(s.plan.Containers, func(c report.Container) bool {
 		return c.PreStop != nil && c.PreStop.Abandoned && s.since(c.PreStop.End) < report.Seconds(s.plan.GracePeriodSeconds)
 	})
+	gets := max(0, s.plan.DeadlineSeconds-s.plan.StartAt)
+	unknown := slices.ContainsFunc(s.plan.Containers, func(c report.Container) bool { return c.Assumed }) && s.spec.DeletionTimestamp == nil
+	message := fmt.Sprintf("The pod asks for %ds, and needs more than it gets of winddown's budget of %s.", s.plan.GracePeriodSeconds, report.SecondsOf(s.Budget))
 	if !cut {
-		return nil
+		if !unknown || report.Seconds(s.plan.GracePeriodSeconds) <= gets {
+			return nil
+		}
+		message = fmt.Sprintf("The pod may not fit: it asks for %ds, and gets at most %s of winddown's budget of %s. After that, later waves go ahead of it.",
+			s.plan.GracePeriodSeconds, gets, report.SecondsOf(s.Budget))
 	}
 	return []finding{{
-		field:   "terminationGracePeriodSeconds",
-		message: fmt.Sprintf("The pod asks for %ds, and needs more than it gets of winddown's budget of %s.", s.plan.GracePeriodSeconds, report.SecondsOf(s.Budget)),
-		remedy:  remedy("Have logind allow a little more than this, and set in winddown's config:", fmt.Sprintf("budget: %ds", s.EnoughBudgetSeconds)),
+		field: "terminationGracePeriodSeconds", message: message,
+		remedy: remedy("Set this in winddown's config:", fmt.Sprintf("budget: %ds", cmp.Or(s.EnoughBudgetSeconds(), int64(config.Longest.Seconds())))),
 	}}
 }

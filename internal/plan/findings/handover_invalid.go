@@ -1,9 +1,9 @@
 package findings
 
 import (
+	"github.com/winddown-dev/winddown/internal/plan/handoverspec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 )
 
 var handoverInvalid = rule{report.Rule{
@@ -15,7 +15,7 @@ var handoverInvalid = rule{report.Rule{
 	if !ok {
 		return nil
 	}
-	_, err := handover.Parse(text, s.spec)
+	_, err := handoverspec.Parse(text, s.spec)
 	if err == nil {
 		return nil
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 // homes are the places of the fields that decide how a pod stops.
@@ -121,6 +122,11 @@ func declares(annotation string) bool {
 func (s *Set) checkAnnotations(p Pod, annotations *yamldoc.Value) error {
 	for _, a := range annotations.Each() {
 		domain, container, _ := strings.Cut(a.Key, "/")
+		if known, err := graph.CheckAnnotation(a.Key, a.Text); err != nil {
+			return a.Errorf("annotation %s: %v", a.Key, err)
+		} else if known {
+			continue
+		}
 		if !declares(a.Key) {
 			if strings.Contains(strings.ToLower(domain), "winddown") && a.Key != podspec.IgnoreAnnotation && a.Key != podspec.HandoverAnnotation {
 				s.Warnings = append(s.Warnings, a.Errorf("unknown annotation %s", a.Key))

@@ -9,6 +9,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 // maxContainers is the most containers that one pod may have.
@@ -90,7 +91,10 @@ func (p *Pod) locate(template *yamldoc.Value) error {
 			}
 		}
 	}
-	note("", spec.Get("terminationGracePeriodSeconds"), spec.Get("priorityClassName"), template.Get("metadata", "annotations", podspec.HandoverAnnotation))
+	note("", spec.Get("terminationGracePeriodSeconds"), spec.Get("priorityClassName"))
+	for _, key := range []string{podspec.HandoverAnnotation, graph.StopAfterAnnotation, graph.StopBeforeAnnotation} {
+		note("", template.Get("metadata", "annotations", key))
+	}
 	seen := map[string]bool{}
 	for _, list := range []string{"initContainers", "containers", "ephemeralContainers"} {
 		for i, c := range spec.Get(list).Each() {

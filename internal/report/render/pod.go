@@ -67,6 +67,12 @@ func (out *page) pod(p report.Pod, now report.Seconds) {
 			out.say(2, c.Name+": "+c.Why)
 		}
 	}
+	if p.AfterVolumes {
+		out.say(2, "stops after every pod with a volume has stopped and been unmounted")
+	}
+	if len(p.WaitsFor) > 0 {
+		out.say(2, "stops after "+report.Some(p.WaitsFor))
+	}
 	if text := pathsText(p); text != "" {
 		out.say(2, text)
 	}

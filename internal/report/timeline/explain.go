@@ -18,6 +18,8 @@ func explainHook(c report.Container) string {
 	switch h := c.PreStop; {
 	case h == nil || h.End == nil:
 		return ""
+	case h.ByKubelet:
+		return fmt.Sprintf("ran no preStop, and gave the kubelet's %s to end", *h.End-h.Start)
 	case h.Abandoned:
 		return fmt.Sprintf("preStop used up all of its %s", *h.End-h.Start)
 	case h.Error != "":

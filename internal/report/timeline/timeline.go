@@ -36,7 +36,7 @@ func Awaiting(planned report.Pod) report.Pod {
 	p.State, p.StartAt, p.Seconds = report.Pending, 0, 0
 	p.Containers = make([]report.Container, len(planned.Containers))
 	for i, c := range planned.Containers {
-		p.Containers[i] = report.Container{Name: c.Name, Role: c.Role, Assumed: c.Assumed, Planned: &c.Times}
+		p.Containers[i] = report.Container{Name: c.Name, Role: c.Role, Assumed: c.Assumed, Learned: c.Learned, Planned: &c.Times}
 	}
 	return p
 }
@@ -56,7 +56,7 @@ func Record(p *report.Pod, start time.Duration, e ordering.Event) {
 	case e.Kind == ordering.HookStarted && c.PreStop == nil:
 		c.PreStop = &report.Hook{Start: at}
 	case e.Kind == ordering.HookEnded && c.PreStop != nil && c.PreStop.End == nil:
-		c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at, Abandoned: e.Abandoned, Error: e.Error}
+		c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at, Abandoned: e.Abandoned, Error: e.Error, ByKubelet: c.PreStop.ByKubelet}
 	case e.Kind == ordering.Waiting && c.WaitsFor == nil:
 		c.WaitsFor = e.For
 	case e.Kind == ordering.Signalled && c.SignalAt == nil:
@@ -66,7 +66,7 @@ func Record(p *report.Pod, start time.Duration, e ordering.Event) {
 	case e.Kind == ordering.Ended:
 		c.EndAt, c.Killed, c.Error = &at, e.Killed, ""
 		if c.PreStop != nil && c.PreStop.End == nil {
-			c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at}
+			c.PreStop = &report.Hook{Start: c.PreStop.Start, End: &at, ByKubelet: c.PreStop.ByKubelet}
 		}
 		if p.State != "" {
 			c.ExitCode = &e.ExitCode

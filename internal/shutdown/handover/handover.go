@@ -1,3 +1,8 @@
+// Package handover runs the handlers by which a pod moves its data or its leadership
+// away before it stops.
+//
+// It touches only that pod's containers, addresses, conditions and Events, and its own
+// records in the state directory.
 package handover
 
 import (
@@ -15,6 +20,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/plan/handoverspec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -26,6 +32,10 @@ const (
 	doneTimeout   = 5 * time.Second
 	// noteTimeout is short, since nothing waits on a note in the API server.
 	noteTimeout = time.Second
+	// Lapse is how long a request to stop stands after its timeout, or after it
+	// was last repeated. A controller backs off for up to 1000 s, and has to find
+	// the handover still standing.
+	Lapse = 20 * time.Minute
 )
 
 // ErrNotRunning means that there is nothing to hand over.
@@ -47,9 +57,14 @@ type Runner struct {
 	Log    *zap.Logger
 }
 
+// Lapses returns when a request to stop counts as cancelled.
+func Lapses(s handoverspec.Spec, request corev1.PodCondition) time.Time {
+	return slices.MaxFunc([]time.Time{request.LastTransitionTime.Add(s.Timeout()), request.LastProbeTime.Time}, time.Time.Compare).Add(Lapse)
+}
+
 // Handover is that of one running pod.
 type Handover struct {
-	Spec
+	handoverspec.Spec
 	runner Runner
 	pod    inventory.Pod
 	target probes.Target
@@ -58,7 +73,7 @@ type Handover struct {
 // For reads the annotation that pod's sandbox was created with. Whoever may
 // only patch the pod can thus not have a command run in it.
 func (r Runner) For(pod inventory.Pod) (*Handover, error) {
-	spec, err := Parse(pod.Handover, pod.Spec)
+	spec, err := handoverspec.Parse(pod.Handover, pod.Spec)
 	if err != nil {
 		return nil, err
 	}
@@ -73,7 +88,7 @@ func (r Runner) For(pod inventory.Pod) (*Handover, error) {
 	return &Handover{spec, r, pod, target}, nil
 }
 
-func (h *Handover) run(ctx context.Context, handler *Handler, timeout time.Duration) error {
+func (h *Handover) run(ctx context.Context, handler *handoverspec.Handler, timeout time.Duration) error {
 	if handler == nil {
 		return nil
 	}
@@ -89,9 +104,9 @@ func (h *Handover) Check(ctx context.Context) error { return h.run(ctx, h.Done, 
 
 // Perform returns once the pod is safe to stop, with what it took, or else at the
 // handover's timeout or ctx's end. If this container's handover was begun before,
-// it goes on with that one. Should the pod still run at calledOffAt, the agent
+// it goes on with that one. Should the pod still run at cancelledAt, the agent
 // undoes it.
-func (h *Handover) Perform(ctx context.Context, calledOffAt time.Time) (string, error) {
+func (h *Handover) Perform(ctx context.Context, cancelledAt time.Time) (string, error) {
 	r, begun := h.record()
 	if !begun || r.ContainerID != h.target.ContainerID || r.Undoing {
 		r, begun = record{Pod: podspec.Key(h.pod.Spec), ContainerID: h.target.ContainerID, Since: time.Now(), Uptime: h.runner.Uptime()}, false
@@ -109,7 +124,7 @@ func (h *Handover) Perform(ctx context.Context, calledOffAt time.Time) (string, 
 		return "it was safe to stop already", nil
 	}
 
-	r.CalledOffAt = calledOffAt
+	r.CancelledAt = cancelledAt
 	h.save(r)
 	if h.Undo != nil {
 		h.setOwed(limited, true)
@@ -153,7 +168,7 @@ func (h *Handover) await(ctx context.Context, r record, last error) error {
 func (h *Handover) Owed() bool {
 	r, begun := h.record()
 	if begun && r.ContainerID == h.target.ContainerID {
-		return time.Now().After(r.CalledOffAt)
+		return time.Now().After(r.CancelledAt)
 	}
 	owed := podspec.Condition(h.pod.Spec, podspec.UndoOwed)
 	// A mirror pod's conditions outlive a reboot, so the container's own status has to agree.
@@ -164,8 +179,8 @@ func (h *Handover) Owed() bool {
 	return ready && (begun || (owed.Status == corev1.ConditionTrue && owed.Reason == podspec.Replaced))
 }
 
-// CallOff undoes the handover, if it was begun.
-func (h *Handover) CallOff(ctx context.Context) error {
+// Cancel undoes the handover, if it was begun.
+func (h *Handover) Cancel(ctx context.Context) error {
 	r, begun := h.record()
 	if !begun && !podspec.Holds(h.pod.Spec, podspec.UndoOwed) {
 		return nil

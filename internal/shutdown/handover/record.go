@@ -28,7 +28,7 @@ type record struct {
 	Begun bool `json:"begun,omitempty"`
 	// Undoing means that undo was tried, so that a new stop has to begin again.
 	Undoing     bool      `json:"undoing,omitempty"`
-	CalledOffAt time.Time `json:"calledOffAt,omitzero"`
+	CancelledAt time.Time `json:"cancelledAt,omitzero"`
 }
 
 func (r Runner) dir() string { return filepath.Join(r.StateDir, "handovers") }

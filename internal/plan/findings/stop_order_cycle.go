@@ -1,0 +1,25 @@
+package findings
+
+import (
+	"fmt"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+)
+
+var stopOrderCycle = rule{report.Rule{
+	ID: "stop-order-cycle", Severity: report.Error,
+	Summary: "stop-after and stop-before contradict each other.",
+	Detail:  "They can also contradict the rule that a storage server stops after the pods with volumes. winddown then passes over the annotations between the pods of the cycle, and follows all others.",
+}, func(s subject) []finding {
+	for _, key := range []string{graph.StopAfterAnnotation, graph.StopBeforeAnnotation} {
+		if _, ok := s.spec.Annotations[key]; ok && len(s.plan.Cycle) > 0 {
+			return []finding{{
+				field: key, message: fmt.Sprintf("These pods would each wait for another: %s.", report.Some(s.plan.Cycle)),
+				remedy: remedy("Remove this annotation or another of the cycle. To accept that these pods stop in no set order, add:", podspec.IgnoreAnnotation+": stop-order-cycle"),
+			}}
+		}
+	}
+	return nil
+}}

@@ -1,0 +1,185 @@
+package shutdown
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/node"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/plan/findings"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
+	"github.com/winddown-dev/winddown/internal/shutdown/release"
+	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+var errCancelled = errors.New("the shutdown was cancelled")
+
+// execution is one pass through a shutdown's phases. Each goes by the journal, so that
+// after a crash they can all run again.
+type execution struct {
+	*shutdown
+	host     Host
+	settings Settings
+	policy   graph.Policy
+	fence    *keptFence
+	pods     *podList
+	stopper  *podstop.Stopper
+	profile  node.Profile
+}
+
+func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *execution {
+	status := s.Status()
+	e := &execution{shutdown: s, host: host, settings: settings, policy: settings.Policy, fence: fence}
+	e.policy.Budget = status.Budget
+	e.pods = &podList{list: host.Pods, mounts: host.Volumes, journal: s.Journal, log: settings.Log}
+	e.stopper = &podstop.Stopper{Containers: host.Containers, Journal: s.Journal, Jobs: host.Cluster, List: e.pods.fresh, Resumable: true, KubeletBackAt: status.Budget}
+	if status.GoingDown {
+		e.stopper.KubeletBackAt = ordering.Never
+	}
+	return e
+}
+
+// run leaves the journal unfinished if ctx ends, for the next execution.
+func (e *execution) run(ctx context.Context) {
+	end := e.At(max(e.policy.Budget, e.Now()+time.Second)) // an agent that is back too late still leaves a record
+	stopping, cancel := context.WithDeadline(ctx, e.At(e.policy.StopBudget()))
+	defer cancel()
+
+	var err error
+	for _, phase := range []func(context.Context) error{
+		e.listPods,
+		e.announce,
+		e.plan,
+		e.withdrawAhead,
+		e.pauseKubelet,
+		e.stopPods,
+	} {
+		if err = stopping.Err(); e.isCancelled() {
+			err = errCancelled
+		}
+		if err != nil {
+			break
+		}
+		if err = phase(stopping); err != nil {
+			break
+		}
+	}
+	if ctx.Err() == nil {
+		closing, cancel := context.WithDeadline(ctx, end)
+		defer cancel()
+		e.conclude(closing, err)
+	}
+}
+
+func (e *execution) listPods(ctx context.Context) error {
+	err := e.pods.first(ctx)
+	if err != nil {
+		e.Step("", report.Stop, err, "")
+	}
+	return err
+}
+
+// announce cordons the node. /v1/serving has been failing since the trigger.
+func (e *execution) announce(ctx context.Context) error {
+	if e.Status().Done(report.Announce) {
+		return nil
+	}
+	if err := e.settings.undoFile().SaveWithin(ctx, e.host.System.BootID()); err != nil {
+		e.settings.Log.Error("cannot note that the node needs restoring", zap.Error(err))
+	}
+	ours, err := e.host.Cluster.Cordon(ctx)
+	detail := "cordoned the node"
+	if !ours {
+		detail = "the node was cordoned already, and will stay so"
+	}
+	e.Step("", report.Announce, err, detail)
+	return nil
+}
+
+// plan puts the prediction into the journal, and warns of what it finds.
+func (e *execution) plan(ctx context.Context) error {
+	pods := e.pods.last()
+	e.profile, e.pods.idle = e.host.Fence.Profile(ctx), traffic.FindIdle(ctx, e.host.Cluster, pods)
+	if len(e.Report().Pods) == 0 {
+		plan := inventory.Annotate(findings.OfShutdown(e.pods.forGraph(pods), e.policy), pods)
+		e.WritePlan(plan)
+		for _, f := range plan.Findings {
+			e.settings.Log.Warn(f.Message, zap.String("pod", f.Namespace+"/"+f.Pod), zap.String("remedy", f.Remedy))
+		}
+	}
+	return nil
+}
+
+// withdrawAhead withdraws the first wave before the fence, for a node whose proxy and
+// way to the API server are paused with its kubelet. That kubelet marks its pods ready
+// again every ten seconds, so it may take a second go.
+func (e *execution) withdrawAhead(ctx context.Context) error {
+	if !e.profile.PausesNetwork || e.Status().Done(report.Fence) {
+		return nil
+	}
+	first, settle, deadline := graph.New(e.pods.forGraph(e.pods.last()), e.policy).FirstWave(e.Now())
+	ctx, cancel := context.WithTimeout(ctx, (deadline-e.Now())/2)
+	defer cancel()
+	for n := 0; n < 3 && !e.isCancelled() && e.steps().Withdraw(ctx, first) && clock.Sleep(ctx, settle); n++ {
+		for _, pod := range first {
+			e.Write(journal.Settled{Pod: pod.UID(), Settled: true})
+		}
+		e.pods.fresh(ctx)
+	}
+	return nil
+}
+
+// pauseKubelet also records which pods the kubelet had begun to stop. If it fails,
+// nothing is stopped.
+func (e *execution) pauseKubelet(ctx context.Context) error {
+	first, ran := !e.Status().Done(report.Fence), false
+	if first && slices.ContainsFunc(e.pods.last(), func(pod inventory.Pod) bool { return pod.Spec.DeletionTimestamp != nil }) {
+		ran = e.host.Fence.KubeletRuns(ctx)
+		for ran && slices.ContainsFunc(e.pods.fresh(ctx), podstop.KubeletIsReacting) && clock.Sleep(ctx, 50*time.Millisecond) {
+			continue
+		}
+	}
+	detail, err := e.fence.pause(ctx, e.fencedUntil())
+	if err == nil && first {
+		fenced := journal.Fenced{Untouched: []string{}, Deleted: map[string]time.Duration{}}
+		for _, pod := range e.pods.fresh(ctx) {
+			switch uid := pod.UID(); {
+			case pod.Spec.DeletionTimestamp == nil:
+				fenced.Untouched = append(fenced.Untouched, uid)
+			case e.stopper.KubeletBegan(ctx, pod, ran):
+				fenced.Deleted[uid] = pod.DeletedAt.Sub(e.At(0))
+			default:
+				fenced.Untouched, fenced.Unseen = append(fenced.Untouched, uid), append(fenced.Unseen, uid)
+			}
+		}
+		e.Write(fenced)
+	}
+	e.Step("", report.Fence, err, detail)
+	e.settings.saveReport(ctx, e.Journal)
+	return err
+}
+
+func (e *execution) stopPods(ctx context.Context) error {
+	graph.Run(ctx, e.cancelled, e.policy, &waves{e.Journal, e.settings, e.pods, e.receipts()}, e.steps())
+	return nil
+}
+
+func (e *execution) steps() *steps {
+	return &steps{
+		journal: e.Journal, pods: e.pods, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
+		releaser: release.Releaser{API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Delete: e.settings.Release, Profile: e.profile},
+	}
+}
+
+func (e *execution) receipts() receipts {
+	return receipts{e.Journal, e.host.Cluster, e.host.Volumes, e.settings}
+}

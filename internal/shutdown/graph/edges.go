@@ -1,0 +1,136 @@
+package graph
+
+import (
+	"slices"
+
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+// addStorageEdges puts whatever volumes depend on after the pods that use volumes, and
+// each tier of storage servers after the lower ones.
+func (g *Graph) addStorageEdges() {
+	var providers []*Node
+	byTier := map[podspec.StorageTier][]*Node{}
+	tiers := map[*Node]podspec.StorageTier{}
+	for _, n := range g.Nodes {
+		if provides, tier := volumeRole(n.Spec); provides {
+			providers, byTier[tier], tiers[n] = append(providers, n), append(byTier[tier], n), tier
+		} else if n.Mounted || podspec.HasPersistentVolume(n.Spec) {
+			n.UsesVolumes, g.volumeUsers = true, append(g.volumeUsers, n)
+		}
+	}
+	for _, n := range providers {
+		n.providesVolumes, n.AfterVolumes = true, len(g.volumeUsers) > 0
+		for tier := podspec.StorageGateway; tier < tiers[n]; tier++ {
+			n.After = append(n.After, byTier[tier]...)
+		}
+	}
+}
+
+// addDeclaredEdges adds those of stop-after and stop-before. Within a cycle it adds
+// none, so the pods of a cycle stop in the order that they would without annotations.
+func (g *Graph) addDeclaredEdges() {
+	declared := map[*Node][]*Node{}
+	var index labelIndex
+	for _, n := range g.Nodes {
+		declared[n] = append(declared[n], index.matching(g, n, StopAfterAnnotation)...)
+		for _, later := range index.matching(g, n, StopBeforeAnnotation) {
+			declared[later] = append(declared[later], n)
+		}
+	}
+	for _, group := range g.groups(func(n *Node) []*Node { return slices.Concat(n.After, declared[n]) }) {
+		cycle := map[*Node]bool{}
+		for _, n := range group {
+			cycle[n] = true
+		}
+		for _, n := range group {
+			added := map[*Node]bool{}
+			for _, before := range declared[n] {
+				if cycle[before] {
+					n.Cycle = group
+				} else if !added[before] && n.Spec.DeletionTimestamp == nil { // or else its stop has begun
+					n.After, added[before] = append(n.After, before), true
+				}
+			}
+		}
+	}
+}
+
+// labelIndex keeps the cost of selectors linear. Under a label with no key, it has
+// the whole namespace.
+type labelIndex map[label][]*Node
+
+type label struct{ namespace, key, value string }
+
+// matching returns the other pods of n's namespace that an annotation of n's selects.
+func (index *labelIndex) matching(g *Graph, n *Node, annotation string) []*Node {
+	text, ok := n.Spec.Annotations[annotation]
+	if !ok {
+		return nil
+	}
+	selector, err := parseSelector(text)
+	if err != nil {
+		return nil
+	}
+	if *index == nil {
+		*index = indexLabels(g.Nodes)
+	}
+	candidates := (*index)[label{namespace: n.Spec.Namespace}]
+	requirements, _ := selector.Requirements()
+	for _, r := range requirements {
+		value, exact := selector.RequiresExactMatch(r.Key())
+		if fewer := (*index)[label{n.Spec.Namespace, r.Key(), value}]; exact && len(fewer) < len(candidates) {
+			candidates = fewer
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(candidates), func(other *Node) bool {
+		return other == n || !selector.Matches(labels.Set(other.Spec.Labels))
+	})
+}
+
+func indexLabels(nodes []*Node) labelIndex {
+	index := labelIndex{}
+	for _, n := range nodes {
+		all := label{namespace: n.Spec.Namespace}
+		index[all] = append(index[all], n)
+		for key, value := range n.Spec.Labels {
+			one := label{n.Spec.Namespace, key, value}
+			index[one] = append(index[one], n)
+		}
+	}
+	return index
+}
+
+// groups returns the graph's strongly connected components, by Tarjan's algorithm. Each
+// comes after those that it waits for, and one of several pods is a cycle.
+func (g *Graph) groups(after func(*Node) []*Node) (groups [][]*Node) {
+	const done = -1
+	depth := map[*Node]int{}
+	var stack []*Node
+	var visit func(*Node) int
+	visit = func(n *Node) (lowest int) {
+		if d, seen := depth[n]; seen {
+			return d
+		}
+		depth[n], lowest, stack = len(stack), len(stack), append(stack, n)
+		for _, before := range g.before(&Node{After: after(n), AfterVolumes: n.AfterVolumes}) {
+			if d := visit(before); d != done {
+				lowest = min(lowest, d)
+			}
+		}
+		if lowest < depth[n] {
+			return lowest
+		}
+		groups, stack = append(groups, slices.Clone(stack[lowest:])), stack[:lowest]
+		for _, member := range groups[len(groups)-1] {
+			depth[member] = done
+		}
+		return done
+	}
+	for _, n := range g.Nodes {
+		visit(n)
+	}
+	return groups
+}

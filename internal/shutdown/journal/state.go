@@ -1,0 +1,129 @@
+package journal
+
+import (
+	"slices"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// Status is how a node's shutdown stands, with all its triggers taken together.
+type Status struct {
+	Trigger
+	// HoldFrom is when the hold begins to count.
+	HoldFrom  time.Duration
+	Cancelled bool
+	Outcome   report.Outcome
+	steps     []report.Step
+}
+
+// Done reports whether a phase of the node's has succeeded.
+func (s Status) Done(phase report.Phase) bool { return report.ResultOf(s.steps, phase) == report.Done }
+
+// Pod is how far one pod has come.
+type Pod struct {
+	report.Pod
+	// Untouched, Unseen and DeletedAt are as in [Fenced].
+	Untouched, Unseen bool
+	DeletedAt         *time.Duration
+	Settled           bool
+	// BegunAt is when its stop began, and Limit the one that it was given then.
+	BegunAt, Limit time.Duration
+}
+
+// Container returns nil for one that was not running.
+func (p Pod) Container(name string) *report.Container {
+	if i := slices.IndexFunc(p.Containers, func(c report.Container) bool { return c.Name == name }); i >= 0 {
+		return &p.Containers[i]
+	}
+	return nil
+}
+
+// Result is empty if the pod has not been through that phase.
+func (p Pod) Result(phase report.Phase) report.Result { return report.ResultOf(p.Steps, phase) }
+
+// Container is how far one attempt at running a container has come.
+type Container struct {
+	Pod, Name string
+	// HookAt is 0 until its hook has begun.
+	HookAt          time.Duration
+	HookOver, Ended bool
+}
+
+// folded is what the events add up to.
+type folded struct {
+	status     Status
+	doc        report.Document // without its pods
+	order      []string
+	pods       map[string]*Pod       // by UID
+	containers map[string]Container  // by ID
+	deadlines  map[int]time.Duration // by wave
+}
+
+func newFolded() folded {
+	return folded{
+		doc:  report.New(report.KindReport, report.Winddown),
+		pods: map[string]*Pod{}, containers: map[string]Container{}, deadlines: map[int]time.Duration{},
+	}
+}
+
+func (s *folded) fold(r Record) {
+	if s.running() {
+		s.doc.Seconds = max(s.doc.Seconds, report.SecondsOf(r.At))
+	}
+	if r.Event != nil {
+		r.Event.apply(s, r.At)
+	}
+}
+
+func (s *folded) running() bool {
+	return s.doc.Shutdown == nil || s.doc.Shutdown.Outcome == report.Unfinished
+}
+
+// pod returns a throw-away for one that was never admitted.
+func (s *folded) pod(uid string) *Pod {
+	if p := s.pods[uid]; p != nil {
+		return p
+	}
+	return &Pod{}
+}
+
+// withStep keeps the latest result of each phase.
+func withStep(steps []report.Step, step report.Step) []report.Step {
+	return append(slices.DeleteFunc(slices.Clone(steps), func(s report.Step) bool { return s.Phase == step.Phase }), step)
+}
+
+// Status is zero for a stop of just some pods.
+func (j *Journal) Status() Status {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	status := j.state.status
+	if s := j.state.doc.Shutdown; s != nil {
+		status.Outcome, status.steps = s.Outcome, s.Steps
+	}
+	return status
+}
+
+// Pod returns a copy, which is zero for a pod that was never admitted.
+func (j *Journal) Pod(uid string) Pod {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	p := *j.state.pod(uid)
+	p.Containers = slices.Clone(p.Containers)
+	return p
+}
+
+// Container is zero for one whose stop has not begun.
+func (j *Journal) Container(id string) Container {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return j.state.containers[id]
+}
+
+// Deadline returns a wave's, if it has begun.
+func (j *Journal) Deadline(wave int) (deadline time.Duration, begun bool) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	deadline, begun = j.state.deadlines[wave]
+	return deadline, begun
+}

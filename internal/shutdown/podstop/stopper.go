@@ -1,0 +1,114 @@
+// Package podstop stops one pod: over CRI with a [Stopper], or through a live kubelet
+// with an [Evictor]. Neither needs a node's shutdown around it.
+//
+// It touches that pod's containers and sandbox, its object in the API server, and the
+// marks in the run directory.
+package podstop
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/report/timeline"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/ordering"
+	"github.com/winddown-dev/winddown/runtime"
+)
+
+// recordTimeout is how far the runtime's records may lag behind its containers.
+// answerTimeout is how long it gets for a question that it can answer from memory.
+const (
+	recordTimeout = 2 * time.Minute
+	answerTimeout = 2 * time.Second
+)
+
+// maxRounds bounds how often a stop goes back for containers that started late.
+const maxRounds = 3
+
+// Stopper stops pods that no kubelet will restart.
+type Stopper struct {
+	Containers
+	Journal *journal.Journal
+	Jobs    JobAPI
+	// List returns the node's pods, for containers that start behind the stop's back.
+	List func(context.Context) []inventory.Pod
+	// Resumable means that the agent sees the stop through if this process dies. Hooks
+	// are then marked too, and a signal's mark says when SIGKILL is due.
+	Resumable bool
+	// KubeletBackAt is the earliest time at which a kubelet may stop the pod as well.
+	KubeletBackAt time.Duration
+}
+
+// Stop runs pod's hooks and stops its containers in order, with that
+// [ordering.Pod.Limit]. It reports whether nothing of pod runs afterwards.
+func (s *Stopper) Stop(ctx context.Context, pod inventory.Pod, limit time.Duration) bool {
+	before := s.Journal.Pod(pod.UID())
+	s.Journal.Write(journal.Reached{Pod: pod.UID(), State: report.Stopping, Limit: limit})
+	if podspec.IsJob(pod.Spec) {
+		pod = s.withoutFinished(ctx, pod)
+	}
+	graph := pod.Graph()
+	if spent := s.Journal.Now() - before.BegunAt; before.State == report.Stopping { // resumed, with the deadlines that it had
+		graph.Elapsed = max(graph.Elapsed, spent)
+		if before.Limit > 0 {
+			limit = max(1, before.Limit-spent)
+		}
+	}
+
+	var err error
+	for range maxRounds {
+		graph.Limit = limit
+		if err = s.run(ctx, pod, graph); err == nil {
+			err = s.confirm(ctx, pod)
+		}
+		if !errors.Is(err, runtime.ErrRunning) {
+			break
+		}
+		if now, ok := inventory.Find(s.List(ctx), pod.UID()); ok {
+			pod, graph = now, now.Graph()
+			s.Journal.Write(journal.Admitted{Pods: []report.Pod{timeline.New(pod.Spec, graph)}})
+		}
+	}
+	if ctx.Err() != nil {
+		return false
+	}
+	if slices.ContainsFunc(s.Journal.Pod(pod.UID()).Containers, func(c report.Container) bool { return c.EndAt == nil }) {
+		s.RecordExits(ctx, pod)
+	}
+	s.SettleJob(ctx, pod)
+	state := report.Stopped
+	if err != nil {
+		state = report.LeftRunning
+		s.Journal.Step(pod.UID(), report.Stop, err, "")
+	}
+	s.Journal.Write(journal.Reached{Pod: pod.UID(), State: state})
+	return err == nil
+}
+
+// run walks pod's graph once.
+func (s *Stopper) run(ctx context.Context, pod inventory.Pod, graph ordering.Pod) error {
+	c := podRuntime{Stopper: s, pod: pod, hookAges: map[string]time.Duration{}}
+	for i, container := range graph.Containers {
+		switch before := s.Journal.Container(pod.Running[container.Name].ID); {
+		case before.HookOver:
+			graph.Containers[i].HasHook = false
+		case pod.Spec.DeletionTimestamp != nil:
+			c.hookAges[container.Name] = graph.Elapsed
+		case before.HookAt > 0:
+			c.hookAges[container.Name] = s.Journal.Now() - before.HookAt
+		}
+	}
+	if podspec.IsJob(pod.Spec) {
+		defer s.watchJob(ctx, pod)()
+	}
+	origin := s.Journal.Now()
+	return ordering.Run(ctx, graph, c, func(e ordering.Event) {
+		kubelets := e.Kind == ordering.HookStarted && pod.Spec.DeletionTimestamp != nil
+		s.Journal.WriteAt(origin, journal.ContainerStep{Pod: pod.UID(), Event: e, ContainerID: pod.Running[e.Container].ID, KubeletsHook: kubelets})
+	})
+}

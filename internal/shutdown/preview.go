@@ -1,0 +1,54 @@
+package shutdown
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/plan/findings"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
+)
+
+// BudgetAPI reads disruption budgets. See [kube.Client].
+type BudgetAPI interface {
+	BlockingBudgets(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error)
+}
+
+// Plan predicts a shutdown of pods that begins now, as that shutdown itself would. With
+// ask, it asks the API server which pods take traffic. Without, all of them may.
+func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, ask bool) report.Document {
+	list := &podList{mounts: m.host.Volumes, journal: journal.New(nil, m.settings.Log)}
+	if ask {
+		list.idle = traffic.FindIdle(ctx, m.host.Cluster, pods)
+	}
+	return inventory.Annotate(findings.OfShutdown(list.forGraph(pods), m.settings.Policy), pods)
+}
+
+// CheckBudgets returns what disruption budgets have against stopping the pods that a drain
+// would evict. An API server that is down has nothing against it, but one that is slow may.
+func CheckBudgets(ctx context.Context, api BudgetAPI, pods []inventory.Pod) error {
+	evictable := slices.DeleteFunc(slices.Clone(pods), func(p inventory.Pod) bool {
+		return podspec.IsStatic(p.Spec) || podspec.Owner(p.Spec) == "DaemonSet" || !podspec.IsReady(p.Spec) || p.Spec.DeletionTimestamp != nil
+	})
+	var blocking []string
+	for namespace, pods := range inventory.InAPI(evictable) {
+		found, err := api.BlockingBudgets(ctx, namespace, inventory.SpecsAsRunning(pods))
+		if err != nil && (errors.Is(err, kube.ErrSlow) || !errors.Is(err, kube.ErrUnreachable)) {
+			return fmt.Errorf("check disruption budgets: %w", err)
+		}
+		blocking = append(blocking, found...)
+	}
+	if slices.Sort(blocking); len(blocking) > 0 {
+		return errors.New(strings.Join(blocking, "; "))
+	}
+	return nil
+}

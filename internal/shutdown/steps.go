@@ -1,0 +1,99 @@
+package shutdown
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/handover"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
+	"github.com/winddown-dev/winddown/internal/shutdown/release"
+	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
+	"github.com/winddown-dev/winddown/ordering"
+)
+
+// lastSandboxWait is how long a system that is going down waits for the runtime to be
+// ready to stop a sandbox. After the boot, the kubelet frees its address in any case.
+const lastSandboxWait = 2 * time.Second
+
+// steps is the [graph.Steps] of a real node.
+type steps struct {
+	journal   *journal.Journal
+	pods      *podList
+	handovers handover.Runner
+	traffic   traffic.API
+	stopper   *podstop.Stopper
+	releaser  release.Releaser
+	sandboxes podstop.Sandboxes
+}
+
+// VolumesReleased goes by the mount table too, which also shows a mount that could not be
+// removed. The mounts of other servers do not count, or none would ever stop.
+func (s *steps) VolumesReleased(n *graph.Node, g *graph.Graph) bool {
+	mounted, err := s.pods.mounts.Remaining()
+	for _, other := range g.Nodes {
+		if other.UsesVolumes && s.journal.Pod(other.UID()).State != report.Stopped {
+			err = fmt.Errorf("%s has a volume, and has not stopped", podspec.Key(other.Spec))
+		} else if !other.UsesVolumes {
+			delete(mounted, other.UID())
+		}
+	}
+	for uid, point := range mounted {
+		if p := s.journal.Pod(uid); p.UID != "" && !p.AfterVolumes {
+			err = fmt.Errorf("the network mount %s remains", point)
+		}
+	}
+	if before := s.journal.Pod(n.UID()); !before.State.Before(report.Stopping) {
+		return true // an earlier process has signalled it
+	} else if err != nil {
+		s.journal.Step(n.UID(), report.Stop, journal.Skipped("kept running, as %w", err), "")
+	} else if before.Result(report.Stop) == report.Skipped {
+		s.journal.Step(n.UID(), report.Stop, nil, "late, as a volume had to be released first")
+	}
+	return err == nil
+}
+
+func (s *steps) OutOfOrder(n *graph.Node, running []*graph.Node) {
+	if s.journal.Pod(n.UID()).State.Before(report.Stopping) {
+		s.journal.Step(n.UID(), report.Order, fmt.Errorf("went ahead of %s, as the budget allowed no longer wait", report.Some(graph.Names(running))), "")
+	}
+}
+
+func (s *steps) HandOver(ctx context.Context, n *graph.Node) {
+	podstop.HandOver(ctx, s.handovers, s.journal, s.pods.get(n), 0)
+}
+
+// Withdraw has nothing to settle for a pod that it could not mark, which keeps its
+// traffic however long we wait. One with a host port has: load balancers have to see
+// /v1/serving fail.
+func (s *steps) Withdraw(ctx context.Context, nodes []*graph.Node) bool {
+	var pods []inventory.Pod
+	for _, n := range nodes {
+		pod, p := s.pods.get(n), s.journal.Pod(n.UID())
+		if p.State.Before(report.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
+			pods = append(pods, pod)
+		}
+	}
+	return slices.ContainsFunc(traffic.Withdraw(ctx, s.traffic, s.journal, pods), s.pods.idle.Serves) ||
+		slices.ContainsFunc(pods, func(pod inventory.Pod) bool { return podspec.HasHostPort(pod.Spec) })
+}
+
+// Stop leaves the sandbox to the last, since a resumed shutdown finds a pod by it.
+func (s *steps) Stop(ctx context.Context, n *graph.Node, limit time.Duration) {
+	pod := s.pods.get(n)
+	if !s.stopper.Stop(ctx, pod, limit) {
+		return
+	}
+	s.releaser.Release(ctx, pod)
+	wait := ordering.Never
+	if s.journal.Status().GoingDown && !podspec.IsJob(pod.Spec) {
+		wait = lastSandboxWait
+	}
+	s.sandboxes.Stop(ctx, s.stopper, pod, wait)
+}
