@@ -38,7 +38,7 @@ func planCommand() *cobra.Command {
   winddown plan --node node-1 --compare -o html > node-1.html`,
 		Args: cobra.NoArgs,
 	}
-	o := planOptions{trigger: string(report.Delete), settings: settingsFor(cmd, "", "budget", "settle")}
+	o, source := planOptions{trigger: string(report.Delete)}, sourceFor(cmd, "", "budget", "settle")
 	o.bind(cmd)
 	out, verdict := outputFor(cmd, "html", "sarif"), failOnFor(cmd)
 	cmd.Flags().Var(config.Choice(&o.trigger, string(report.Delete), string(report.NodeShutdown), string(report.Winddown)), "trigger", "what stops the pods")
@@ -52,12 +52,16 @@ func planCommand() *cobra.Command {
 		if o.gracePeriod >= 0 && trigger != report.Delete {
 			return errors.New("--grace-period applies to --trigger delete only")
 		}
+		var err error
+		if o.settings, err = source().Read(); err != nil {
+			return err
+		}
 		w, err := o.read(cmd, trigger, o.compare)
 		if err != nil {
 			return err
 		}
 		if w.policy != "" && !cmd.Flags().Changed("config") {
-			if err := o.settings.Parse("annotation "+kube.SettingsAnnotation, w.policy); err != nil {
+			if o.settings, err = source().ReadText("annotation "+kube.SettingsAnnotation, w.policy); err != nil {
 				return err
 			}
 		}

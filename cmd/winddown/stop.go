@@ -61,11 +61,10 @@ func (o *stopOptions) stopAll(cmd *cobra.Command) error {
 	ctx, client := cmd.Context(), clientOf(o.settings)
 	if o.DryRun {
 		return client.StopAll(ctx, o.StopAll, func(plan report.Document) error {
-			err := o.out.print(plan)
-			if err == nil && slices.ContainsFunc(plan.Findings, func(f report.Finding) bool { return f.ID == agent.Refused }) {
-				return errors.New("without --dry-run, the shutdown would be refused")
+			if slices.ContainsFunc(plan.Findings, func(f report.Finding) bool { return f.ID == agent.Refused }) {
+				say(cmd, "without --dry-run, the shutdown would be refused")
 			}
-			return err
+			return o.out.print(plan)
 		})
 	}
 	err := o.out.follow(func(each func(report.Document) error) error { return client.StopAll(ctx, o.StopAll, each) })

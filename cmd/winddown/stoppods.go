@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -69,10 +68,10 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 		err = checkEvictable(ctx, api, pods)
 	}
 	if o.DryRun {
-		if !live {
-			err = nil // a plan needs no sight of the kubelet
+		if err != nil {
+			say(cmd, "without --dry-run, the stop would be refused: "+err.Error())
 		}
-		return cmp.Or(o.out.print(predict(pods)), err)
+		return o.out.print(predict(pods))
 	} else if err != nil {
 		return err
 	}

@@ -49,8 +49,8 @@ func TestTheMostSpecificWaveTakesAPod(t *testing.T) {
 
 	published, err := json.Marshal(s.Publish())
 	require.NoError(t, err)
-	elsewhere := New()
-	require.NoError(t, elsewhere.Parse("annotation", string(published)))
+	elsewhere, err := Source{Flags: New()}.ReadText("annotation", string(published))
+	require.NoError(t, err)
 	assert.Equal(t, s.Policy, elsewhere.Policy)
 }
 

@@ -40,5 +40,8 @@ func (s *Settings) Publish() Published {
 	return p
 }
 
-// Parse is [Settings.Load] for a text.
-func (s *Settings) Parse(name, text string) error { return s.read(name, strings.NewReader(text)) }
+// ReadText is [Source.Read] with a text, such as a Published, in place of the file.
+func (src Source) ReadText(name, text string) (*Settings, error) {
+	s := src.fromFlags()
+	return s, s.read(name, strings.NewReader(text))
+}

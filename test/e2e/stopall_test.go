@@ -51,6 +51,8 @@ func TestStopAllAndResume(t *testing.T) {
 	n.grantOptionalRole()
 	n.refuses("disruption budget default/web allows 0", "winddown", "stop", "--all")
 	planned := decode[report.Document](t, n.Run("winddown", "stop", "--all", "--dry-run", "-o", "json"))
+	require.Len(t, planned.Findings, 1)
+	assert.Contains(t, planned.Findings[0].Message, "would be refused: disruption budget default/web allows 0")
 	require.False(t, n.Object().Spec.Unschedulable)
 	for _, pod := range []*corev1.Pod{web, db, stateless} {
 		require.Empty(t, n.Log(pod.Name).Since(t0))

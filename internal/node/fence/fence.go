@@ -182,7 +182,7 @@ func (f *Fence) disarm(ctx context.Context, r record) error {
 func (f *Fence) Keep(ctx context.Context) {
 	var logs drainer
 	defer logs.close()
-	for {
+	for clock.Sleep(ctx, checkInterval) { // a process takes a moment to show as stopped
 		f.mu.Lock()
 		if err := f.maintain(ctx); err != nil && ctx.Err() == nil {
 			f.Log.Warn("cannot keep the kubelet fenced", zap.Error(err))
@@ -191,9 +191,6 @@ func (f *Fence) Keep(ctx context.Context) {
 			logs.drain(pid, f.Log)
 		}
 		f.mu.Unlock()
-		if !clock.Sleep(ctx, checkInterval) {
-			return
-		}
 	}
 }
 

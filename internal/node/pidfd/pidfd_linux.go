@@ -97,7 +97,7 @@ func (p pidfd) send(signal syscall.Signal) (err error) {
 
 func (p pidfd) Wait(ctx context.Context) error {
 	raw, err := p.SyscallConn()
-	if err != nil {
+	if err := cmp.Or(err, p.SetReadDeadline(time.Time{})); err != nil { // an earlier wait may have set one
 		return err
 	}
 	defer context.AfterFunc(ctx, func() { _ = p.SetReadDeadline(time.Now()) })() // it fails only once p is closed
