@@ -141,6 +141,18 @@ func HandingOver(takes string, timeoutSeconds int, pod *corev1.Pod) *corev1.Pod 
 	return pod
 }
 
+// Replicated has each pod that is made from pod keep a log under its own name, so
+// that replicas on one node can be told apart.
+func Replicated(pod *corev1.Pod) *corev1.Pod {
+	name := corev1.EnvVar{Name: "LOG_NAME", ValueFrom: &corev1.EnvVarSource{FieldRef: &corev1.ObjectFieldSelector{FieldPath: "metadata.name"}}}
+	for _, containers := range [][]corev1.Container{pod.Spec.InitContainers, pod.Spec.Containers} {
+		for i := range containers {
+			containers[i].Env = append(containers[i].Env, name)
+		}
+	}
+	return pod
+}
+
 // OwnedBy makes pod look like one of a controller's.
 func OwnedBy(kind string, pod *corev1.Pod) *corev1.Pod {
 	pod.OwnerReferences = []metav1.OwnerReference{{Kind: kind, Name: pod.Name, Controller: new(true)}}

@@ -23,8 +23,9 @@ import (
 
 const (
 	nodePath = "/rig/bin:/usr/local/bin:/usr/sbin:/usr/bin"
-	// The tokens open nothing but an API server inside a node's own network.
-	adminToken, kubeletToken = "admin", "kubelet"
+	// The tokens open nothing but an API server inside the rig's own network.
+	// A kubelet's token is its node's name.
+	adminToken, proxyToken = "admin", "kube-proxy"
 )
 
 // Write puts a file on the node's disk.
@@ -76,7 +77,7 @@ func (n *Node) writeSystem() {
 			require.NoError(n.t, exec.Command("cp", "-a", "/etc/"+name, n.disk+"/etc/").Run())
 		}
 	}
-	n.Write("/etc/machine-id", "0123456789abcdef0123456789abcdef\n")
+	n.Write("/etc/machine-id", fmt.Sprintf("%032x\n", n.number))
 	n.Write("/etc/hostname", "host\n")
 	n.Write("/etc/hosts", "127.0.0.1 localhost\n")
 	n.Write("/etc/resolv.conf", "")
@@ -91,7 +92,7 @@ func (n *Node) writeSystem() {
 }
 
 func (n *Node) writeContainerd() {
-	ranges := `[{"subnet": "10.88.0.0/16"}]`
+	ranges := fmt.Sprintf(`[{"subnet": %q}]`, podRange(n.number))
 	if n.options.DualStack {
 		ranges += `, [{"subnet": "fd88::/64"}]`
 	}
@@ -138,13 +139,17 @@ func kubeconfig(server, token string) string {
 		"contexts": [{"name": "rig", "context": {"cluster": "rig", "user": "rig"}}]}`, server, token)
 }
 
-// writeControlPlane confines the kubelet as a real cluster does, by the Node
+// writeControlPlane confines each kubelet as a real cluster does, by the Node
 // authorizer and NodeRestriction.
-func (n *Node) writeControlPlane() {
+func (n *Node) writeControlPlane(nodes int) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(n.t, err)
 	n.Write("/etc/kubernetes/sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
-	n.Write("/etc/kubernetes/tokens.csv", adminToken+",admin,1,system:masters\n"+kubeletToken+",system:node:"+NodeName+",2,system:nodes\n")
+	tokens := adminToken + ",admin,admin,system:masters\n" + proxyToken + ",system:kube-proxy,kube-proxy\n"
+	for i := range nodes {
+		tokens += fmt.Sprintf("%[1]s,system:node:%[1]s,%[1]s,system:nodes\n", nodeName(i+1))
+	}
+	n.Write("/etc/kubernetes/tokens.csv", tokens)
 	n.Write("/etc/kubernetes/admin.conf", kubeconfig("127.0.0.1:6443", adminToken))
 
 	accounts, authority := "--disable-admission-plugins=ServiceAccount", ""
@@ -153,7 +158,7 @@ func (n *Node) writeControlPlane() {
 	}
 	n.service("etcd", "basic.target", "/rig/bin/etcd --data-dir=/var/lib/etcd --unsafe-no-fsync --log-level=error")
 	n.service("kube-apiserver", "etcd.service", "/rig/bin/kube-apiserver "+strings.Join([]string{
-		"--etcd-servers=http://127.0.0.1:2379", "--advertise-address=" + NodeIP, "--service-cluster-ip-range=10.96.0.0/16",
+		"--etcd-servers=http://127.0.0.1:2379", "--advertise-address=" + NodeIP, "--service-cluster-ip-range=" + serviceRange,
 		"--cert-dir=/var/lib/kube-apiserver", "--token-auth-file=/etc/kubernetes/tokens.csv", "--allow-privileged",
 		"--authorization-mode=Node,RBAC", "--enable-admission-plugins=NodeRestriction", accounts,
 		"--service-account-issuer=rig", "--service-account-key-file=/etc/kubernetes/sa.key", "--service-account-signing-key-file=/etc/kubernetes/sa.key",
@@ -180,7 +185,7 @@ imageGCHighThresholdPercent: 100
 evictionHard: {nodefs.available: 0%, nodefs.inodesFree: 0%, imagefs.available: 0%}
 `+n.options.KubeletConfig)
 
-	const kubelet = "/rig/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --hostname-override=" + NodeName + " --node-ip=" + NodeIP
+	kubelet := "/rig/bin/kubelet --config=/etc/kubernetes/kubelet.yaml --kubeconfig=/etc/kubernetes/kubelet.conf --hostname-override=" + n.Name + " --node-ip=" + nodeIP(n.number)
 	if n.options.AllInOne {
 		server = "127.0.0.1:6444"
 		n.Write("/rig/k3s", `setpriv --pdeathsig KILL containerd --log-level=debug 2> >(exec setpriv --pdeathsig KILL workload companion $$) &
@@ -190,7 +195,16 @@ exec `+kubelet+"\n")
 	} else {
 		n.service("kubelet", "containerd.service", kubelet)
 	}
-	n.Write("/etc/kubernetes/kubelet.conf", kubeconfig(server, kubeletToken))
+	n.Write("/etc/kubernetes/kubelet.conf", kubeconfig(server, n.Name))
+}
+
+// writeKubeProxy sets every conntrack setting to 0, which leaves the host's alone.
+func (n *Node) writeKubeProxy() {
+	n.Write("/etc/kubernetes/kube-proxy.conf", kubeconfig(NodeIP+":6443", proxyToken))
+	n.service("kube-proxy", "basic.target", "/rig/bin/kube-proxy "+strings.Join([]string{
+		"--kubeconfig=/etc/kubernetes/kube-proxy.conf", "--hostname-override=" + n.Name, "--proxy-mode=nftables", "--oom-score-adj=0",
+		"--conntrack-max-per-core=0", "--conntrack-tcp-timeout-established=0", "--conntrack-tcp-timeout-close-wait=0",
+	}, " "))
 }
 
 // SignalPath is the setting that the whole suite runs with: $SIGNAL_PATH, or auto.

@@ -45,9 +45,9 @@ func (n *Node) StartLoad(addresses int) *Load {
 	n.t.Cleanup(func() { l.Stop() })
 	w, err := n.API.DiscoveryV1().EndpointSlices(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0", LabelSelector: discoveryv1.LabelServiceName + "!=kubernetes"})
 	require.NoError(n.t, err)
-	l.wg.Go(func() { l.follow(w) })
+	l.wg.Go(func() { followReady(w, l.list) })
 
-	client := &http.Client{Timeout: 5 * time.Second, Transport: &http.Transport{DialContext: n.Dialer(), DisableKeepAlives: true}}
+	client := newClient(n.Dialer(), 5*time.Second)
 	l.wg.Go(func() {
 		for tick := time.Tick(20 * time.Millisecond); ctx.Err() == nil; <-tick {
 			for _, ip := range l.Ready() {
@@ -64,7 +64,8 @@ func (n *Node) StartLoad(addresses int) *Load {
 	return l
 }
 
-func (l *Load) follow(w watch.Interface) {
+// followReady passes on the ready addresses of each EndpointSlice that changes.
+func followReady(w watch.Interface, changed func(slice string, ready []string)) {
 	defer w.Stop()
 	for event := range w.ResultChan() {
 		slice, ok := event.Object.(*discoveryv1.EndpointSlice)
@@ -77,13 +78,17 @@ func (l *Load) follow(w watch.Interface) {
 				ready = append(ready, e.Addresses...)
 			}
 		}
-		l.mu.Lock()
-		if len(ready) == 0 && len(l.ready[slice.Name]) > 0 {
-			l.emptied = time.Now()
-		}
-		l.ready[slice.Name] = ready
-		l.mu.Unlock()
+		changed(slice.Name, ready)
 	}
+}
+
+func (l *Load) list(slice string, ready []string) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(ready) == 0 && len(l.ready[slice]) > 0 {
+		l.emptied = time.Now()
+	}
+	l.ready[slice] = ready
 }
 
 func (l *Load) request(client *http.Client, ip string) {

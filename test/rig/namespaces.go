@@ -4,6 +4,7 @@ package rig
 
 import (
 	"fmt"
+	"io"
 	"os"
 	"os/exec"
 	"syscall"
@@ -19,15 +20,41 @@ import (
 func Start(tb testing.TB, tools *Tools, options Options) *Node {
 	tb.Helper()
 	n := newNode(tb, tools, NodeName)
+	n.install(options)
+	n.runInNamespaces()
+	return n
+}
+
+// StartCluster boots that many nodes, each with kube-proxy. The first has the
+// control plane, and takes pods as the others do. Any of them can be powered off.
+func StartCluster(tb testing.TB, tools *Tools, size int, options Options) []*Node {
+	tb.Helper()
+	network := newNetwork(tb, tools, size)
+	var nodes []*Node
+	for number := 1; number <= size; number++ {
+		n := newNode(tb, tools, nodeName(number))
+		n.number, n.network = number, network
+		n.install(options)
+		n.useNamespaces()
+		nodes = append(nodes, n)
+	}
+	// A kubelet that finds no API server backs off, so the workers are up sooner if they wait.
+	nodes[0].Boot()
+	for _, n := range nodes[1:] {
+		n.powerOn()
+	}
+	for _, n := range nodes[1:] {
+		n.awaitBoot()
+	}
+	return nodes
+}
+
+func (n *Node) install(options Options) {
 	n.options = options
 	n.writeSystem()
 	n.writeContainerd()
 	if !options.RuntimeOnly {
-		n.writeControlPlane()
-		n.writeKubelet()
-		n.dialAPI = func() *rest.Config {
-			return &rest.Config{Host: "https://127.0.0.1:6443", BearerToken: adminToken, TLSClientConfig: rest.TLSClientConfig{Insecure: true}, Dial: n.Dialer()}
-		}
+		n.installKubernetes()
 	}
 	if !options.RuntimeOnly && !options.Bare {
 		n.writeWinddown()
@@ -35,12 +62,28 @@ func Start(tb testing.TB, tools *Tools, options Options) *Node {
 	for path, content := range options.Files {
 		n.Write(path, content)
 	}
-	n.runInNamespaces()
-	return n
+}
+
+func (n *Node) installKubernetes() {
+	n.writeKubelet()
+	if n.network == nil {
+		n.writeControlPlane(1)
+		n.dialAPI = func() *rest.Config { return adminConfig("127.0.0.1", n.Dialer()) }
+		return
+	}
+	if n.number == 1 {
+		n.writeControlPlane(n.network.size)
+	}
+	n.writeKubeProxy()
+	n.dialAPI = func() *rest.Config { return adminConfig(NodeIP, dialFrom(n.network.namespace)) }
+}
+
+func adminConfig(host string, dial DialFunc) *rest.Config {
+	return &rest.Config{Host: "https://" + host + ":6443", BearerToken: adminToken, TLSClientConfig: rest.TLSClientConfig{Insecure: true}, Dial: dial}
 }
 
 func newNode(tb testing.TB, tools *Tools, name string) *Node {
-	n := &Node{Name: name, t: tb, tools: tools, disk: tb.TempDir()}
+	n := &Node{Name: name, number: 1, t: tb, tools: tools, disk: tb.TempDir()}
 	require.NoError(tb, os.Chmod(n.disk, 0o755)) // D-Bus does not run as root
 	tb.Cleanup(n.logOnFailure)
 	return n
@@ -55,12 +98,17 @@ type namespaces struct {
 
 func (n *Node) runInNamespaces() {
 	n.t.Helper()
+	n.useNamespaces()
+	n.Boot()
+}
+
+func (n *Node) useNamespaces() {
+	n.t.Helper()
 	own, err := newCgroups()
 	require.NoError(n.t, err)
 	m := &namespaces{Node: n, cgroups: own}
-	n.powerOn = m.start
+	n.powerOn, n.cutPower = m.start, m.destroy
 	n.t.Cleanup(m.destroy)
-	n.Boot()
 }
 
 func (m *namespaces) start() {
@@ -77,6 +125,12 @@ func (m *namespaces) start() {
 	m.init, m.proc = cmd.Process, fmt.Sprint("/proc/", cmd.Process.Pid)
 	m.offAfter(cmd)
 	require.NoError(m.t, m.cgroups.add(m.init.Pid))
+	setup := loneNetwork
+	if m.network != nil {
+		setup = m.network.plug(m.number, m.init.Pid)
+	}
+	_, err = io.WriteString(gate, setup)
+	require.NoError(m.t, err)
 	require.NoError(m.t, gate.Close())
 }
 
@@ -87,6 +141,9 @@ func (n *Node) offAfter(cmd *exec.Cmd) {
 	go func() {
 		defer close(off)
 		_ = cmd.Wait() // a killed node is no failure
+		if n.network != nil {
+			n.network.unplug(n.number)
+		}
 	}()
 }
 

@@ -3,10 +3,12 @@
 // Package rig boots a real node for a test: systemd, logind, containerd, a
 // kubelet and a control plane, in namespaces of their own. It needs root, but no
 // Docker and no registry, and the node has no route to anything outside itself.
-// It also boots a kind cluster, whose nodes are used in the same way.
+// It also boots a cluster of such nodes, and a kind cluster, whose nodes are used
+// in the same way.
 package rig
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"net"
@@ -25,7 +27,7 @@ import (
 	"k8s.io/client-go/rest"
 )
 
-// The node's name and address.
+// The name and address of the node that has the control plane.
 const (
 	NodeName = "n1"
 	NodeIP   = "10.77.0.1"
@@ -55,6 +57,8 @@ type Options struct {
 	// KubeletConfig is added to the kubelet's, and Config is winddown's.
 	KubeletConfig, Config  string
 	ControllerManagerFlags string
+	// Patience replaces the usual limit on a wait or a command, for a crowded node.
+	Patience time.Duration
 	// Files are written to the disk before the first boot.
 	Files map[string]string
 }
@@ -69,11 +73,16 @@ type Node struct {
 	tools   *Tools
 	options Options
 	disk    string
+	// number counts from 1, which has the control plane. network is nil for a node by itself.
+	number  int
+	network *network
 	// powerOn sets proc, the host's way to the first process's entry in /proc, and
 	// off, which closes when that process has ended.
 	powerOn func()
-	proc    string
-	off     chan struct{}
+	// cutPower is nil for a node of kind's.
+	cutPower func()
+	proc     string
+	off      chan struct{}
 	// dialAPI is nil without Kubernetes.
 	dialAPI func() *rest.Config
 }
@@ -82,6 +91,11 @@ type Node struct {
 func (n *Node) Boot() {
 	n.t.Helper()
 	n.powerOn()
+	n.awaitBoot()
+}
+
+func (n *Node) awaitBoot() {
+	n.t.Helper()
 	n.Until("systemd is up", func() bool {
 		require.False(n.t, n.IsOff(), "the node did not boot")
 		state, _, _ := n.Try("systemctl", "is-active", "multi-user.target")
@@ -109,16 +123,21 @@ func (n *Node) IsOff() bool {
 	}
 }
 
+// CutPower ends the node at once, with no shutdown.
+func (n *Node) CutPower() { n.cutPower() }
+
 // WaitOff returns when the node has powered off.
 func (n *Node) WaitOff() {
 	n.t.Helper()
 	n.Until("the node is off", n.IsOff)
 }
 
+func (n *Node) patience() time.Duration { return cmp.Or(n.options.Patience, patience) }
+
 // Until polls for something that has to come about.
 func (n *Node) Until(what string, holds func() bool) {
 	n.t.Helper()
-	for deadline := time.Now().Add(patience); !holds(); time.Sleep(100 * time.Millisecond) {
+	for deadline := time.Now().Add(n.patience()); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			n.t.Fatalf("gave up waiting until %s", what)
 		}
@@ -137,7 +156,7 @@ func (n *Node) Try(command ...string) (stdout, stderr string, exitCode int) {
 	if !n.booted() {
 		return "", "the node is not up", -1
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), n.patience())
 	defer cancel()
 	cmd := n.command(ctx, command...)
 	var out, errOut strings.Builder
@@ -190,10 +209,17 @@ func (n *Node) Output(pattern string) string {
 
 // Dialer returns a function that connects to an IP address from inside the
 // network of the node's current boot, and from nowhere else.
-func (n *Node) Dialer() func(ctx context.Context, network, address string) (net.Conn, error) {
+func (n *Node) Dialer() DialFunc {
 	inside, err := os.Open(n.proc + "/ns/net")
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = inside.Close() })
+	return dialFrom(inside)
+}
+
+// DialFunc is the type of [net.Dialer.DialContext].
+type DialFunc = func(ctx context.Context, network, address string) (net.Conn, error)
+
+func dialFrom(inside *os.File) DialFunc {
 	return func(ctx context.Context, network, address string) (net.Conn, error) {
 		runtime.LockOSThread()
 		outside, err := os.Open("/proc/thread-self/ns/net")

@@ -16,7 +16,7 @@ import (
 // programs go on a node's PATH.
 var programs = []string{
 	"containerd", "containerd-shim-runc-v2", "ctr", "runc",
-	"kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kubectl", "etcd", "etcdctl", "helm",
+	"kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubectl", "etcd", "etcdctl", "helm",
 }
 
 // Tools is what nodes are made of.
@@ -34,7 +34,7 @@ func Prepare(dir string) (*Tools, error) {
 	}
 	t := &Tools{dir: dir, found: map[string]string{}}
 	var missing []string
-	for _, name := range slices.Concat(programs, []string{"/lib/systemd/systemd", "/lib/systemd/systemd-logind", "dbus-daemon", "ip", "iptables", "nsenter", "setpriv", "bindfs"}) {
+	for _, name := range slices.Concat(programs, []string{"/lib/systemd/systemd", "/lib/systemd/systemd-logind", "dbus-daemon", "ip", "iptables", "nft", "nsenter", "setpriv", "bindfs"}) {
 		path, err := exec.LookPath(name)
 		if err == nil {
 			t.found[name], err = filepath.EvalSymlinks(path)

@@ -9,7 +9,8 @@
 //	workload pause             a sandbox's process
 //	workload companion PID     what k3s does for containerd and the API
 //
-// Under the names true, false and sleep it is those programs.
+// Under the names true, false and sleep it is those programs. $LOG_NAME replaces the
+// last part of -log.
 package main
 
 import (
@@ -61,6 +62,9 @@ func main() {
 	}
 	signals := make(chan os.Signal, 4)
 	check(flag.CommandLine.Parse(os.Args[2:]))
+	if pod := os.Getenv("LOG_NAME"); pod != "" {
+		*logFile = filepath.Join(filepath.Dir(*logFile), pod)
+	}
 	switch os.Args[1] {
 	case "serve":
 		signal.Notify(signals, syscall.SIGTERM, syscall.SIGQUIT)

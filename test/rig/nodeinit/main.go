@@ -7,12 +7,14 @@
 // caller's, /proc/sys is read-only but for the node's own network, and without
 // CAP_SYS_BOOT its power-off is only the exit of its systemd.
 //
-//	nodeinit ROOT [HOST_PATH=NODE_PATH[:overlay]]...
+//	nodeinit ROOT [HOST_PATH=NODE_PATH[:overlay]]... <IP_COMMANDS
 //
 // The host's paths are read-only. What the node writes to an overlay stays in ROOT.
+// IP_COMMANDS set the node's network up, as for "ip -batch".
 package main
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"log"
@@ -31,7 +33,7 @@ func main() {
 	}
 	// The cgroup namespace and the capabilities belong to the thread that execs.
 	runtime.LockOSThread()
-	_, err := io.ReadAll(os.Stdin) // the parent closes it once it has moved us to our cgroups
+	network, err := io.ReadAll(os.Stdin) // the parent closes it once it has moved us to our cgroups
 	must(err)
 	must(unix.Unshare(unix.CLONE_NEWCGROUP))
 
@@ -51,7 +53,7 @@ func main() {
 	mountDevices()
 	mountProc()
 	mountCgroups()
-	setUpNetwork()
+	setUpNetwork(network)
 
 	must(unix.PivotRoot(".", "."))
 	must(unix.Unmount(".", unix.MNT_DETACH))
@@ -151,11 +153,10 @@ func mountCgroups() {
 	}
 }
 
-// setUpNetwork gives the node an address, and no way out.
-func setUpNetwork() {
+func setUpNetwork(commands []byte) {
 	must(unix.Sethostname([]byte("host")))
 	ip := exec.Command("ip", "-batch", "-")
-	ip.Stdin = strings.NewReader("link set lo up\nlink add eth0 up type bridge\naddress add 10.77.0.1/24 dev eth0\n")
+	ip.Stdin = bytes.NewReader(commands)
 	ip.Stderr = os.Stderr
 	must(ip.Run())
 }
