@@ -1,0 +1,208 @@
+//go:build e2e
+
+package e2e
+
+import (
+	"maps"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/test/actors"
+	"github.com/winddown-dev/winddown/test/rig"
+)
+
+// clients are named for what they show.
+type clients map[string]*rig.Traffic
+
+func (cs clients) awaitSteady() { rig.AwaitSteady(slices.Collect(maps.Values(cs))...) }
+
+// stop ends the traffic once the apps have recovered, so that all of an outage counts.
+func (cs clients) stop(c cluster, apps ...app) {
+	c.t.Helper()
+	for _, a := range apps {
+		c.awaitReplicas(a.pod, len(a.on))
+	}
+	cs.awaitSteady()
+	for _, client := range cs {
+		client.Stop()
+	}
+}
+
+func (cs clients) verifyNoneFailed(t *testing.T, t0 time.Time) {
+	for _, name := range slices.Sorted(maps.Keys(cs)) {
+		t.Run("no request fails with "+name, func(t *testing.T) {
+			failed := cs[name].FailedSince(t0)
+			if len(failed) > 0 {
+				t.Errorf("%d failed, the first %s, the last %s", len(failed), failed[0], failed[len(failed)-1])
+			}
+		})
+	}
+}
+
+// logStepsOnFailure shows what winddown says it did, beside what the test saw.
+func (n node) logStepsOnFailure() {
+	if n.t.Failed() {
+		for _, pod := range n.lastReport().Pods {
+			n.t.Logf("%s on %s: stops at %s: %+v", pod.Name, n.Name, pod.StartAt, pod.Steps)
+		}
+	}
+}
+
+// TestOutage powers a worker off twice: with nothing but the agent, and then with
+// the controller too.
+func TestOutage(t *testing.T) {
+	c := startCluster(t, 1, rig.Options{})
+	worker := c.workers[0]
+	testTheAgentAlone(t, c, worker)
+
+	worker.Boot()
+	worker.awaitUncordoned()
+	t.Run("the undo puts the node back into load balancers", func(t *testing.T) {
+		assert.NotContains(t, worker.Object().Labels, corev1.LabelNodeExcludeBalancers)
+	})
+	testSurge(t, c, worker)
+}
+
+func testTheAgentAlone(t *testing.T, c cluster, worker node) {
+	balanced := newApp("balanced", worker, c.node)
+	balanced.service.Annotations = map[string]string{"winddown.dev/traffic-delay": "4s"}
+	balanced.service.Spec = corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal}
+	// Such a Service lists a new pod as soon as it has an address. Behind a sidecar,
+	// that would be before the app listens.
+	published := newApp("published", worker)
+	published.service.Spec.PublishNotReadyAddresses, published.pod.Spec.InitContainers = true, nil
+	recreated := newApp("recreated", worker)
+	recreated.strategy = appsv1.RecreateDeploymentStrategyType
+	apps := []app{newApp("solo", worker), newApp("both", worker, worker), newApp("spread", worker, c.node), balanced, published, recreated}
+	c.deploy(apps...)
+	worker.awaitMetric("inhibitor_held 1")
+	balancer := c.ThroughLoadBalancer("balanced")
+	traffic := clients{
+		"one replica":                 c.ThroughKubeProxy("solo"),
+		"both replicas on the worker": c.ThroughKubeProxy("both"),
+		"spread replicas":             c.ThroughKubeProxy("spread"),
+		"publishNotReadyAddresses":    c.ThroughKubeProxy("published"),
+		"externalTrafficPolicy Local": balancer,
+	}
+	c.Until("the load balancer uses both nodes", func() bool { return len(balancer.Backends()) == 2 })
+	traffic.awaitSteady()
+	evicted, original := worker.residents(), c.Pods(recreated.pod)[0]
+	require.NotContains(t, worker.Object().Labels, corev1.LabelNodeExcludeBalancers)
+
+	t0 := worker.powerOff()
+	defer worker.logStepsOnFailure()
+	traffic.stop(c, apps...)
+
+	traffic.verifyNoneFailed(t, t0)
+	t.Run("each pod gets its hook once and stops in order", func(t *testing.T) {
+		worker.verify(t, t0, evicted...)
+	})
+	t.Run("the report has the eviction and the wait", func(t *testing.T) {
+		doc := worker.lastReport()
+		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		steps := entryOf(t, doc, apps[0].pod).Steps
+		assert.Equal(t, report.Done, stepOf(steps, "evict").Result)
+		assert.Equal(t, report.Done, stepOf(steps, "wait").Result)
+	})
+	t.Run("a Recreate Deployment never runs twice at once", func(t *testing.T) {
+		replacement := c.readyReplicas(recreated.pod)[0]
+		ended, began := worker.Log(original.Name).At(t, "proxy", actors.Exit), c.Log(replacement.Name).At(t, "proxy", actors.Start)
+		assert.True(t, ended.Before(began), "the replacement started %s before the old pod ended", ended.Sub(began))
+	})
+	t.Run("the node is taken out of load balancers", func(t *testing.T) {
+		assert.Contains(t, worker.Object().Labels, corev1.LabelNodeExcludeBalancers)
+	})
+	c.remove(apps...)
+}
+
+func testSurge(t *testing.T, c cluster, worker node) {
+	c.runController()
+	fronted := newApp("fronted", worker)
+	c.deploy(fronted)
+	worker.awaitMetric("inhibitor_held 1")
+	traffic := clients{
+		"the controller and one replica behind an ingress": c.ThroughIngress("fronted"),
+		"the controller and one replica":                   c.ThroughKubeProxy("fronted"),
+	}
+	traffic.awaitSteady()
+	surged := worker.residents()
+
+	t0 := worker.powerOff()
+	defer worker.logStepsOnFailure()
+	traffic.stop(c, fronted)
+
+	traffic.verifyNoneFailed(t, t0)
+	t.Run("a surged pod gets its hook once and stops in order", func(t *testing.T) {
+		worker.verify(t, t0, surged...)
+	})
+	t.Run("a surge leaves no pod without an owner", func(t *testing.T) {
+		for _, pod := range c.Pods(fronted.pod) {
+			assert.True(t, len(pod.OwnerReferences) > 0 || pod.DeletionTimestamp != nil, pod.Name)
+		}
+	})
+}
+
+// TestNodesThatGoDownTogether reboots both workers, and then powers every node off.
+func TestNodesThatGoDownTogether(t *testing.T) {
+	c := startCluster(t, 2, rig.Options{})
+	db := c.deployQuorum()
+	members := map[string][]*corev1.Pod{}
+	for _, worker := range c.workers {
+		worker.awaitMetric("inhibitor_held 1")
+		members[worker.Name] = worker.residents()
+	}
+
+	rollCall, t0 := c.StartRollCall(db), time.Now()
+	c.rebootWorkers(plainly, func(worker node) {
+		t.Run("the member on "+worker.Name+" is evicted and stops in order", func(t *testing.T) {
+			worker.verify(t, t0, members[worker.Name]...)
+			assert.Equal(t, report.Done, stepOf(entryOf(t, worker.lastReport(), db).Steps, "evict").Result)
+		})
+		worker.logStepsOnFailure()
+	})
+	c.awaitQuorum(db)
+	t.Run("two of three members always answer", func(t *testing.T) {
+		assert.Equal(t, 2, rollCall.Stop())
+	})
+
+	testTheWholeClusterGoesDown(t, c)
+}
+
+// Each node has a member under the budget, and each worker the only pod of a Service.
+func testTheWholeClusterGoesDown(t *testing.T, c cluster) {
+	c.deploy(newApp("first", c.workers[0]), newApp("second", c.workers[1]))
+	residents := map[string][]*corev1.Pod{}
+	for _, n := range c.nodes() {
+		n.awaitMetric("inhibitor_held 1")
+		residents[n.Name] = n.residents()
+	}
+
+	t0 := time.Now()
+	var wg sync.WaitGroup
+	for _, n := range c.nodes() {
+		wg.Go(func() { n.begin("systemctl", "poweroff") })
+	}
+	wg.Wait()
+
+	for _, n := range c.nodes() {
+		n.WaitOff()
+		t.Run(n.Name+" waits for nobody when all nodes power off", func(t *testing.T) {
+			n.verify(t, t0, residents[n.Name]...)
+			doc := n.lastReport()
+			assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+			for _, pod := range doc.Pods {
+				t.Log(pod.Name, pod.Steps)
+				assert.NotEqual(t, report.Done, stepOf(pod.Steps, "wait").Result, pod.Name)
+			}
+		})
+		n.logStepsOnFailure()
+	}
+}
