@@ -138,6 +138,12 @@ func (f *Fence) pause(ctx context.Context) (string, error) {
 	if err := syscall.Kill(p.PID, syscall.SIGSTOP); err != nil {
 		return "", fmt.Errorf("pause the kubelet: %w", err)
 	}
+	// A signal takes a moment, and until then the kubelet may still begin to stop a pod.
+	for range 100 {
+		if alive, paused := p.State(); paused || !alive || !clock.Sleep(ctx, time.Millisecond) {
+			break
+		}
+	}
 	f.paused = p
 	return "paused " + p.Unit, nil
 }
@@ -182,7 +188,7 @@ func (f *Fence) disarm(ctx context.Context, r record) error {
 func (f *Fence) Keep(ctx context.Context) {
 	var logs drainer
 	defer logs.close()
-	for clock.Sleep(ctx, checkInterval) { // a process takes a moment to show as stopped
+	for {
 		f.mu.Lock()
 		if err := f.maintain(ctx); err != nil && ctx.Err() == nil {
 			f.Log.Warn("cannot keep the kubelet fenced", zap.Error(err))
@@ -191,6 +197,9 @@ func (f *Fence) Keep(ctx context.Context) {
 			logs.drain(pid, f.Log)
 		}
 		f.mu.Unlock()
+		if !clock.Sleep(ctx, checkInterval) {
+			return
+		}
 	}
 }
 
