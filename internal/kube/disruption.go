@@ -70,13 +70,17 @@ func (c *Client) Evict(ctx context.Context, pod Ref) error {
 }
 
 func (c *Client) evict(ctx context.Context, pod Ref, options *metav1.DeleteOptions) error {
-	err := c.call(ctx, func(ctx context.Context, a *api) error {
+	evictor, err := c.evictor()
+	if err != nil {
+		return err
+	}
+	err = c.call(ctx, func(ctx context.Context, _ *api) error {
 		eviction := &policyv1.Eviction{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
 		}
 		// A refusal asks for a retry, which would only run into the deadline.
-		request := a.pods(pod.Namespace).request(http.MethodPost).Name(pod.Name).SubResource("eviction").MaxRetries(0)
+		request := evictor.pods(pod.Namespace).request(http.MethodPost).Name(pod.Name).SubResource("eviction").MaxRetries(0)
 		for _, dryRun := range options.DryRun {
 			request.Param("dryRun", dryRun)
 		}
