@@ -1,13 +1,15 @@
 # Optional. winddown uses the kubelet's credentials, which cannot read these.
-# With this role it confirms each withdrawal, lets pods move to another node, and
-# counts pods against disruption budgets. Every kubelet gets the same read access.
+# With this role it confirms each withdrawal, lets pods move to another node, waits
+# for their replacements, and counts pods against disruption budgets. Every kubelet
+# gets the same read access, which includes the specs of all pods.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
   name: winddown
 rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+  - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -49,7 +49,8 @@ controller:
     kubernetes.io/os: linux
   podAnnotations: {}
 
-# Holds a pod's deletion back until it has handed over. It needs the controller.
+# Holds a pod's deletion back until it has handed over, and the eviction of a
+# Deployment's only ready pod until its replacement is ready. It needs the controller.
 guard:
   enabled: false
 

@@ -14,10 +14,14 @@ apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: winddown-controller}
 rules:
-  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, delete]}
+  - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - apiGroups: [admissionregistration.k8s.io]
     resources: [validatingwebhookconfigurations]
     resourceNames: [winddown-guard]
@@ -126,3 +130,38 @@ webhooks:
         expression: >-
           request.operation != "DELETE" ||
           (has(oldObject.metadata.annotations) && "winddown.dev/handover" in oldObject.metadata.annotations)
+---
+# The right to patch a pod includes its image. A surge needs far less.
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicy
+metadata: {name: winddown-controller}
+spec:
+  failurePolicy: Fail
+  matchConstraints:
+    resourceRules:
+      - {apiGroups: [""], apiVersions: [v1], operations: [UPDATE], resources: [pods]}
+  matchConditions:
+    - name: is-the-controller
+      expression: request.userInfo.username == "system:serviceaccount:kube-system:winddown-controller"
+  variables:
+    - name: labels
+      expression: '[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})]'
+    - name: annotations
+      expression: '[oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]'
+  validations:
+    - expression: >-
+        object.spec == oldObject.spec &&
+        object.metadata.?finalizers == oldObject.metadata.?finalizers &&
+        variables.labels.all(side, side.all(key,
+          key == "pod-template-hash" || variables.labels[0][?key] == variables.labels[1][?key])) &&
+        variables.annotations.all(side, side.all(key,
+          key == "winddown.dev/surged" || variables.annotations[0][?key] == variables.annotations[1][?key]))
+      message: the controller may change only a pod's owner, pod-template-hash and winddown.dev/surged
+      reason: Forbidden
+---
+apiVersion: admissionregistration.k8s.io/v1
+kind: ValidatingAdmissionPolicyBinding
+metadata: {name: winddown-controller}
+spec:
+  policyName: winddown-controller
+  validationActions: [Deny]

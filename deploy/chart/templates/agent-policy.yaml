@@ -25,24 +25,31 @@ spec:
         variables.kind == "events" ? object.?source.?host.orValue("") : request.name
     - name: annotations
       expression: '[oldObject.metadata.?annotations.orValue({}), object.metadata.?annotations.orValue({})]'
+    - name: labels
+      expression: '[oldObject.metadata.?labels.orValue({}), object.metadata.?labels.orValue({})]'
   validations:
     - expression: variables.own != "" && variables.target == variables.own
       message: an agent may change only its own node, and that node's pods
       reason: Forbidden
     - expression: >-
         request.operation != "UPDATE" || (
-          object.metadata.?labels == oldObject.metadata.?labels &&
+          variables.labels.all(side, side.all(key,
+            (variables.kind == "nodes" && key == "node.kubernetes.io/exclude-from-external-load-balancers") ||
+            variables.labels[0][?key] == variables.labels[1][?key])) &&
           object.metadata.?finalizers == oldObject.metadata.?finalizers &&
           object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
           variables.annotations.all(side, side.all(key,
             (variables.kind == "nodes" && key.startsWith("winddown.dev/")) || variables.annotations[0][?key] == variables.annotations[1][?key])))
-      message: an agent may change no metadata but winddown's annotations on its Node
+      message: an agent may change no metadata but winddown's annotations and the load balancer label on its Node
       reason: Forbidden
     - expression: variables.kind != "nodes" || object.spec.?taints == oldObject.spec.?taints
       message: an agent may not change taints
       reason: Forbidden
-    - expression: request.?subResource.orValue("") != "status" || object.status.?podIPs == oldObject.status.?podIPs
-      message: an agent may not change a pod's addresses
+    - expression: >-
+        request.?subResource.orValue("") != "status" ||
+        (object.status.?podIP == oldObject.status.?podIP && object.status.?podIPs == oldObject.status.?podIPs) ||
+        (object.status.?podIP.orValue("") == "" && size(object.status.?podIPs.orValue([])) == 0)
+      message: an agent may empty a pod's addresses, but not change them
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

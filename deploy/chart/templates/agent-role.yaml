@@ -5,7 +5,8 @@ kind: ServiceAccount
 metadata: {name: winddown, namespace: {{ quote .Release.Namespace }}}
 ---
 # The admission policy of the same name confines each write to the agent's own
-# node. It could not confine an eviction, which does not show its pod.
+# node. It could not confine an eviction, which does not show its pod, so the
+# agent evicts with its kubelet's credentials.
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata: {name: winddown-agent}
@@ -17,6 +18,8 @@ rules:
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
   {{- end }}
