@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -17,7 +18,7 @@ import (
 func controllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Run the cluster side: stranded pods, gates and the delete guard",
+		Short: "Run the cluster side: stranded pods, surges, gates and the delete guard",
 		Args:  cobra.NoArgs,
 	}
 	var o controller.Options
@@ -28,6 +29,8 @@ func controllerCommand() *cobra.Command {
 	f.Var(config.Duration(&o.ForceAfter, 0), "force-after", "also delete a pod that is this long overdue on a node that is not ready, though it may still run")
 	f.BoolVar(&o.ForceStatefulSets, "force-statefulsets", false, "let --force-after delete a StatefulSet's pods too")
 	f.BoolVar(&o.Taint, "out-of-service", false, "taint a node whose receipt names all its pods; this evicts those with local data too")
+	o.SurgeTimeout = 5 * time.Minute
+	f.Var(config.Duration(&o.SurgeTimeout, 0), "surge-timeout", "how long a surged pod waits for its replacement; 0 turns surges off")
 	f.Float64Var(&o.MaxUnready, "max-unready", 0.55, "the share of nodes that are not ready at which it deletes nothing")
 	f.Float64Var(&o.DeletionsPerSecond, "deletions-per-second", 5, "how fast it deletes at most")
 	f.StringVar(&o.Listen, "listen", "127.0.0.1:9776", "the address for health checks and metrics")

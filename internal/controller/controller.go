@@ -1,7 +1,8 @@
 // Package controller is the cluster side: it does for the pods of a node what that
-// node can no longer do, and serves the delete guard. decide.go has its rules.
+// node can no longer do, starts pods' replacements ahead of their eviction, and serves
+// the delete guard. decide.go and surge.go have its rules.
 //
-// It touches pods, Nodes' taints, Events and its Lease, all through package cluster,
+// It touches pods, Nodes' taints, Events and its Lease, all through package kube,
 // and its own listeners.
 package controller
 
@@ -106,11 +107,16 @@ func (c *Controller) carryUndo(ctx context.Context, a action) error {
 	return err
 }
 
-// lead sweeps until ctx ends.
+// lead sweeps and surges until ctx ends.
 func (c *Controller) lead(ctx context.Context) {
 	c.log.Info("leading", zap.Bool("dryRun", c.options.DryRun))
 	c.metrics.leader.Set(1)
 	defer c.metrics.leader.Set(0)
+	var wg sync.WaitGroup
+	defer wg.Wait()
+	wg.Go(func() {
+		(&surger{options: c.options, api: c.api, fleet: c.fleet, deletions: c.deletions, record: c.record}).run(ctx)
+	})
 	for still := false; ctx.Err() == nil; {
 		if c.fleet.Synced() {
 			if now := c.sweep(ctx); now != still {
@@ -156,11 +162,20 @@ func (c *Controller) sweep(ctx context.Context) (standingStill bool) {
 }
 
 func (c *Controller) carryOut(ctx context.Context, a action) {
-	result, err := "dry-run", error(nil)
+	var err error
 	if !c.options.DryRun {
-		if result, err = "done", c.act(ctx, a); err != nil {
-			result = "failed"
-		}
+		err = c.act(ctx, a)
+	}
+	c.record(ctx, a, err)
+}
+
+// record counts and logs an action, and writes an Event if it was done.
+func (c *Controller) record(ctx context.Context, a action, err error) {
+	result := "done"
+	if err != nil {
+		result = "failed"
+	} else if c.options.DryRun {
+		result = "dry-run"
 	}
 	c.metrics.actions.WithLabelValues(string(a.kind), result).Inc()
 	c.log.Info(string(a.kind), zap.String("subject", a.subject()), zap.String("why", a.why), zap.String("result", result), zap.Error(err))

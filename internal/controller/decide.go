@@ -26,6 +26,9 @@ type Policy struct {
 	Taint bool
 	// MaxUnready is the share of nodes at which it stands still.
 	MaxUnready float64
+	// SurgeTimeout is how long a pod may be without its ReplicaSet. If it is zero, no
+	// surge begins.
+	SurgeTimeout time.Duration
 }
 
 // kind is an action's, in order of urgency. It is also its Event's reason.
@@ -38,12 +41,18 @@ const (
 	release   kind = "StrandedPodReleased"
 	taint     kind = "OutOfService"
 	sweep     kind = "ShutdownDebrisDeleted"
+
+	// These are decided in surge.go, and do not wait for a sweep.
+	beginSurge   kind = "Surged"
+	declineSurge kind = "SurgeDeclined"
+	finishSurge  kind = "SurgedPodEvicted"
+	undoSurge    kind = "SurgeUndone"
 )
 
 var kinds = []kind{untaint, openGate, carryUndo, release, taint, sweep}
 
 // destroys reports whether k can lead to a pod's deletion.
-func (k kind) destroys() bool { return k == release || k == taint || k == sweep }
+func (k kind) destroys() bool { return k == release || k == taint || k == sweep || k == finishSurge }
 
 // action is on a pod or, if that is nil, on a node.
 type action struct {

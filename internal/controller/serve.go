@@ -46,7 +46,7 @@ func newMetrics() metrics {
 		standstill: gauge("controller_standstill", "Whether too many nodes are not ready for it to delete."),
 		pending:    gauge("controller_pending_actions", "What the last sweep found to do."),
 		actions:    counter("controller_actions_total", "Actions, by kind and result.", "action", "result"),
-		verdicts:   counter("guard_verdicts_total", "Deletes and evictions of pods with a handover, by verdict.", "verdict"),
+		verdicts:   counter("guard_verdicts_total", "Deletes and evictions of pods with a handover or a surge, by verdict.", "verdict"),
 	}
 }
 
@@ -81,7 +81,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		})
 		observe := func(verdict string) { c.metrics.verdicts.WithLabelValues(verdict).Inc() }
 		listen(c.options.GuardListen, &tls.Config{GetCertificate: certificates.Get, MinVersion: tls.VersionTLS12},
-			&webhook.Guard{Cluster: c.api, Fleet: c.fleet, Observe: observe, Log: c.log})
+			&webhook.Guard{Cluster: c.api, Fleet: c.fleet, SurgeTimeout: c.options.SurgeTimeout, Observe: observe, Log: c.log})
 	}
 
 	group.Go(func() error {
@@ -90,7 +90,7 @@ func (c *Controller) Run(ctx context.Context) error {
 			return nil
 		}
 		hostname, _ := os.Hostname() // the suffix alone is unique
-		return c.api.Lead(ctx, c.options.Namespace, leaseName, fmt.Sprintf("%s_%.8s", hostname, rand.Text()), c.lead)
+		return c.api.Lead(ctx, c.options.Namespace, leaseName, fmt.Sprintf("%s_%.8s", hostname, rand.Text()), c.log, c.lead)
 	})
 	return group.Wait()
 }

@@ -31,6 +31,13 @@ type PodDigest struct {
 	// Debris means that the kubelet's node shutdown ended it, and it is no Job's.
 	Debris   bool
 	UndoOwed bool
+	// Ready is false for a terminating pod. Starting means that it may yet turn ready,
+	// and Stuck is the reason why it will not.
+	Ready, Starting bool
+	Stuck           string
+	// Request is nil if no surge was ever asked for, and Surge unless one is under way.
+	Request *SurgeRequest
+	Surge   *Surge
 }
 
 // Ref names the pod.
@@ -51,15 +58,44 @@ func DigestPod(pod *corev1.Pod) *PodDigest {
 	const ended = "imminent node shutdown"
 	byShutdown := pod.Status.Reason == "NodeShutdown" || strings.Contains(pod.Status.Message, ended) ||
 		strings.Contains(podspec.Condition(pod, corev1.DisruptionTarget).Message, ended)
-	return &PodDigest{
+	d := &PodDigest{
 		ObjectMeta: digestMeta(pod.ObjectMeta), Node: pod.Spec.NodeName, Phase: pod.Status.Phase,
 		Owner: podspec.Owner(pod), Workload: podspec.Workload(pod), Static: podspec.IsStatic(pod), AwaitsGate: podspec.AwaitsGate(pod),
 		Agent:  podspec.Owner(pod) == "DaemonSet" && pod.Labels["app.kubernetes.io/name"] == "winddown" && !podspec.HasPersistentVolume(pod),
 		Debris: byShutdown && podspec.IsFinished(pod) && !podspec.IsJob(pod) && !podspec.IsStatic(pod),
 		Runs: pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 			func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !podspec.IsFinished(pod) }),
-		UndoOwed: podspec.Holds(pod, podspec.UndoOwed),
+		UndoOwed: podspec.Holds(pod, podspec.UndoOwed), Request: surgeRequestOf(pod), Surge: surgeOf(pod),
 	}
+	if pod.DeletionTimestamp == nil && !podspec.IsFinished(pod) {
+		if d.Ready = podspec.IsReady(pod); !d.Ready {
+			d.Stuck = whyNotStarting(pod)
+			d.Starting = d.Stuck == ""
+		}
+	}
+	if d.Surge != nil { // it has lost its owner, and is one of the workload all the same
+		d.Workload = d.Surge.Workload
+	}
+	return d
+}
+
+func whyNotStarting(pod *corev1.Pod) string {
+	// A nominated pod only waits for those that it has preempted.
+	if podspec.Condition(pod, corev1.PodScheduled).Reason == corev1.PodReasonUnschedulable && pod.Status.NominatedNodeName == "" {
+		return corev1.PodReasonUnschedulable
+	}
+	failures := []string{"CrashLoopBackOff", "ImagePullBackOff", "ErrImageNeverPull", "InvalidImageName", "CreateContainerConfigError"}
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if s.State.Waiting != nil && slices.Contains(failures, s.State.Waiting.Reason) {
+			return s.State.Waiting.Reason
+		}
+	}
+	return ""
+}
+
+// Surging reports whether a surge of the pod is asked for or under way.
+func (p *PodDigest) Surging() bool {
+	return p.DeletionTimestamp == nil && (p.Surge != nil || (p.Request != nil && p.Request.Holds))
 }
 
 // NodeDigest is what the controller needs of a Node. Nobody modifies one.

@@ -2,6 +2,7 @@ package kube
 
 import (
 	"context"
+	"slices"
 	"sync"
 
 	"go.uber.org/zap"
@@ -12,6 +13,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
+
+	"github.com/winddown-dev/winddown/internal/clock"
 )
 
 const pageSize = 500
@@ -21,6 +24,7 @@ const pageSize = 500
 type Fleet struct {
 	pods, nodes cache.Indexer
 	controllers []cache.Controller
+	surges      chan struct{}
 	log         *zap.Logger
 }
 
@@ -30,15 +34,26 @@ func (c *Client) NewFleet(gone func(*PodDigest), log *zap.Logger) (*Fleet, error
 	if err != nil {
 		return nil, err
 	}
-	f := &Fleet{log: log}
-	f.pods = follow(f, a.pods(""), DigestPod, gone, cache.Indexers{
+	f := &Fleet{log: log, surges: make(chan struct{}, 1)}
+	changed := func(pod *PodDigest) {
+		if pod.Surging() {
+			clock.Nudge(f.surges)
+		}
+	}
+	f.pods = follow(f, a.pods(""), DigestPod, changed, gone, cache.Indexers{
+		"surging": func(pod any) ([]string, error) {
+			if pod.(*PodDigest).Surging() {
+				return []string{"yes"}, nil
+			}
+			return nil, nil
+		},
 		"workload": func(pod any) ([]string, error) { return []string{pod.(*PodDigest).Workload}, nil },
 	})
-	f.nodes = follow(f, a.nodes(), DigestNode, func(*NodeDigest) {}, cache.Indexers{})
+	f.nodes = follow(f, a.nodes(), DigestNode, func(*NodeDigest) {}, func(*NodeDigest) {}, cache.Indexers{})
 	return f, nil
 }
 
-func follow[List, Object, Digest runtime.Object](f *Fleet, api resource[Object, List], digest func(Object) Digest, gone func(Digest), indexers cache.Indexers) cache.Indexer {
+func follow[List, Object, Digest runtime.Object](f *Fleet, api resource[Object, List], digest func(Object) Digest, changed, gone func(Digest), indexers cache.Indexers) cache.Indexer {
 	var kind Digest
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: kind, Indexers: indexers,
@@ -63,11 +78,18 @@ func follow[List, Object, Digest runtime.Object](f *Fleet, api resource[Object, 
 				}), nil
 			},
 		}},
-		Handler: cache.ResourceEventHandlerFuncs{DeleteFunc: func(object any) {
-			if d, ok := object.(Digest); ok {
-				gone(d)
-			}
-		}},
+		Handler: cache.ResourceEventHandlerFuncs{
+			AddFunc:    func(object any) { changed(object.(Digest)) },
+			UpdateFunc: func(_, object any) { changed(object.(Digest)) },
+			DeleteFunc: func(object any) {
+				if missed, ok := object.(cache.DeletedFinalStateUnknown); ok {
+					object = missed.Obj
+				}
+				if d, ok := object.(Digest); ok {
+					gone(d)
+				}
+			},
+		},
 	})
 	f.controllers = append(f.controllers, controller)
 	return store.(cache.Indexer)
@@ -129,13 +151,24 @@ func (f *Fleet) NodeIsReady(name string) bool {
 	return ok && node.(*NodeDigest).Ready
 }
 
+// Siblings returns the other pods of pod's workload, in no order.
+func (f *Fleet) Siblings(pod *PodDigest) []*PodDigest {
+	items, _ := f.pods.ByIndex("workload", pod.Workload) // the index exists
+	return slices.DeleteFunc(typed[*PodDigest](items), func(other *PodDigest) bool { return other.UID == pod.UID })
+}
+
 // HasSibling reports whether pod's workload has another pod that runs on.
 func (f *Fleet) HasSibling(pod *corev1.Pod) bool {
-	items, _ := f.pods.ByIndex("workload", DigestPod(pod).Workload) // the index exists
-	for _, other := range typed[*PodDigest](items) {
-		if other.UID != pod.UID && other.Phase == corev1.PodRunning && other.DeletionTimestamp == nil {
-			return true
-		}
-	}
-	return false
+	return slices.ContainsFunc(f.Siblings(DigestPod(pod)), func(other *PodDigest) bool {
+		return other.Phase == corev1.PodRunning && other.DeletionTimestamp == nil
+	})
 }
+
+// Surging returns the pods whose surge is asked for or under way.
+func (f *Fleet) Surging() []*PodDigest {
+	items, _ := f.pods.ByIndex("surging", "yes") // the index exists
+	return typed[*PodDigest](items)
+}
+
+// SurgeChanged receives after one of those pods has changed.
+func (f *Fleet) SurgeChanged() <-chan struct{} { return f.surges }

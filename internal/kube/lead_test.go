@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"go.uber.org/zap"
 	coordinationv1 "k8s.io/api/coordination/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 )
@@ -82,7 +83,7 @@ func (e *election) stand(identities ...string) map[string]*link {
 		var wg sync.WaitGroup
 		l := &link{election: e, stop: func() { cancel(); wg.Wait() }}
 		wg.Go(func() {
-			(&candidate{leases: l, name: "lease", identity: identity}).run(ctx, func(term context.Context) {
+			(&candidate{leases: l, name: "lease", identity: identity, log: zap.NewNop()}).run(ctx, func(term context.Context) {
 				e.pass("", identity)
 				<-term.Done()
 				time.Sleep(time.Second) // its last action
@@ -104,7 +105,7 @@ func TestALeaderThatIsCutOffStepsDownBeforeAnotherLeads(t *testing.T) {
 
 		links[first].cut.Store(true)
 		assert.Empty(t, e.leaderAfter(renewDeadline+time.Second))
-		second := e.leaderAfter(leaseDuration - renewDeadline + 2*renewInterval)
+		second := e.leaderAfter(leaseDuration - renewDeadline + 3*renewInterval)
 		assert.NotContains(t, []string{"", first}, second)
 
 		links[first].cut.Store(false)
@@ -132,5 +133,31 @@ func TestALeaderThatExitsHandsTheLeaseOn(t *testing.T) {
 		e.stand("b")
 		a.stop()
 		assert.Equal(t, "b", e.leaderAfter(renewInterval+time.Second))
+	})
+}
+
+func TestOneRenewalThatHangsDoesNotEndATerm(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := &election{t: t}
+		a := e.stand("a")["a"]
+		assert.Equal(t, "a", e.leaderAfter(time.Second))
+		a.cut.Store(true)
+		time.Sleep(renewInterval)
+		a.cut.Store(false)
+		for range 20 {
+			assert.Equal(t, "a", e.leaderAfter(time.Second))
+		}
+	})
+}
+
+func TestALeaderThatFindsAnotherHolderStepsDownAtOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		e := &election{t: t}
+		e.stand("a")
+		assert.Equal(t, "a", e.leaderAfter(time.Second))
+		e.mu.Lock()
+		e.lease.Spec.HolderIdentity, e.lease.ResourceVersion = new("b"), "recreated"
+		e.mu.Unlock()
+		assert.Empty(t, e.leaderAfter(renewInterval+time.Second))
 	})
 }

@@ -28,3 +28,13 @@ func IsSurged(pod *corev1.Pod) bool {
 	_, marked := pod.Annotations[SurgedAnnotation]
 	return marked
 }
+
+// The reasons of SurgeRequested, besides NodeShutdown.
+const (
+	// SurgeForEviction means that the guard holds an eviction back.
+	SurgeForEviction = "Eviction"
+	// SurgeReplaced tells the guard that the replacement is ready.
+	SurgeReplaced = "ReplacementReady"
+	// SurgeAbandoned is the controller's reason for setting the condition to False.
+	SurgeAbandoned = "Abandoned"
+)

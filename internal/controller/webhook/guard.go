@@ -1,8 +1,9 @@
 // Package webhook is the admission webhook that holds back the delete or eviction of a
-// pod until it has handed over. In every doubt it admits.
+// pod until it has handed over, and the eviction of a Deployment's only ready pod until
+// its replacement is ready. In every doubt it admits.
 //
 // It touches that pod's conditions and Events, its own Secret and its webhook's trust,
-// all through package cluster.
+// all through package kube.
 package webhook
 
 import (
@@ -31,19 +32,23 @@ const agentPatience = 10 * time.Second
 type Cluster interface {
 	handover.Cluster
 	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+	PlanSurge(ctx context.Context, pod *corev1.Pod) (kube.Surge, error)
 }
 
 // Fleet is the cluster as last seen. See [kube.Fleet].
 type Fleet interface {
 	NodeIsReady(name string) bool
 	HasSibling(pod *corev1.Pod) bool
+	Siblings(pod *kube.PodDigest) []*kube.PodDigest
 }
 
 // Guard serves admission reviews.
 type Guard struct {
 	Cluster Cluster
 	Fleet   Fleet
-	// Observe is told of each verdict on a pod that has a handover.
+	// SurgeTimeout is the controller's. If it is zero, the guard asks for no surge.
+	SurgeTimeout time.Duration
+	// Observe is told of each verdict on a pod that has a handover or a surge.
 	Observe func(verdict string)
 	Log     *zap.Logger
 }
@@ -87,8 +92,20 @@ func (g *Guard) subject(ctx context.Context, request *admissionv1.AdmissionReque
 
 func (g *Guard) review(ctx context.Context, request *admissionv1.AdmissionRequest) (objection string, err error) {
 	pod, dryRun, err := g.subject(ctx, request)
-	if err != nil || pod == nil || pod.Annotations[podspec.HandoverAnnotation] == "" {
+	if err != nil || pod == nil {
 		return "", err
+	}
+	// The surge comes first, as it gives the handover a peer. A dry run starts no surge,
+	// so to refuse one would keep "kubectl drain --dry-run=server" from ever ending.
+	if request.SubResource == "eviction" && !dryRun {
+		if objection, err := g.reviewSurge(ctx, pod, request.UserInfo.Username); err != nil {
+			g.Log.Warn("going on without a surge", zap.String("pod", podspec.Key(pod)), zap.Error(err))
+		} else if objection != "" {
+			return objection, nil
+		}
+	}
+	if pod.Annotations[podspec.HandoverAnnotation] == "" {
+		return "", nil
 	}
 	verdict, timeout := g.judge(pod, request.UserInfo.Username)
 	if !dryRun {
@@ -127,6 +144,13 @@ func (g *Guard) repeat(ctx context.Context, pod *corev1.Pod) {
 	}
 }
 
+// isOwnRequest reports whether it is the pod's kubelet or winddown that stops it.
+func isOwnRequest(pod *corev1.Pod, user string) bool {
+	asked := podspec.Condition(pod, podspec.StopRequested)
+	return user == "system:node:"+pod.Spec.NodeName || podspec.Condition(pod, corev1.PodReady).Reason == podspec.NodeShutdown ||
+		(asked.Reason == podspec.Stopping && time.Since(asked.LastTransitionTime.Time) < handover.Lapse)
+}
+
 // The verdicts that refuse. Any other says why the pod may go.
 const (
 	begins = "handover-begins"
@@ -146,8 +170,7 @@ func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout tim
 		verdict = "mirror" // whose delete stops nothing
 	case podspec.Holds(pod, corev1.DisruptionTarget) && podspec.Condition(pod, corev1.DisruptionTarget).Reason == "DeletionByTaintManager":
 		verdict = "tainted" // that controller gives up at once, and for good
-	case user == "system:node:"+pod.Spec.NodeName || podspec.Condition(pod, corev1.PodReady).Reason == podspec.NodeShutdown ||
-		(asked.Reason == podspec.Stopping && since < handover.Lapse):
+	case isOwnRequest(pod, user):
 		verdict = "own-request"
 	case done.Type == "":
 		verdict = "no-agent"

@@ -32,6 +32,10 @@ type scene struct {
 	unready, lonely bool
 	apiErr          error
 	asked           bool
+	// These are for a surge.
+	siblings []*kube.PodDigest
+	ruledOut error
+	surged   bool
 }
 
 func (s *scene) NodeIsReady(string) bool                                  { return !s.unready }
@@ -40,6 +44,7 @@ func (*scene) WriteEvent(context.Context, kube.Event) error               { retu
 func (s *scene) Pod(context.Context, string, string) (*corev1.Pod, error) { return s.pod, nil }
 
 func (s *scene) SetCondition(_ context.Context, _ kube.Ref, c kube.Condition) error {
+	s.surged = c.Type == podspec.SurgeRequested && c.Holds && s.apiErr == nil
 	s.asked = c.Type == podspec.StopRequested && c.Holds && s.apiErr == nil
 	return s.apiErr
 }
@@ -91,18 +96,24 @@ func TestReview(t *testing.T) {
 		s.request.Object.Raw = []byte("{}")
 		tt.change(s)
 
-		body, err := json.Marshal(admissionv1.AdmissionReview{Request: &s.request})
-		require.NoError(t, err)
-		w := httptest.NewRecorder()
-		(&Guard{s, s, func(string) {}, zap.NewNop()}).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body)))
-		var review admissionv1.AdmissionReview
-		require.NoError(t, json.Unmarshal(w.Body.Bytes(), &review))
-		assert.EqualValues(t, "uid", review.Response.UID)
+		assert.Equal(t, tt.refused, s.isRefused(t), name)
 		assert.Equal(t, tt.asked, s.asked, name)
-		if assert.Equal(t, !tt.refused, review.Response.Allowed, name) && tt.refused {
-			assert.EqualValues(t, http.StatusTooManyRequests, review.Response.Result.Code)
-		}
 	}
+}
+
+func (s *scene) isRefused(t *testing.T) bool {
+	t.Helper()
+	body, err := json.Marshal(admissionv1.AdmissionReview{Request: &s.request})
+	require.NoError(t, err)
+	w := httptest.NewRecorder()
+	(&Guard{Cluster: s, Fleet: s, SurgeTimeout: time.Minute, Observe: func(string) {}, Log: zap.NewNop()}).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body)))
+	var review admissionv1.AdmissionReview
+	require.NoError(t, json.Unmarshal(w.Body.Bytes(), &review))
+	assert.EqualValues(t, "uid", review.Response.UID)
+	if !review.Response.Allowed {
+		assert.EqualValues(t, http.StatusTooManyRequests, review.Response.Result.Code)
+	}
+	return !review.Response.Allowed
 }
 
 type store struct {
