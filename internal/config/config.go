@@ -60,6 +60,8 @@ type Settings struct {
 
 	flags *pflag.FlagSet
 	text  []byte // of the file
+	// reportsOnly means that the command does nothing to the node.
+	reportsOnly bool
 }
 
 // New returns the defaults.
@@ -121,8 +123,10 @@ func defaultDirs() (state, run string) {
 	return state, filepath.Join(state, "run")
 }
 
-// Bind offers the named settings as flags, or all of them if none is named.
+// Bind offers the named settings as flags, or all of them if none is named. Every
+// command that acts on the node offers run-dir.
 func (s *Settings) Bind(flags *pflag.FlagSet, names ...string) {
+	s.reportsOnly = len(names) > 0 && !slices.Contains(names, "run-dir")
 	s.flags.VisitAll(func(f *pflag.Flag) {
 		if len(names) == 0 || slices.Contains(names, f.Name) {
 			flags.AddFlag(f)

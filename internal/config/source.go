@@ -10,6 +10,7 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/winddown-dev/winddown/internal/node/trust"
 	"github.com/winddown-dev/winddown/internal/state"
 )
 
@@ -53,10 +54,28 @@ func (src Source) Read() (*Settings, error) {
 	if src.Path == "" {
 		return s, nil
 	}
-	if err := s.Load(src.Path); src.Required || !errors.Is(err, fs.ErrNotExist) {
+	err := src.checkOwner(src.Path)
+	if err == nil {
+		err = s.Load(src.Path)
+	}
+	if src.Required || !errors.Is(err, fs.ErrNotExist) {
 		return s, err
 	}
 	return s, nil
+}
+
+// checkOwner keeps root from acting on settings that another user could have written:
+// they name the service that it pauses and the credentials that it uses. A pod's are
+// not checked, as a ConfigMap's directory has mode 0777 though no user can reach it.
+func (src Source) checkOwner(path string) error {
+	if src.Flags.reportsOnly || src.Flags.InPod() {
+		return nil
+	}
+	err := trust.Path(path)
+	if failed, ok := errors.AsType[*fs.PathError](err); ok { // it may name only a part of the path
+		return &fs.PathError{Op: "open", Path: path, Err: failed.Err}
+	}
+	return err
 }
 
 // Remember saves the settings that an agent has started with, for LastValid.
@@ -67,6 +86,9 @@ func (src Source) Remember(s *Settings) error {
 // LastValid returns the settings that an agent last started with, from the same
 // file. Flags still win.
 func (src Source) LastValid() (*Settings, error) {
+	if err := src.checkOwner(string(src.record())); err != nil {
+		return nil, err
+	}
 	last, err := src.record().Load()
 	if err != nil {
 		return nil, err

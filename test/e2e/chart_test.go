@@ -123,6 +123,7 @@ func (f fleet) testChart() {
 		}
 	})
 	f.t.Run("an agent's token cannot touch another node", f.tokensAreConfined)
+	f.t.Run("an agent evicts with its kubelet's credentials", f.agentsEvict)
 	f.t.Run("an agent that is killed in stop --all leaves no kubelet paused", f.aKilledAgentLeavesNoFence)
 }
 
@@ -183,9 +184,25 @@ func (f fleet) tokensAreConfined(t *testing.T) {
 	assert.ErrorContains(t, patch(ownNode, `{"spec": {"taints": [{"key": "a", "effect": "NoExecute"}]}}`), "may not change taints")
 	assert.ErrorContains(t, patch(ownPod, `{"metadata": {"labels": {"app": "another"}}}`), "no metadata")
 	assert.ErrorContains(t, patch(ownPod, `{"status": {"podIP": "10.0.0.9", "podIPs": [{"ip": "10.0.0.9"}]}}`), "addresses")
+	assert.NoError(t, patch(ownPod, `{"status": {"podIP": null, "podIPs": null}}`))
+	const exclude = `{"metadata": {"labels": {"` + corev1.LabelNodeExcludeBalancers + `": "winddown"}}}`
+	assert.NoError(t, patch(ownNode, exclude))
+	assert.ErrorContains(t, patch(ownPod, exclude), "no metadata")
+	assert.ErrorContains(t, patch("/api/v1/nodes/"+other, exclude), "only its own node")
+	eviction := fmt.Appendf(nil, `{"apiVersion": "policy/v1", "kind": "Eviction", "metadata": {"name": %q}}`, filepath.Base(podOn(other)))
+	assert.ErrorContains(t, api.Post().AbsPath(podOn(other), "eviction").Param("dryRun", "All").Body(eviction).Do(t.Context()).Error(), "cannot create")
 	if len(f.nodes) == 1 {
 		admin.Run(kubectl("delete", "node", other)...)
 	}
+}
+
+func (f fleet) agentsEvict(t *testing.T) {
+	n := f.worker()
+	pod := n.deployHere("Pod", simplePod("evicted"))
+	n.awaitKnown(pod)
+	n.Run(n.inAgent("stop", "default/evicted")...)
+	n.Until("the pod has gone", func() bool { return n.uidOf(pod.Name) == "" })
+	assert.True(t, n.Log(pod.Name).Has("app", actors.Term))
 }
 
 func (f fleet) aKilledAgentLeavesNoFence(t *testing.T) {
