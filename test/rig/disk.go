@@ -145,11 +145,11 @@ func (n *Node) writeControlPlane(nodes int) {
 	key, err := rsa.GenerateKey(rand.Reader, 2048)
 	require.NoError(n.t, err)
 	n.Write("/etc/kubernetes/sa.key", string(pem.EncodeToMemory(&pem.Block{Type: "RSA PRIVATE KEY", Bytes: x509.MarshalPKCS1PrivateKey(key)})))
-	tokens := adminToken + ",admin,admin,system:masters\n" + proxyToken + ",system:kube-proxy,kube-proxy\n"
+	tokens := []string{adminToken + ",admin,admin,system:masters", proxyToken + ",system:kube-proxy,kube-proxy"}
 	for i := range nodes {
-		tokens += fmt.Sprintf("%[1]s,system:node:%[1]s,%[1]s,system:nodes\n", nodeName(i+1))
+		tokens = append(tokens, fmt.Sprintf("%[1]s,system:node:%[1]s,%[1]s,system:nodes", nodeName(i+1)))
 	}
-	n.Write("/etc/kubernetes/tokens.csv", tokens)
+	n.Write("/etc/kubernetes/tokens.csv", strings.Join(tokens, "\n"))
 	n.Write("/etc/kubernetes/admin.conf", kubeconfig("127.0.0.1:6443", adminToken))
 
 	accounts, authority := "--disable-admission-plugins=ServiceAccount", ""
