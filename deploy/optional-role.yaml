@@ -9,7 +9,7 @@ metadata:
 rules:
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [""], resources: [nodes, pods, services], verbs: [list]}
-  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

@@ -21,7 +21,7 @@ func demoCommand() *cobra.Command {
 		Short: "Shut a node down that exists only in memory; needs no root and no cluster",
 		Args:  cobra.NoArgs,
 	}
-	settings := settingsFor(cmd, "", "budget", "settle")
+	settings := settingsFor(cmd, "", "budget", "settle", "replace")
 	input, out := inputFor(cmd, "the node's pods, in place of the example"), outputFor(cmd)
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

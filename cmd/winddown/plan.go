@@ -14,7 +14,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 var triggers = []report.Trigger{report.Delete, report.NodeShutdown, report.Winddown}
@@ -38,7 +37,7 @@ func planCommand() *cobra.Command {
   winddown plan --node node-1 --compare -o html > node-1.html`,
 		Args: cobra.NoArgs,
 	}
-	o, source := planOptions{trigger: string(report.Delete)}, sourceFor(cmd, "", "budget", "settle")
+	o, source := planOptions{trigger: string(report.Delete)}, sourceFor(cmd, "", "budget", "settle", "replace")
 	o.bind(cmd)
 	out, verdict := outputFor(cmd, "html", "sarif"), failOnFor(cmd)
 	cmd.Flags().Var(config.Choice(&o.trigger, string(report.Delete), string(report.NodeShutdown), string(report.Winddown)), "trigger", "what stops the pods")
@@ -87,8 +86,8 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 	case trigger == report.NodeShutdown:
 		scenario = plan.NodeShutdown(pods, w.version, w.kubelet)
 	case trigger == report.Winddown:
-		policy := o.settings.Policy
-		scenario = plan.Winddown(graph.FromSpecs(pods), policy)
+		policy := o.settings.ShutdownPolicy()
+		scenario = plan.Winddown(findings.ForShutdown(w.set, policy), policy)
 		setting.Settle, setting.Budget = policy.Settle, policy.Budget
 		setting.EnoughBudgetSeconds = func() int64 { return w.sizing.BudgetSeconds }
 	case o.gracePeriod >= 0:

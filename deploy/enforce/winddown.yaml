@@ -29,7 +29,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [services], verbs: [list]}
-  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
 ---

@@ -92,7 +92,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	a.history, a.terminations = history.Load(s.StateDir, log), newTerminationsMetric()
 	a.diagnosis.problems = problemLog{log: log, failed: "cannot examine the node", recovered: "examined the node"}
 	a.manager = shutdown.NewManager(a.host.Host, shutdown.Settings{
-		Policy: s.Policy, Enforce: s.Mode == config.Enforce, Resume: !s.InPod(), Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
+		Policy: s.ShutdownPolicy(), Enforce: s.Mode == config.Enforce, Resume: !s.InPod(), Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
 	})
 	if s.Mode == config.Enforce && host.Logind != nil {
 		a.logind = a.logindTrigger()

@@ -73,7 +73,7 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 	} else if refusal != nil {
 		return refusal
 	}
-	run, err := a.manager.Start(ctx, shutdown.Trigger{Cause: report.Command, Budget: a.settings.Policy.Budget, Hold: request.Hold})
+	run, err := a.manager.Start(ctx, shutdown.Trigger{Cause: report.Command, Budget: a.settings.Policy.Budget, Hold: request.Hold, Force: request.Force})
 	if err == nil {
 		run.Follow(ctx, func(doc report.Document) bool { return send(w, doc) })
 	}

@@ -36,3 +36,16 @@ func Closed(c <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Until returns a context that also ends when c closes.
+func Until(ctx context.Context, c <-chan struct{}) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(ctx)
+	go func() {
+		select {
+		case <-c:
+			cancel()
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, cancel
+}

@@ -19,6 +19,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
@@ -89,11 +90,21 @@ func New() *Settings {
 	f.StringVar(&s.BusAddress, "bus-address", "", "the D-Bus of logind and systemd (default: the system bus)")
 	f.Var(Duration(&s.Policy.Budget, time.Second), "budget", "the longest that a node's shutdown may take")
 	f.Var(Duration(&s.Policy.Settle, 0), "settle", "the pause between withdrawing pods and stopping them")
+	f.Var(Choice(&s.Policy.Replace, podspec.ReplaceFirst, podspec.ReplaceAfter), "replace", "first evicts pods, and lets them serve until they are replaced; after stops them without waiting")
 	f.Var(Choice(&s.Release, "auto", "never"), "release", "whether to delete stopped pods that can move to another node")
 	f.Var(Choice(&s.SignalPath, "auto", "cri", "direct"), "signal-path", "how stop signals go: auto is direct where that is sure, and direct also warns where it is not")
 	f.Var(Choice(&s.LogLevel, "debug", "info", "warn", "error"), "log-level", "the least severe messages to log")
 	s.flags = f
 	return s
+}
+
+// ShutdownPolicy is Policy, but evicts nothing if no pod may be released.
+func (s *Settings) ShutdownPolicy() graph.Policy {
+	policy := s.Policy
+	if s.Release == "never" {
+		policy.Replace = podspec.ReplaceAfter
+	}
+	return policy
 }
 
 // InPod reports whether the agent is a DaemonSet's, and not a systemd unit.

@@ -10,9 +10,10 @@ import (
 
 // Published is a node's policy, as its agent puts it on the Node for "plan --node".
 type Published struct {
-	Budget metav1.Duration `json:"budget"`
-	Settle metav1.Duration `json:"settle"`
-	Waves  []publishedWave `json:"waves"`
+	Budget  metav1.Duration `json:"budget"`
+	Settle  metav1.Duration `json:"settle"`
+	Replace string          `json:"replace"`
+	Waves   []publishedWave `json:"waves"`
 }
 
 type publishedWave struct {
@@ -26,7 +27,7 @@ type publishedWave struct {
 
 // Publish returns s's policy in the form of a config file.
 func (s *Settings) Publish() Published {
-	p := Published{Budget: metav1.Duration{Duration: s.Policy.Budget}, Settle: metav1.Duration{Duration: s.Policy.Settle}}
+	p := Published{Budget: metav1.Duration{Duration: s.Policy.Budget}, Settle: metav1.Duration{Duration: s.Policy.Settle}, Replace: s.ShutdownPolicy().Replace}
 	for _, w := range s.Policy.Waves {
 		wave := publishedWave{Name: w.Name, Classes: w.Classes, Namespaces: w.Namespaces, Reserve: metav1.Duration{Duration: w.Reserve}}
 		if w.Selector != nil {

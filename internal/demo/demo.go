@@ -20,7 +20,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/fakecri"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
@@ -47,7 +46,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 	var node fakecri.Runtime
 	node.Serve(l)
 	defer node.Stop()
-	host := &host{Client: kube.Offline()}
+	host := &host{cluster: newCluster()}
 	for i, pod := range pods {
 		pod = confine(pod)
 		pod.UID = types.UID(fmt.Sprint("demo-", i))
@@ -60,7 +59,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 	}
 	defer client.Close()
 
-	settings.Mode, settings.Release, settings.ExecProbes = config.Enforce, "never", true
+	settings.Mode, settings.Release, settings.ExecProbes = config.Enforce, "auto", true
 	settings.StateDir, settings.RunDir, settings.Listen = dir, dir, "127.0.0.1:0"
 	a, err := agent.New(&settings, client, host.forAgent(), zap.NewNop())
 	if err != nil {

@@ -10,7 +10,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/agent"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
@@ -18,11 +17,10 @@ import (
 	"github.com/winddown-dev/winddown/probes"
 )
 
-// host is a machine with no kubelet, no mounts and no API server. The agent's
-// own ready list stands in for EndpointSlices.
+// host is a machine with no kubelet, no mounts and a make-believe cluster. The agent's
+// own ready list shows when a withdrawal has taken effect.
 type host struct {
-	*kube.Client
-	pods  []*corev1.Pod
+	*cluster
 	agent agent.Client
 }
 
@@ -48,15 +46,6 @@ func (h *host) await(ctx context.Context, holds func(probes.Addresses) bool) err
 	return err
 }
 
-// Selected takes a pod that declares a port to be behind a Service.
-func (h *host) Selected(context.Context, string) (map[types.UID]bool, error) {
-	selected := map[types.UID]bool{}
-	for _, pod := range h.pods {
-		selected[pod.UID] = slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 })
-	}
-	return selected, nil
-}
-
 func (h *host) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([]types.UID, error) {
 	if err := h.await(ctx, func(table probes.Addresses) bool {
 		return !slices.ContainsFunc(table.Ready, func(a probes.Address) bool { return slices.Contains(pods, types.UID(a.UID)) })
@@ -65,9 +54,6 @@ func (h *host) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([
 	}
 	return nil, nil
 }
-
-func (*host) MarkNotReady(context.Context, kube.Ref, bool) error { return nil }
-func (*host) Restore(context.Context) error                      { return nil }
 
 func (*host) Profile(context.Context) node.Profile             { return node.Profile{} }
 func (*host) KubeletRuns(context.Context) bool                 { return false }

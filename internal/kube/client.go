@@ -39,8 +39,8 @@ var ErrSlow = errors.New("it does not answer in time")
 // Client acts for one node. It connects on first use, and again if its identity
 // changes: at boot the node's name and credentials are known only with the kubelet.
 type Client struct {
-	identity  func() kubelet.Identity
-	otherNode answer
+	identity func() kubelet.Identity
+	answers  answers
 
 	mu          sync.Mutex
 	api         *api

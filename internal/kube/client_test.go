@@ -60,7 +60,8 @@ func TestARefusalIsAnAnswer(t *testing.T) {
 	err := c.Delete(t.Context(), Ref{"shop", "web", "uid"})
 	require.Error(t, err)
 	assert.NotErrorIs(t, err, ErrUnreachable)
-	assert.ErrorContains(t, c.OtherNodeReady(t.Context()), "the optional role")
+	_, err = c.OtherNodes(t.Context())
+	assert.ErrorIs(t, err, ErrNoRole)
 }
 
 func TestAPassingRefusalIsTriedAgain(t *testing.T) {

@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -77,7 +78,9 @@ func (c *Client) PlanSurge(ctx context.Context, pod *corev1.Pod) (Surge, error) 
 	}
 	var around surroundings
 	err := c.call(ctx, func(ctx context.Context, a *api) error {
-		return unlessGone(around.read(ctx, a.server, pod, owner.Name))
+		services, err := a.services(pod.Namespace).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
+		around.services = services.Items
+		return cmp.Or(err, unlessGone(around.read(ctx, a.server, pod, owner.Name)))
 	})
 	if err != nil {
 		return Surge{}, err
@@ -101,26 +104,28 @@ func isApps(owner *metav1.OwnerReference, kind string) bool {
 type surroundings struct {
 	set        appsv1.ReplicaSet
 	deployment appsv1.Deployment
-	services   []corev1.Service
-	claims     map[string][]corev1.PersistentVolumeAccessMode
+	// unknownOwner is the kind of any other owner of set, whose strategy cannot be read.
+	unknownOwner string
+	services     []corev1.Service
+	claims       map[string][]corev1.PersistentVolumeAccessMode
 }
 
 func (r *surroundings) read(ctx context.Context, s server, pod *corev1.Pod, setName string) error {
 	set, err := s.replicaSets(pod.Namespace).Get(ctx, setName)
-	owner := metav1.GetControllerOf(set)
-	if err != nil || !isApps(owner, "Deployment") {
-		return err
-	}
-	deployment, err := resourceAt[appsv1.Deployment, appsv1.DeploymentList](s, "apis/apps/v1", pod.Namespace, "deployments").Get(ctx, owner.Name)
 	if err != nil {
 		return err
 	}
-	services, err := resourceAt[corev1.Service, corev1.ServiceList](s, "api/v1", pod.Namespace, "services").List(ctx, metav1.ListOptions{ResourceVersion: "0"})
-	if err != nil {
-		return err
+	r.set, r.claims = *set, map[string][]corev1.PersistentVolumeAccessMode{}
+	if owner := metav1.GetControllerOf(set); isApps(owner, "Deployment") {
+		deployment, err := s.deployments(pod.Namespace).Get(ctx, owner.Name)
+		if err != nil {
+			return err
+		}
+		r.deployment = *deployment
+	} else if owner != nil {
+		r.unknownOwner = owner.Kind
 	}
-	*r = surroundings{*set, *deployment, services.Items, map[string][]corev1.PersistentVolumeAccessMode{}}
-	claims := resourceAt[corev1.PersistentVolumeClaim, corev1.PersistentVolumeClaimList](s, "api/v1", pod.Namespace, "persistentvolumeclaims")
+	claims := s.claims(pod.Namespace)
 	for _, v := range pod.Spec.Volumes {
 		if v.PersistentVolumeClaim != nil {
 			claim, err := claims.Get(ctx, v.PersistentVolumeClaim.ClaimName)
@@ -139,27 +144,43 @@ func (r *surroundings) allowSurge(pod *corev1.Pod) error {
 		return errNoDeployment
 	case r.set.DeletionTimestamp != nil || ptr.Deref(r.set.Spec.Replicas, 1) == 0:
 		return NoSurgeError("its ReplicaSet would not replace it")
-	case pod.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst && !strategySurges(r.deployment.Spec.Strategy):
-		return NoSurgeError("its Deployment's strategy allows no extra pod")
+	case r.whyOneCopy(pod) != "":
+		return NoSurgeError(r.whyOneCopy(pod))
 	}
 	for _, service := range r.services {
 		if service.Spec.Selector[templateHash] != "" && labels.SelectorFromSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
 			return NoSurgeError(fmt.Sprintf("Service %s selects it by %s", service.Name, templateHash))
 		}
 	}
+	return nil
+}
+
+func (r *surroundings) whyOneCopy(pod *corev1.Pod) string {
+	if r.unknownOwner != "" && pod.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst {
+		return "it is not known whether its " + r.unknownOwner + " allows an extra pod"
+	}
+	return WhyOneCopy(pod, r.deployment.Spec.Strategy, r.claims)
+}
+
+// WhyOneCopy says why pod's replacement may not run beside it, or is empty. claims has
+// the access modes of its claims, by name.
+func WhyOneCopy(pod *corev1.Pod, strategy appsv1.DeploymentStrategy, claims map[string][]corev1.PersistentVolumeAccessMode) string {
+	if pod.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst && !strategySurges(strategy) {
+		return "its Deployment's strategy allows no extra pod"
+	}
 	for _, v := range pod.Spec.Volumes {
 		exclusive := v.ISCSI != nil || v.FC != nil || v.RBD != nil || v.AWSElasticBlockStore != nil || v.GCEPersistentDisk != nil ||
 			v.AzureDisk != nil || v.Cinder != nil || v.VsphereVolume != nil
 		if claim := v.PersistentVolumeClaim; claim != nil {
-			modes := r.claims[claim.ClaimName]
+			modes := claims[claim.ClaimName]
 			readers := slices.Contains(modes, corev1.ReadOnlyMany) && (claim.ReadOnly || len(modes) == 1)
 			exclusive = !readers && !slices.Contains(modes, corev1.ReadWriteMany)
 		}
 		if exclusive {
-			return NoSurgeError(fmt.Sprintf("only one node may mount its volume %q", v.Name))
+			return fmt.Sprintf("only one node may mount its volume %q", v.Name)
 		}
 	}
-	return nil
+	return ""
 }
 
 func strategySurges(s appsv1.DeploymentStrategy) bool {

@@ -21,7 +21,7 @@ import (
 func (c *Client) BlockingBudgets(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error) {
 	var budgets *policyv1.PodDisruptionBudgetList
 	err := c.call(ctx, func(ctx context.Context, a *api) (err error) {
-		budgets, err = resourceAt[policyv1.PodDisruptionBudget, policyv1.PodDisruptionBudgetList](a.server, "apis/policy/v1", namespace, "poddisruptionbudgets").List(ctx, metav1.ListOptions{})
+		budgets, err = a.budgets(namespace).List(ctx, metav1.ListOptions{})
 		return err
 	})
 	if apierrors.IsForbidden(err) {

@@ -6,43 +6,12 @@ import (
 	"errors"
 
 	discoveryv1 "k8s.io/api/discovery/v1"
-	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/tools/cache"
 	watchtools "k8s.io/client-go/tools/watch"
 )
-
-func (c *Client) endpointSlices(ctx context.Context, namespace string) (list *discoveryv1.EndpointSliceList, err error) {
-	err = c.retry(ctx, func(ctx context.Context, a *api) error {
-		list, err = a.endpointSlices(namespace).List(ctx, metav1.ListOptions{})
-		return err
-	})
-	if apierrors.IsForbidden(err) {
-		return nil, errors.New("reading EndpointSlices takes the optional role")
-	}
-	return list, err
-}
-
-// Selected returns the pods of a namespace that are in any EndpointSlice, ready
-// or not. It needs the optional role.
-func (c *Client) Selected(ctx context.Context, namespace string) (map[types.UID]bool, error) {
-	list, err := c.endpointSlices(ctx, namespace)
-	if err != nil {
-		return nil, err
-	}
-	selected := map[types.UID]bool{}
-	for _, slice := range list.Items {
-		for _, e := range slice.Endpoints {
-			if e.TargetRef != nil {
-				selected[e.TargetRef.UID] = true
-			}
-		}
-	}
-	return selected, nil
-}
 
 // AwaitUnlisted returns once no EndpointSlice of the namespace has one of pods
 // as serving. With an error come the pods that it cannot vouch for. It needs

@@ -33,6 +33,9 @@ func (c *Client) Publish(ctx context.Context, s NodeSettings) error {
 	return c.call(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
 }
 
+// excludeValue marks the label that takes a node out of load balancers as winddown's.
+const excludeValue = "winddown"
+
 // Receipt is evidence that the containers of some pods have stopped.
 type Receipt struct {
 	BootID string    `json:"bootID"`
@@ -46,6 +49,7 @@ type nodePatch struct {
 	Metadata struct {
 		ResourceVersion string             `json:"resourceVersion,omitempty"`
 		Annotations     map[string]*string `json:"annotations"`
+		Labels          map[string]*string `json:"labels,omitempty"`
 	} `json:"metadata"`
 	Spec struct {
 		Unschedulable *bool `json:"unschedulable,omitempty"`
@@ -69,14 +73,19 @@ func (c *Client) updateNode(ctx context.Context, decide func(*corev1.Node, *node
 	})
 }
 
-// Cordon makes the node unschedulable, and in the same patch marks that as our
-// doing. It is false if someone else's cordon is in place.
+// Cordon makes the node unschedulable and takes it out of external load balancers, and in
+// the same patch marks each as our doing. It is false if someone else's cordon is in place.
 func (c *Client) Cordon(ctx context.Context) (ours bool, err error) {
 	err = c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
 		ours = !node.Spec.Unschedulable || cordonIsOurs(node)
-		patch.Spec.Unschedulable = new(true)
-		patch.Metadata.Annotations = map[string]*string{CordonAnnotation: new(time.Now().UTC().Format(time.RFC3339))}
-		return !node.Spec.Unschedulable
+		patch.Metadata.Annotations = map[string]*string{}
+		if !node.Spec.Unschedulable {
+			patch.Spec.Unschedulable, patch.Metadata.Annotations[CordonAnnotation] = new(true), new(time.Now().UTC().Format(time.RFC3339))
+		}
+		if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; !excluded {
+			patch.Metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: new(excludeValue)}
+		}
+		return !node.Spec.Unschedulable || patch.Metadata.Labels != nil
 	})
 	return ours, err
 }
@@ -89,7 +98,7 @@ func cordonIsOurs(node *corev1.Node) bool {
 	})
 }
 
-// Restore lifts our cordon, but nobody else's, and voids the receipt. A Node
+// Restore lifts our cordon and our label, but nobody else's, and voids the receipt. A Node
 // that is not found is an error, as its name may not be known yet.
 func (c *Client) Restore(ctx context.Context) error {
 	return c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
@@ -97,7 +106,10 @@ func (c *Client) Restore(ctx context.Context) error {
 			patch.Spec.Unschedulable = new(false)
 		}
 		patch.Metadata.Annotations = map[string]*string{CordonAnnotation: nil, ReceiptAnnotation: nil}
-		return node.Annotations[CordonAnnotation] != "" || node.Annotations[ReceiptAnnotation] != ""
+		if node.Labels[corev1.LabelNodeExcludeBalancers] == excludeValue {
+			patch.Metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: nil}
+		}
+		return patch.Metadata.Labels != nil || node.Annotations[CordonAnnotation] != "" || node.Annotations[ReceiptAnnotation] != ""
 	})
 }
 

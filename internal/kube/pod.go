@@ -122,14 +122,6 @@ func (c *Client) Succeed(ctx context.Context, pod Ref) error {
 	return c.patchStatus(ctx, pod, "", corev1.PodStatus{Phase: corev1.PodSucceeded, Conditions: conditions(notReady)})
 }
 
-// Delete removes the object of a pod whose containers have all ended.
-func (c *Client) Delete(ctx context.Context, pod Ref) error {
-	return c.retry(ctx, func(ctx context.Context, a *api) error {
-		options := metav1.DeleteOptions{GracePeriodSeconds: new(int64(0)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
-		return unlessGone(a.pods(pod.Namespace).Delete(ctx, pod.Name, options))
-	})
-}
-
 // Event is a note on a pod or, if Pod is zero, on a Node: by default the client's.
 type Event struct {
 	Pod             Ref

@@ -75,8 +75,8 @@ func (r *Reader) Pods(ctx context.Context) (pods []*corev1.Pod, err error) {
 
 // Services returns those of the query's namespaces.
 func (r *Reader) Services(ctx context.Context) (services []corev1.Service, err error) {
-	err = eachItem(ctx, resourceAt[corev1.Service, corev1.ServiceList](r.server, "api/v1", r.query.Namespace, "services").List, metav1.ListOptions{}, func(s *corev1.Service) {
-		services = append(services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name}, Spec: s.Spec})
+	err = eachItem(ctx, r.server.services(r.query.Namespace).List, metav1.ListOptions{}, func(s *corev1.Service) {
+		services = append(services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Annotations: s.Annotations}, Spec: s.Spec})
 	})
 	if err != nil {
 		return nil, fmt.Errorf("list Services: %w", err)

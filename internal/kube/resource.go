@@ -48,6 +48,26 @@ func (s server) nodes() resource[*corev1.Node, *corev1.NodeList] {
 	return resourceAt[corev1.Node, corev1.NodeList](s, "api/v1", "", "nodes")
 }
 
+func (s server) services(namespace string) resource[*corev1.Service, *corev1.ServiceList] {
+	return resourceAt[corev1.Service, corev1.ServiceList](s, "api/v1", namespace, "services")
+}
+
+func (s server) deployments(namespace string) resource[*appsv1.Deployment, *appsv1.DeploymentList] {
+	return resourceAt[appsv1.Deployment, appsv1.DeploymentList](s, "apis/apps/v1", namespace, "deployments")
+}
+
+func (s server) claims(namespace string) resource[*corev1.PersistentVolumeClaim, *corev1.PersistentVolumeClaimList] {
+	return resourceAt[corev1.PersistentVolumeClaim, corev1.PersistentVolumeClaimList](s, "api/v1", namespace, "persistentvolumeclaims")
+}
+
+func (s server) volumes() resource[*corev1.PersistentVolume, *corev1.PersistentVolumeList] {
+	return resourceAt[corev1.PersistentVolume, corev1.PersistentVolumeList](s, "api/v1", "", "persistentvolumes")
+}
+
+func (s server) budgets(namespace string) resource[*policyv1.PodDisruptionBudget, *policyv1.PodDisruptionBudgetList] {
+	return resourceAt[policyv1.PodDisruptionBudget, policyv1.PodDisruptionBudgetList](s, "apis/policy/v1", namespace, "poddisruptionbudgets")
+}
+
 func (s server) leases(namespace string) resource[*coordinationv1.Lease, *coordinationv1.LeaseList] {
 	return resourceAt[coordinationv1.Lease, coordinationv1.LeaseList](s, "apis/coordination.k8s.io/v1", namespace, "leases")
 }

@@ -95,6 +95,14 @@ func (s Scenario) predict(view outlook) report.Document {
 		if s.nodes != nil {
 			n := s.nodes[i]
 			p.WaitsFor, p.AfterVolumes, p.DeadlineSeconds = graph.Names(n.After), n.AfterVolumes, report.SecondsOf(course.Pods[i].Deadline)
+			if p.LastOf = n.Move.Last(); n.Move.Eviction == graph.EvictFirst {
+				p.Replace = podspec.ReplaceFirst
+			} else if len(p.LastOf) > 0 {
+				p.WhyNotFirst = n.Move.WhyNotFirst
+			}
+			if n.Move.Eviction != graph.NoEviction && n.Move.Budget != graph.UnknownBudget {
+				p.DisruptionBudget = n.Move.Budget
+			}
 			p.Cycle = graph.Names(n.Cycle[:min(len(n.Cycle), longestCycle)])
 		}
 		doc.Pods, doc.Seconds, used[m.wave] = append(doc.Pods, p), max(doc.Seconds, p.Seconds), true

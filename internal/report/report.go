@@ -121,6 +121,14 @@ type Pod struct {
 	// AfterVolumes means that it also stops after every pod with a volume.
 	WaitsFor     []string `json:"waitsFor,omitempty"`
 	AfterVolumes bool     `json:"afterVolumes,omitempty"`
+	// Replace is "first" if it is evicted at the start and serves until it is replaced.
+	Replace string `json:"replace,omitempty"`
+	// LastOf names the Services that have no other node's pod to go to, and WhyNotFirst
+	// says why it does not serve them until it is replaced.
+	LastOf      []string `json:"lastOf,omitempty"`
+	WhyNotFirst string   `json:"whyNotFirst,omitempty"`
+	// DisruptionBudget is the one under which it takes its turn.
+	DisruptionBudget string `json:"disruptionBudget,omitempty"`
 	// Cycle names pods whose stop-after and stop-before contradict its own.
 	Cycle []string `json:"cycle,omitempty"`
 	// DeadlineSeconds is when its wave is planned to run out of time.

@@ -69,6 +69,8 @@ type Phase string
 const (
 	Announce Phase = "announce"
 	Fence    Phase = "fence"
+	Evict    Phase = "evict"
+	Wait     Phase = "wait"
 	Order    Phase = "order"
 	Handover Phase = "handover"
 	Withdraw Phase = "withdraw"
@@ -83,7 +85,9 @@ type Result string
 
 // The results.
 const (
-	Done        Result = "done"
+	Done Result = "done"
+	// Waiting is only seen while a step is under way, or if a shutdown ended in the middle of it.
+	Waiting     Result = "waiting"
 	Skipped     Result = "skipped"
 	Unconfirmed Result = "unconfirmed"
 	Failed      Result = "failed"

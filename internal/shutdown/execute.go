@@ -12,12 +12,13 @@ import (
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/plan/findings"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
-	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
+	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -108,7 +109,8 @@ func (e *execution) announce(ctx context.Context) error {
 // plan puts the prediction into the journal, and warns of what it finds.
 func (e *execution) plan(ctx context.Context) error {
 	pods := e.pods.last()
-	e.profile, e.pods.idle = e.host.Fence.Profile(ctx), traffic.FindIdle(ctx, e.host.Cluster, pods)
+	e.profile = e.host.Fence.Profile(ctx)
+	e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile)
 	if len(e.Report().Pods) == 0 {
 		plan := inventory.Annotate(findings.OfShutdown(e.pods.forGraph(pods), e.policy), pods)
 		e.WritePlan(plan)
@@ -169,14 +171,21 @@ func (e *execution) pauseKubelet(ctx context.Context) error {
 }
 
 func (e *execution) stopPods(ctx context.Context) error {
-	graph.Run(ctx, e.cancelled, e.policy, &waves{e.Journal, e.settings, e.pods, e.receipts()}, e.steps())
+	steps := e.steps()
+	defer steps.mover.Start(ctx, e.cancelled)()
+	graph.Run(ctx, e.cancelled, e.policy, &waves{e.Journal, e.settings, e.pods, e.receipts()}, steps)
 	return nil
 }
 
 func (e *execution) steps() *steps {
+	pods := e.pods.last()
 	return &steps{
+		mover:   replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods, e.Status().Force),
 		journal: e.Journal, pods: e.pods, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
-		releaser: release.Releaser{API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Delete: e.settings.Release, Profile: e.profile},
+		releaser: release.Releaser{
+			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,
+			Delete: e.settings.Release, Evicts: e.policy.Replace == podspec.ReplaceFirst,
+		},
 	}
 }
 

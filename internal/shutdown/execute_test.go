@@ -1,7 +1,6 @@
 package shutdown
 
 import (
-	"errors"
 	"slices"
 	"testing"
 	"time"
@@ -63,8 +62,8 @@ func TestPhasesRunInOrderAndAsPlanned(t *testing.T) {
 		doc := w.shutDown(budget)
 		assert.Equal(t, []string{
 			"cordon", "pause",
-			"not-ready web", "unlisted", "other-node", "delete web",
-			"not-ready db", "unlisted", "unmount db", "other-node", "delete db",
+			"not-ready web", "unlisted", "delete web",
+			"not-ready db", "unlisted", "unmount db", "delete db",
 			"not-ready logs", "unlisted",
 			"receipt db,logs,web", "not-ready apiserver", "unlisted",
 			"receipt apiserver,db,logs,web",
@@ -212,7 +211,7 @@ func TestOnlyMovablePodsAreDeleted(t *testing.T) {
 		"StatefulSet with a host path":  {pod: with(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/lib/db"}}, plain("StatefulSet", "p", "0s"))},
 		"DaemonSet":                     {pod: plain("DaemonSet", "p", "0s")},
 		"an operator's":                 {pod: plain("Cluster", "p", "0s")},
-		"no other node":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.fault("other-node", errors.New("none")) }},
+		"no other node":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.others.TakePods = false }},
 		"release never":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.reconfigure(func(s *Settings) { s.Release = false }) }},
 		"all in one":                    {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.allInOne = true }},
 	} {

@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -130,6 +131,9 @@ func (d dice) pod(name string) *corev1.Pod {
 		cast = append(cast, pick(d, a, a, a.ExecHook(pick(d, times...)), a.SleepHook(d.Int64N(5))))
 	}
 	pod := actors.OwnedBy(pick(d, "ReplicaSet", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), actors.Pod(name, pick[int64](d, 0, 3, 10, 10, 25), cast...))
+	if d.oneIn(3) {
+		budgeted("db", pod)
+	}
 	if d.oneIn(8) {
 		pod.Annotations[podspec.HandoverAnnotation] = fmt.Sprintf(`{container: c0, timeoutSeconds: 4, done: {exec: {command: [%q]}}}`, pick(d, "true", "false"))
 	}
@@ -145,6 +149,8 @@ type trial struct {
 	between []func() // what happens while the agent is dead
 	// forgets means that an agent may find no journal to go by, and so sets new deadlines.
 	forgets bool
+	// waitsInVain means that a wave uses up its slack, and leaves later ones only their reserves.
+	waitsInVain bool
 	// cost is how late the faults may make a pod.
 	cost time.Duration
 }
@@ -195,6 +201,10 @@ var faults = []struct {
 		t.planned.fullAt = 1 + t.IntN(200)
 		t.forgets = true
 	}},
+	{"a replacement never turns ready", func(t *trial) { t.startup, t.waitsInVain = time.Hour, true }},
+	{"a budget refuses until the end", func(t *trial) { t.refusesUntil, t.waitsInVain = t.t0.Add(time.Hour), true }},
+	{"a budget refuses for a while", func(t *trial) { t.refusesUntil = t.t0.Add(t.upTo(20 * time.Second)) }},
+	{"a controller surges", func(t *trial) { t.controller = true }},
 	{"the disk hangs", func(t *trial) { t.hangDisk(t.settings.StateDir); t.cost += 2 * time.Second }},
 	{"someone wakes the kubelet", func(t *trial) {
 		pods := slices.DeleteFunc(slices.Clone(t.started), podspec.IsJob)
@@ -261,6 +271,9 @@ var faults = []struct {
 }
 
 func (t *trial) run(test *testing.T) {
+	if !t.oneIn(4) {
+		t.reconfigure(func(s *Settings) { s.Policy.Replace = podspec.ReplaceFirst })
+	}
 	for i := range 2 + t.IntN(3) {
 		t.world.run(t.pod(fmt.Sprint("p", i)))
 	}
@@ -281,6 +294,9 @@ func (t *trial) run(test *testing.T) {
 	})
 
 	given := pick(t.dice, 8*time.Second, 40*time.Second, ample, ample)
+	if t.waitsInVain {
+		given = min(given, 3*time.Minute)
+	}
 	doc := t.seeThrough(given, t.outage)
 	for undone := time.After(time.Minute); undone != nil; { // the agent may still die in the hold, or in the undo
 		select {
@@ -294,12 +310,21 @@ func (t *trial) run(test *testing.T) {
 	}
 	t.timers.Wait()
 	assert.False(test, t.isFenced(), "the hold is over")
+	t.do(func() {
+		for _, pod := range t.started {
+			if at, replaced := t.replacedAt[pod.Name]; replaced && len(pod.Spec.Containers[0].Ports) > 0 && given == ample && !slices.ContainsFunc(names, isAPIFault) && !t.forgets {
+				assert.False(test, t.startAt[pod.Name].Before(at.Add(t.startup)), "%s stopped before its replacement was ready", pod.Name)
+			}
+		}
+	})
 	if given == ample {
 		t.do(func() { t.checkUnhurried(test, doc, names) })
 	}
 	t.do(func() { t.lag = t.cost + time.Millisecond })
 	test.Logf("%s within %s: %q", doc.Shutdown.Outcome, given, names)
 }
+
+func isAPIFault(name string) bool { return strings.HasPrefix(name, "the API server") }
 
 // ample is a budget that no trial needs.
 const ample = 30 * time.Minute

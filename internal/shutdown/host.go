@@ -17,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
+	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
 )
 
@@ -37,6 +38,7 @@ type Cluster interface {
 	BudgetAPI
 	traffic.API
 	release.API
+	replace.API
 	podstop.JobAPI
 	handover.Cluster
 }

@@ -3,8 +3,6 @@ package shutdown
 import (
 	"context"
 	"errors"
-	"fmt"
-	"path"
 	"strings"
 	"time"
 
@@ -24,7 +22,9 @@ var errHang = errors.New("hang")
 func (l *life) note(ctx context.Context, call string, effects ...func()) error {
 	return l.effect(func() (err error) {
 		l.do(func() {
-			l.calls = append(l.calls, call)
+			if call != "" {
+				l.calls = append(l.calls, call)
+			}
 			for prefix, fault := range l.faults {
 				if strings.HasPrefix(call, prefix) {
 					err = fault
@@ -85,22 +85,8 @@ func (l *life) Succeed(ctx context.Context, pod kube.Ref) error {
 	return l.ask(ctx, "succeed "+pod.Name, func() { l.succeeded[pod.Name] = true })
 }
 
-// Selected puts the pods that declare a port behind a Service.
-func (l *life) Selected(context.Context, string) (map[types.UID]bool, error) {
-	pods, _ := l.api()
-	selected := map[types.UID]bool{}
-	for _, pod := range pods {
-		selected[pod.UID] = len(pod.Spec.Containers[0].Ports) > 0
-	}
-	return selected, nil
-}
-
 func (l *life) MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error {
 	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate])
-}
-
-func (l *life) SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error {
-	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
 }
 
 func (l *life) ReopenGate(ctx context.Context, pod kube.Ref, _ string) error {
@@ -117,7 +103,6 @@ func (l *life) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([
 func (l *life) Evict(ctx context.Context, pod kube.Ref) error {
 	return l.ask(ctx, "evict "+pod.Name)
 }
-func (l *life) OtherNodeReady(ctx context.Context) error   { return l.ask(ctx, "other-node") }
 func (*life) RenewLease(context.Context) error             { return nil }
 func (*life) WriteEvent(context.Context, kube.Event) error { return nil }
 

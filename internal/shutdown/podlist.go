@@ -9,10 +9,13 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
+	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -33,6 +36,7 @@ type podList struct {
 	journal *journal.Journal
 	log     *zap.Logger
 	idle    traffic.Idle
+	moves   map[string]graph.Move // by UID
 
 	mu         sync.Mutex
 	pods       []inventory.Pod
@@ -112,13 +116,21 @@ func (l *podList) corrected(pod inventory.Pod) inventory.Pod {
 	return pod
 }
 
+// survey asks the API server which pods take traffic, and how each leaves.
+func (l *podList) survey(ctx context.Context, api Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile) {
+	if profile.PausesNetwork { // no eviction would get through the fence
+		policy.Replace = podspec.ReplaceAfter
+	}
+	l.idle, l.moves = traffic.FindIdle(ctx, api, pods), replace.Survey(ctx, api, pods, policy)
+}
+
 func (l *podList) forGraph(pods []inventory.Pod) []graph.Pod {
 	mounted, _ := l.mounts.Remaining() // without the table, the specs have to do
 	list := make([]graph.Pod, len(pods))
 	for i, pod := range pods {
 		list[i] = graph.Pod{
 			Spec: pod.Spec, Containers: pod.Graph(),
-			Serves: l.idle.Serves(pod), Mounted: mounted[pod.UID()] != "", HandsOver: podstop.OwesHandover(l.journal, pod),
+			Serves: l.idle.Serves(pod), Mounted: mounted[pod.UID()] != "", HandsOver: podstop.OwesHandover(l.journal, pod), Move: l.moves[pod.UID()],
 		}
 	}
 	return list

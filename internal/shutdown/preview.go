@@ -15,7 +15,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
-	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
 )
 
 // BudgetAPI reads disruption budgets. See [kube.Client].
@@ -28,7 +27,7 @@ type BudgetAPI interface {
 func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, ask bool) report.Document {
 	list := &podList{mounts: m.host.Volumes, journal: journal.New(nil, m.settings.Log)}
 	if ask {
-		list.idle = traffic.FindIdle(ctx, m.host.Cluster, pods)
+		list.survey(ctx, m.host.Cluster, pods, m.settings.Policy, m.host.Fence.Profile(ctx))
 	}
 	return inventory.Annotate(findings.OfShutdown(list.forGraph(pods), m.settings.Policy), pods)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
+	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
 	"github.com/winddown-dev/winddown/ordering"
 )
@@ -26,6 +27,7 @@ const lastSandboxWait = 2 * time.Second
 type steps struct {
 	journal   *journal.Journal
 	pods      *podList
+	mover     *replace.Mover
 	handovers handover.Runner
 	traffic   traffic.API
 	stopper   *podstop.Stopper
@@ -65,6 +67,10 @@ func (s *steps) OutOfOrder(n *graph.Node, running []*graph.Node) {
 	}
 }
 
+func (s *steps) Replace(ctx context.Context, n *graph.Node, slack time.Duration) {
+	s.mover.Await(ctx, n.UID(), slack)
+}
+
 func (s *steps) HandOver(ctx context.Context, n *graph.Node) {
 	podstop.HandOver(ctx, s.handovers, s.journal, s.pods.get(n), 0)
 }
@@ -75,12 +81,16 @@ func (s *steps) HandOver(ctx context.Context, n *graph.Node) {
 func (s *steps) Withdraw(ctx context.Context, nodes []*graph.Node) bool {
 	var pods []inventory.Pod
 	for _, n := range nodes {
+		s.mover.Await(ctx, n.UID(), ordering.Never) // a budget does not guard a pod that is not ready
 		pod, p := s.pods.get(n), s.journal.Pod(n.UID())
 		if p.State.Before(report.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
 			pods = append(pods, pod)
 		}
 	}
-	return slices.ContainsFunc(traffic.Withdraw(ctx, s.traffic, s.journal, pods), s.pods.idle.Serves) ||
+	listedAnyway := func(pod inventory.Pod) bool {
+		return slices.ContainsFunc(s.pods.moves[pod.UID()].Services, func(s graph.Service) bool { return s.NotReadyToo })
+	}
+	return slices.ContainsFunc(traffic.Withdraw(ctx, s.traffic, s.journal, pods, listedAnyway), s.pods.idle.Serves) ||
 		slices.ContainsFunc(pods, func(pod inventory.Pod) bool { return podspec.HasHostPort(pod.Spec) })
 }
 
@@ -90,10 +100,11 @@ func (s *steps) Stop(ctx context.Context, n *graph.Node, limit time.Duration) {
 	if !s.stopper.Stop(ctx, pod, limit) {
 		return
 	}
-	s.releaser.Release(ctx, pod)
+	s.releaser.Release(ctx, pod, n.Move.Eviction == graph.EvictFirst)
 	wait := ordering.Never
 	if s.journal.Status().GoingDown && !podspec.IsJob(pod.Spec) {
 		wait = lastSandboxWait
 	}
 	s.sandboxes.Stop(ctx, s.stopper, pod, wait)
+	s.releaser.MarkStopped(ctx, pod)
 }

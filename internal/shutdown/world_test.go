@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/fakecri"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
@@ -48,14 +49,16 @@ type world struct {
 	pods     []*corev1.Pod
 	calls    []string
 	// faults has, by the start of a call's note, its error. errHang blocks.
-	faults    map[string]error
-	mounts    map[string]bool // by pod
-	allInOne  bool
-	breached  bool
-	stopping  bool
-	observing bool
-	mendDisk  func()
+	faults       map[string]error
+	mounts       map[string]bool // by pod
+	allInOne     bool
+	breached     bool
+	stopping     bool
+	observing    bool
+	mendDisk     func()
+	shownStopped []string
 	mischief
+	neighbours
 }
 
 // inWorld runs test on each signal path.
@@ -79,9 +82,10 @@ func onPath(t *testing.T, path report.SignalPath, test func(*testing.T, *world))
 }
 
 func newWorld(tb testing.TB, path report.SignalPath) *world {
-	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}, witness: newWitness(), mendDisk: func() {}}
+	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}, witness: newWitness(), neighbours: newNeighbours(), mendDisk: func() {}}
 	w.serve()
 	w.settings = Settings{Policy: graph.Default(), Resume: true, Release: true, StateDir: memoryDir(tb), RunDir: memoryDir(tb), Log: zap.NewNop()}
+	w.settings.Policy.Replace = podspec.ReplaceAfter // see inCluster
 	if path == report.Direct {
 		w.host.Containers.Processes = w
 	}
@@ -170,12 +174,15 @@ func (w *world) run(pod *corev1.Pod) *corev1.Pod {
 
 // edit changes a pod in the API server.
 func (w *world) edit(name string, change func(*corev1.Pod)) {
-	w.do(func() {
-		if i := slices.IndexFunc(w.pods, func(p *corev1.Pod) bool { return p.Name == name }); i >= 0 {
-			w.pods[i] = w.pods[i].DeepCopy()
-			change(w.pods[i])
-		}
-	})
+	w.do(func() { w.change(name, change) })
+}
+
+// change is edit with the lock held.
+func (w *world) change(name string, change func(*corev1.Pod)) {
+	if i := slices.IndexFunc(w.pods, func(p *corev1.Pod) bool { return p.Name == name }); i >= 0 {
+		w.pods[i] = w.pods[i].DeepCopy()
+		change(w.pods[i])
+	}
 }
 
 func (w *world) api() (pods []*corev1.Pod, synced bool) {

@@ -7,6 +7,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/winddown-dev/winddown/internal/plan/manifest"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 type label struct{ namespace, key, value string }
@@ -49,4 +53,23 @@ func (index serviceIndex) selecting(pod *corev1.Pod) *corev1.Service {
 		}
 	}
 	return nil
+}
+
+// ForShutdown prepares manifests for a plan of winddown's. They do not show where other
+// replicas run, or which nodes may mount a claim.
+func ForShutdown(set *manifest.Set, policy graph.Policy) []graph.Pod {
+	pods, services := graph.FromSpecs(set.Specs()), indexServices(set.Services)
+	for i, pod := range pods {
+		var around graph.Surroundings
+		if podspec.HasPersistentVolume(pod.Spec) && pod.Spec.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst {
+			around.OneCopy = "only one node may be able to mount its volume"
+		}
+		if s := services.selecting(pod.Spec); s != nil {
+			around.Services = []graph.Service{graph.ServiceOf(s)}
+		}
+		if pods[i].Move = graph.Decide(pod.Spec, around, policy); pods[i].Move.Eviction != graph.EvictFirst {
+			pods[i].Move.Services = nil
+		}
+	}
+	return pods
 }

@@ -1,6 +1,7 @@
 package findings
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -40,6 +42,11 @@ var trafficRace = rule{report.Rule{
 	}
 	if server == nil {
 		return nil
+	}
+	if declared := cmp.Or(graph.TrafficDelay(s.spec.Annotations), graph.TrafficDelay(service.Annotations)); declared != nil {
+		if s.TrafficDelay = *declared; s.trigger == report.Winddown {
+			s.Settle = *declared
+		}
 	}
 	delay, needed := s.since(server.SignalAt)+report.SecondsOf(s.Settle), report.SecondsOf(s.TrafficDelay)
 	if delay > 0 && delay >= needed {

@@ -11,6 +11,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 )
 
 // owners maps the built-in workloads to the kind that will own their pods.
@@ -98,7 +99,14 @@ func (s *Set) service(v *yamldoc.Value) error {
 		s.Warnings = append(s.Warnings, fmt.Errorf("%w; skipped this Service", err))
 		return nil
 	}
-	s.Services = append(s.Services, corev1.Service{ObjectMeta: nameOf(v), Spec: spec})
+	service := corev1.Service{ObjectMeta: nameOf(v), Spec: spec}
+	if delay := v.Get("metadata", "annotations", graph.TrafficDelayAnnotation); delay != nil {
+		service.Annotations = map[string]string{delay.Key: delay.Text}
+		if _, err := graph.CheckAnnotation(delay.Key, delay.Text); err != nil {
+			s.Faults = append(s.Faults, delay.Errorf("annotation %s: %v", delay.Key, err))
+		}
+	}
+	s.Services = append(s.Services, service)
 	return nil
 }
 

@@ -75,6 +75,11 @@ func (p *Pod) adopt(from source) {
 			VolumeSource: corev1.VolumeSource{PersistentVolumeClaim: &corev1.PersistentVolumeClaimVolumeSource{}},
 		})
 	}
+	strategy := from.object.Get("spec", "strategy")
+	surge := strategy.Get("rollingUpdate", "maxSurge").String()
+	if (strategy.Get("type").String() == "Recreate" || surge == "0" || surge == "0%") && p.Annotations[podspec.ReplaceAnnotation] == "" {
+		metav1.SetMetaDataAnnotation(&p.ObjectMeta, podspec.ReplaceAnnotation, podspec.ReplaceAfter)
+	}
 	// Silencing a finding on the workload itself spares it a rollout.
 	if ignored := from.object.Get("metadata", "annotations", podspec.IgnoreAnnotation); ignored != nil {
 		metav1.SetMetaDataAnnotation(&p.ObjectMeta, podspec.IgnoreAnnotation, p.Annotations[podspec.IgnoreAnnotation]+","+ignored.String())

@@ -95,7 +95,7 @@ func (l *Live) news(doc report.Document) []news {
 	}
 	for _, p := range doc.Pods {
 		for _, s := range p.Steps {
-			if s.Phase == report.Handover || s.Phase == report.Withdraw || p.ByKubelet {
+			if slices.Contains([]report.Phase{report.Evict, report.Wait, report.Order, report.Handover, report.Withdraw}, s.Phase) || p.ByKubelet {
 				add(&s.At, p.Key()+": "+stepText(s))
 			}
 		}

@@ -67,11 +67,8 @@ func (out *page) pod(p report.Pod, now report.Seconds) {
 			out.say(2, c.Name+": "+c.Why)
 		}
 	}
-	if p.AfterVolumes {
-		out.say(2, "stops after every pod with a volume has stopped and been unmounted")
-	}
-	if len(p.WaitsFor) > 0 {
-		out.say(2, "stops after "+report.Some(p.WaitsFor))
+	for _, text := range waitsText(p) {
+		out.say(2, text)
 	}
 	if text := pathsText(p); text != "" {
 		out.say(2, text)
@@ -85,6 +82,23 @@ func (out *page) pod(p report.Pod, now report.Seconds) {
 	for _, step := range p.Steps {
 		out.say(2, stepText(step))
 	}
+}
+
+// waitsText says whom p waits for. In a report, its steps tell of its eviction.
+func waitsText(p report.Pod) (lines []string) {
+	add := func(holds bool, text string) {
+		if holds {
+			lines = append(lines, text)
+		}
+	}
+	planned, services := p.State == "", "Service "+report.Some(p.LastOf)
+	add(planned && p.DisruptionBudget != "", "waits for its turn under disruption budget "+p.DisruptionBudget+" (not counted above)")
+	add(planned && p.Replace != "" && len(p.LastOf) == 0, "is evicted at the start, so that its replacement starts at once")
+	add(planned && p.Replace != "" && len(p.LastOf) > 0, "is evicted at the start, and serves until "+services+" has a ready endpoint on another node (not counted above)")
+	add(planned && p.WhyNotFirst != "", services+" is interrupted, as "+p.WhyNotFirst)
+	add(p.AfterVolumes, "stops after every pod with a volume has stopped and been unmounted")
+	add(len(p.WaitsFor) > 0, "stops after "+report.Some(p.WaitsFor))
+	return lines
 }
 
 // pathsText says nothing where CRI was the only path to choose from.
@@ -178,6 +192,9 @@ func stepText(s report.Step) string {
 	text := string(s.Phase)
 	if s.Result != report.Done || s.Detail == "" {
 		text += " " + string(s.Result)
+	}
+	if s.Result == report.Waiting {
+		return "waits " + s.Detail
 	}
 	if s.Detail != "" {
 		text += ": " + s.Detail

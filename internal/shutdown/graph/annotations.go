@@ -4,8 +4,11 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
 
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 // The annotations by which a pod takes its place in a shutdown.
@@ -13,6 +16,8 @@ const (
 	ClassAnnotation      = "winddown.dev/class"
 	StopAfterAnnotation  = "winddown.dev/stop-after"
 	StopBeforeAnnotation = "winddown.dev/stop-before"
+	// TrafficDelayAnnotation may also be on a Service.
+	TrafficDelayAnnotation = "winddown.dev/traffic-delay"
 )
 
 // CheckAnnotation reports whether key is one of those, and what is wrong with its value.
@@ -25,6 +30,14 @@ func CheckAnnotation(key, value string) (known bool, err error) {
 		}
 	case StopAfterAnnotation, StopBeforeAnnotation:
 		_, err = parseSelector(value)
+	case podspec.ReplaceAnnotation:
+		if value != podspec.ReplaceFirst && value != podspec.ReplaceAfter {
+			err = fmt.Errorf(`want "first" or "after", found %q`, value)
+		}
+	case TrafficDelayAnnotation:
+		if TrafficDelay(map[string]string{key: value}) == nil {
+			err = fmt.Errorf(`want a duration such as "30s", up to 24h, found %q`, value)
+		}
 	default:
 		return false, nil
 	}
@@ -36,4 +49,14 @@ func parseSelector(text string) (labels.Selector, error) {
 		return selector, nil
 	}
 	return nil, errors.New(`want a label selector such as "app=db,tier!=cache"`)
+}
+
+// TrafficDelay returns how long clients take to notice a withdrawal, if annotations say.
+func TrafficDelay(annotations map[string]string) *time.Duration {
+	if text, ok := annotations[TrafficDelayAnnotation]; ok {
+		if d, err := time.ParseDuration(text); err == nil && d >= 0 && d <= 24*time.Hour {
+			return &d
+		}
+	}
+	return nil
 }

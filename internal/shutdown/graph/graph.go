@@ -29,13 +29,14 @@ type Pod struct {
 	Mounted bool
 	// HandsOver means that it has a handover to run.
 	HandsOver bool
+	Move      Move
 }
 
 // FromSpecs prepares manifests, which cannot show that a pod takes no traffic.
 func FromSpecs(specs []*corev1.Pod) []Pod {
 	pods := make([]Pod, len(specs))
 	for i, spec := range specs {
-		pods[i] = Pod{Spec: spec, Containers: podspec.StrictGraph(spec), Serves: true}
+		pods[i] = Pod{Spec: spec, Containers: podspec.StrictGraph(spec), Serves: true, Move: Move{Delay: TrafficDelay(spec.Annotations)}}
 	}
 	return pods
 }
@@ -62,7 +63,9 @@ type Node struct {
 func (n *Node) UID() string { return string(n.Spec.UID) }
 
 // alone is false for the pods that are withdrawn together as their wave begins.
-func (n *Node) alone() bool { return n.HandsOver || n.providesVolumes || len(n.After) > 0 }
+func (n *Node) alone() bool {
+	return n.HandsOver || n.Move.waits() || n.providesVolumes || len(n.After) > 0
+}
 
 // Names returns "namespace/name" of each.
 func Names(nodes []*Node) (names []string) {
@@ -101,7 +104,9 @@ func New(pods []Pod, policy Policy) *Graph {
 	for i, wave := range g.waves {
 		serves := slices.ContainsFunc(wave, func(n *Node) bool { return n.Serves && !n.alone() })
 		for _, n := range wave {
-			if n.Serves || (serves && !n.alone()) {
+			if n.Move.Delay != nil {
+				n.Settle = *n.Move.Delay
+			} else if n.Serves || (serves && !n.alone()) {
 				n.Settle = policy.settleOf(i)
 			}
 		}
@@ -134,6 +139,15 @@ func (g *Graph) deadline(wave int, now, budget time.Duration) time.Duration {
 // have time left for stopping.
 func (n *Node) waitsUntil(now, deadline time.Duration) time.Duration {
 	return now + ordering.HandoverWithin(deadline-now, n.Settle, n.Containers)
+}
+
+// stopMargin is what a pod may need beyond its settle and its grace period: a last call
+// to the API server, its withdrawal, and the least time between its signal and SIGKILL.
+const stopMargin = 12 * time.Second
+
+// slack is how long n can wait for its turn and its replacement, and lose none of its grace period.
+func (n *Node) slack(now, deadline time.Duration) time.Duration {
+	return max(0, deadline-now-n.Settle-n.Containers.Grace-stopMargin)
 }
 
 // deadlineAfterVolumes gives the rest of the budget to a pod whose wave ended while it

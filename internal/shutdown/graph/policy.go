@@ -6,6 +6,8 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 // Wave selects pods that stop together. A criterion that is unset matches every pod.
@@ -42,12 +44,14 @@ type Policy struct {
 	Budget time.Duration
 	Settle time.Duration
 	Waves  []Wave
+	// Replace is "first" if pods are evicted before they stop, and otherwise "after".
+	Replace string
 }
 
 // Default returns the policy that applies when nothing is configured.
 func Default() Policy {
 	reserves := map[Class]time.Duration{Workloads: 30 * time.Second, Volumes: 30 * time.Second, DaemonSets: 10 * time.Second}
-	p := Policy{Budget: 2 * time.Minute, Settle: 2 * time.Second}
+	p := Policy{Budget: 2 * time.Minute, Settle: 2 * time.Second, Replace: podspec.ReplaceFirst}
 	for _, class := range required {
 		p.Waves = append(p.Waves, Wave{Name: string(class), Classes: []Class{class}, Reserve: max(reserves[class], 5*time.Second)})
 	}

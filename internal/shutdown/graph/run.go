@@ -31,6 +31,8 @@ type Steps interface {
 	VolumesReleased(n *Node, g *Graph) bool
 	// OutOfOrder reports that n goes ahead of pods that it should have waited for.
 	OutOfOrder(n *Node, running []*Node)
+	// Replace waits for n's turn under its disruption budget, and then for its replacement.
+	Replace(ctx context.Context, n *Node, slack time.Duration)
 	HandOver(ctx context.Context, n *Node)
 	// Withdraw reports whether the pods have traffic that needs to settle.
 	Withdraw(ctx context.Context, pods []*Node) bool
@@ -47,16 +49,9 @@ const maxSweeps = 3
 // Once cancelled closes, no further pod's stop begins. Those under way are finished,
 // since containerd would never signal their containers again.
 func Run(ctx context.Context, cancelled <-chan struct{}, policy Policy, waves Waves, steps Steps) {
-	waiting, stopWaiting := context.WithCancel(ctx)
+	waiting, stopWaiting := clock.Until(ctx, cancelled)
 	defer stopWaiting()
 	r := &run{Waves: waves, Steps: steps, policy: policy, cancelled: cancelled, turns: map[string]*turn{}}
-	go func() {
-		select {
-		case <-cancelled:
-			stopWaiting()
-		case <-waiting.Done():
-		}
-	}()
 	for i := range policy.Waves {
 		r.wave(ctx, waiting, i)
 	}
@@ -178,8 +173,9 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, due []*Node, deadli
 	return turns
 }
 
-// awaitTurn waits for the pods that come before n, and then for n's handover.
+// awaitTurn waits for n's replacement, for the pods that come before n, and for n's handover.
 func (r *run) awaitTurn(ctx context.Context, n *Node, after []*turn, deadline time.Duration) {
+	r.Replace(ctx, n, n.slack(r.Now(), deadline))
 	if running := r.await(ctx, after, n.waitsUntil(r.Now(), deadline)); len(running) > 0 && ctx.Err() == nil {
 		r.OutOfOrder(n, running)
 	}

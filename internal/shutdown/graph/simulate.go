@@ -49,6 +49,7 @@ func (g *Graph) Simulate(budget time.Duration, containers func(i int) ordering.P
 				now = max(now, lastEnd(g.volumeUsers))
 				deadline = deadlineAfterVolumes(now, deadline, budget)
 			}
+			now += min(n.Move.Drain, n.slack(now, deadline)) // a turn and a replacement take a time that is not known
 			now = max(now, min(lastEnd(n.After), n.waitsUntil(now, deadline)))
 			now += ordering.SettleWithin(deadline-now, n.Settle)
 
@@ -79,7 +80,7 @@ func (g *Graph) Distinct(containers func(*Node) ordering.Pod) *Graph {
 		for i := range n.Containers.Containers {
 			n.Containers.Containers[i].Name = ""
 		}
-		if key := fmt.Sprint(n.Wave, n.Settle, n.UsesVolumes, n.providesVolumes, n.Containers); !linked[n] {
+		if key := fmt.Sprint(n.Wave, n.Settle, n.Move.Drain, n.UsesVolumes, n.providesVolumes, n.Containers); !linked[n] {
 			repeats[n], seen[key] = seen[key], true
 		}
 	}

@@ -22,6 +22,8 @@ type Trigger struct {
 	Hold time.Duration `json:"hold"`
 	// GoingDown means that the machine follows its pods, so no kubelet will be back in this boot.
 	GoingDown bool `json:"goingDown,omitempty"`
+	// Force has no pod wait for a disruption budget.
+	Force bool `json:"force,omitempty"`
 }
 
 // Begun is the first event of a node's shutdown.

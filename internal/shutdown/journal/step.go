@@ -21,6 +21,9 @@ func Skipped(format string, args ...any) error {
 	return resultError{fmt.Errorf(format, args...), report.Skipped}
 }
 
+// Waiting returns the error of a step that is under way.
+func Waiting(what string) error { return resultError{errors.New(what), report.Waiting} }
+
 // Unconfirmed returns the error of a step whose effect was not seen.
 func Unconfirmed(reason error) error { return resultError{reason, report.Unconfirmed} }
 

@@ -6,10 +6,8 @@ package release
 
 import (
 	"context"
+	"errors"
 	"fmt"
-	"path"
-	"slices"
-	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -27,7 +25,8 @@ const unmountTimeout = 20 * time.Second
 // API is what a Releaser asks of the API server. See [kube.Client].
 type API interface {
 	Delete(ctx context.Context, pod kube.Ref) error
-	OtherNodeReady(ctx context.Context) error
+	MarkStopped(ctx context.Context, ref kube.Ref, pod *corev1.Pod) error
+	OtherNodes(ctx context.Context) (kube.OtherNodes, error)
 	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
 }
 
@@ -41,25 +40,35 @@ type Releaser struct {
 	API     API
 	Volumes Unmounter
 	Journal *journal.Journal
-	// Delete allows deleting pods.
-	Delete  bool
-	Profile node.Profile
+	// Delete allows deleting pods, and Evicts doing so without seeing another node.
+	Delete, Evicts bool
+	Profile        node.Profile
 }
 
 // Release follows the end of pod's last container.
-func (r Releaser) Release(ctx context.Context, pod inventory.Pod) {
+func (r Releaser) Release(ctx context.Context, pod inventory.Pod, evictedFirst bool) {
 	unmounted := r.unmount(ctx, pod)
-	if owner := podspec.Owner(pod.Spec); !r.Delete || pod.Object == "" || (owner != "ReplicaSet" && owner != "StatefulSet") {
+	if owner := podspec.Owner(pod.Spec); !r.Delete || pod.Object == "" || (owner != "ReplicaSet" && owner != "StatefulSet" && !evictedFirst) {
 		return
 	}
 	err := journal.Skipped("a volume may still be mounted here")
-	if unmounted {
+	if unmounted && evictedFirst {
+		err = nil
+	} else if unmounted {
 		err = r.whyStays(ctx, pod)
 	}
 	if err == nil {
 		err = r.API.Delete(ctx, pod.Ref())
 	}
 	r.Journal.Step(pod.UID(), report.Release, err, "deleted, to be replaced on another node")
+}
+
+// MarkStopped corrects the status of a pod that keeps its object. Nothing depends on that,
+// so a failure is not reported.
+func (r Releaser) MarkStopped(ctx context.Context, pod inventory.Pod) {
+	if pod.Object != "" && pod.Source != inventory.FromCache && !r.Profile.PausesNetwork && r.Journal.Pod(pod.UID()).Result(report.Release) != report.Done {
+		_ = r.API.MarkStopped(ctx, pod.Ref(), pod.Spec)
+	}
 }
 
 func (r Releaser) unmount(ctx context.Context, pod inventory.Pod) bool {
@@ -78,29 +87,28 @@ func (r Releaser) whyStays(ctx context.Context, pod inventory.Pod) error {
 		return journal.Skipped("the way to the API server is paused with the kubelet")
 	}
 	if podspec.Owner(pod.Spec) == "StatefulSet" {
+		if name := podspec.NodeData(pod.Spec); name != "" {
+			return journal.Skipped("volume %s has data on this node", name)
+		}
 		for _, v := range pod.Spec.Spec.Volumes {
-			if local, err := r.isLocal(ctx, pod, v); err != nil {
+			if v.PersistentVolumeClaim == nil {
+				continue
+			}
+			if local, err := r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, v.PersistentVolumeClaim.ClaimName); err != nil {
 				return journal.Skipped("cannot tell where volume %s is: %w", v.Name, err)
 			} else if local {
 				return journal.Skipped("volume %s has data on this node", v.Name)
 			}
 		}
 	}
-	if err := r.API.OtherNodeReady(ctx); err != nil {
+	switch others, err := r.API.OtherNodes(ctx); {
+	case errors.Is(err, kube.ErrNoRole) && r.Evicts:
+		return nil // if there is no other node, its successor starts here after the boot
+	case err != nil:
 		return journal.Skipped("%w", err)
+	case !others.TakePods:
+		return journal.Skipped("no other node is ready and schedulable")
+	default:
+		return nil
 	}
-	return nil
-}
-
-// systemDirs are on every node, and hold none of a pod's data.
-var systemDirs = []string{"/etc/", "/proc/", "/run/", "/sys/", "/usr/", "/var/log/", "/var/run/"}
-
-func (r Releaser) isLocal(ctx context.Context, pod inventory.Pod, v corev1.Volume) (bool, error) {
-	if v.PersistentVolumeClaim != nil {
-		return r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, v.PersistentVolumeClaim.ClaimName)
-	}
-	if v.HostPath != nil {
-		return !slices.ContainsFunc(systemDirs, func(dir string) bool { return strings.HasPrefix(path.Clean(v.HostPath.Path)+"/", dir) }), nil
-	}
-	return v.Ephemeral != nil || (v.EmptyDir != nil && v.EmptyDir.Medium == corev1.StorageMediumDefault), nil
 }

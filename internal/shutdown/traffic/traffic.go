@@ -4,11 +4,13 @@
 package traffic
 
 import (
+	"cmp"
 	"context"
 	"sync"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
@@ -34,7 +36,8 @@ type Endpoints interface {
 // API is what this package asks of the API server.
 type API interface {
 	Endpoints
-	Selected(ctx context.Context, namespace string) (map[types.UID]bool, error)
+	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
+	ClearAddresses(ctx context.Context, pod kube.Ref) error
 	MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error
 }
 
@@ -48,7 +51,13 @@ func FindIdle(ctx context.Context, api API, pods []inventory.Pod) Idle {
 	var wg sync.WaitGroup
 	for namespace, pods := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			selected, err := api.Selected(ctx, namespace)
+			list, err := api.EndpointSlices(ctx, namespace)
+			selected := map[types.UID]bool{}
+			for _, slice := range list {
+				for _, e := range slice.Endpoints {
+					selected[cmp.Or(e.TargetRef, &corev1.ObjectReference{}).UID] = true
+				}
+			}
 			mu.Lock()
 			defer mu.Unlock()
 			for _, pod := range pods {
@@ -67,7 +76,8 @@ func (idle Idle) Serves(pod inventory.Pod) bool {
 
 // Withdraw marks pods as not ready, and returns those that it marked once no
 // EndpointSlice has them as serving. The kubelet has to be paused for that to last.
-func Withdraw(ctx context.Context, api API, j *journal.Journal, pods []inventory.Pod) (marked []inventory.Pod) {
+// A pod that a Service would go on listing also loses its addresses.
+func Withdraw(ctx context.Context, api API, j *journal.Journal, pods []inventory.Pod, listedAnyway func(inventory.Pod) bool) (marked []inventory.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, UnlistTimeout+time.Duration(len(pods))*unlistPerPod)
 	defer cancel()
 	errs := make([]error, len(pods))
@@ -77,7 +87,11 @@ func Withdraw(ctx context.Context, api API, j *journal.Journal, pods []inventory
 		wg.Go(func() {
 			if errs[i] = journal.Skipped("it is not known to the API server"); pod.Object != "" {
 				open := podspec.IsGated(pod.Spec) && podspec.Condition(pod.Spec, podspec.Serving).Status != corev1.ConditionFalse
-				errs[i] = api.MarkNotReady(ctx, pod.Ref(), open)
+				var clearErr error
+				if listedAnyway(pod) {
+					clearErr = api.ClearAddresses(ctx, pod.Ref())
+				}
+				errs[i] = cmp.Or(api.MarkNotReady(ctx, pod.Ref(), open), clearErr)
 			}
 		})
 	}

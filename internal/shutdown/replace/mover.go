@@ -1,0 +1,192 @@
+package replace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+)
+
+const (
+	pollInterval = 250 * time.Millisecond
+	// outageTimeout is how long a wait outlasts an API server that has gone.
+	outageTimeout = 3 * time.Second
+)
+
+var (
+	errNoRoom = errors.New("no other node is ready and schedulable")
+	errNoTime = errors.New("the shutdown's budget allows no longer wait")
+)
+
+// API is what a Mover asks of the API server. See [kube.Client].
+type API interface {
+	Reader
+	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
+	Siblings(ctx context.Context, pod *corev1.Pod) ([]corev1.Pod, error)
+	SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error
+	EvictWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration, dryRun bool) error
+	DeleteWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration) error
+}
+
+// Mover moves the pods of one shutdown.
+type Mover struct {
+	api     API
+	journal *journal.Journal
+	// force has no pod wait for its turn.
+	force bool
+	// cancelled closes if the shutdown is, as opposed to this process ending.
+	cancelled <-chan struct{}
+	moves     map[string]*move // by UID
+	wg        sync.WaitGroup
+}
+
+// move is one pod's.
+type move struct {
+	graph.Move
+	pod inventory.Pod
+	// group is the same for the pods that begin together.
+	group group
+	// turnTaken closes once no disruption budget holds the pod back, and done once nothing does.
+	turnTaken, done chan struct{}
+	start           sync.Once
+	giveUp          context.CancelCauseFunc
+}
+
+type group struct {
+	wave         int
+	afterVolumes bool
+}
+
+// NewMover takes the pods that have something to do before they are withdrawn.
+func NewMover(api API, j *journal.Journal, g *graph.Graph, pods []inventory.Pod, force bool) *Mover {
+	m := &Mover{api: api, journal: j, force: force, moves: map[string]*move{}}
+	for i, n := range g.Nodes {
+		if j.Pod(n.UID()).State.Before(report.Withdrawn) { // or else an earlier process has moved it
+			m.moves[n.UID()] = &move{Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes}, turnTaken: make(chan struct{}), done: make(chan struct{})}
+		}
+	}
+	return m
+}
+
+// Start evicts all that can be replaced first, whatever their wave, so that their
+// replacements start side by side. The function that it returns ends all waits.
+func (m *Mover) Start(ctx context.Context, cancelled <-chan struct{}) (stop func()) {
+	m.cancelled = cancelled
+	ctx, cancel := clock.Until(ctx, cancelled)
+	for _, mv := range m.moves {
+		if mv.Eviction == graph.EvictFirst {
+			m.begin(ctx, mv)
+		}
+	}
+	return func() { cancel(); m.wg.Wait() }
+}
+
+// Await returns when a pod is free to be withdrawn, or soon after it has waited for wait.
+func (m *Mover) Await(ctx context.Context, uid string, wait time.Duration) {
+	mv := m.moves[uid]
+	if mv == nil {
+		return
+	}
+	m.begin(ctx, mv)
+	for _, other := range m.earlier(mv) { // its pod may be gone, so that nobody else begins it
+		m.begin(ctx, other)
+	}
+	select {
+	case <-mv.done:
+	case <-time.After(wait):
+		mv.giveUp(errNoTime)
+		<-mv.done
+	case <-ctx.Done():
+	}
+}
+
+// begin gives a move two contexts. ctx ends with the shutdown's work, and waiting also
+// when the pod's time is up, after which it is still evicted.
+func (m *Mover) begin(ctx context.Context, mv *move) {
+	mv.start.Do(func() {
+		var waiting context.Context
+		waiting, mv.giveUp = context.WithCancelCause(ctx)
+		m.wg.Go(func() {
+			defer close(mv.done)
+			defer mv.giveUp(nil)
+			if err := m.move(ctx, waiting, mv); ctx.Err() == nil {
+				m.conclude(mv, err)
+			}
+		})
+	})
+}
+
+// move returns why a Service is left without an endpoint, if one is.
+func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
+	first := mv.Eviction == graph.EvictFirst
+	if first && len(mv.Last()) > 0 {
+		err = m.surge(waiting, mv)
+	}
+	evictErr := m.evict(ctx, waiting, mv)
+	if close(mv.turnTaken); first && len(mv.Services) > 0 {
+		if err = cmp.Or(err, evictErr); err == nil {
+			err = poll(waiting, func() (bool, error) { return m.replaced(waiting, mv, true) })
+		}
+	}
+	if err == nil && mv.Drain > 0 && (first || len(mv.Last()) < len(mv.Services)) {
+		m.waiting(mv, report.Wait, "for load balancers to leave this node")
+		clock.Sleep(waiting, mv.Drain)
+	}
+	return err
+}
+
+// waiting shows in the live view what a pod waits for.
+func (m *Mover) waiting(mv *move, phase report.Phase, what string) {
+	m.journal.Step(mv.pod.UID(), phase, journal.Waiting(what), "")
+}
+
+// conclude says who is interrupted, and why.
+func (m *Mover) conclude(mv *move, err error) {
+	uid, last := mv.pod.UID(), "Service "+report.Some(mv.Last())
+	switch {
+	case err != nil && len(mv.Last()) == 0: // every Service had another endpoint when last seen
+		return
+	case errors.Is(err, errNoTime):
+		err = fmt.Errorf("its replacement was not ready in time, so %s is interrupted; if it cannot be ready while this pod runs, set %s: after", last, podspec.ReplaceAnnotation)
+	case err != nil:
+		err = fmt.Errorf("%s is interrupted, as %w", last, err)
+	case mv.Eviction != graph.EvictFirst && len(mv.Last()) > 0:
+		err = journal.Skipped("%s has no endpoint on another node and is interrupted, as %s", last, mv.WhyNotFirst)
+	case mv.Eviction != graph.EvictFirst && mv.Budget == graph.UnknownBudget && podspec.Owner(mv.pod.Spec) == "ReplicaSet":
+		err = journal.Skipped("it is not replaced before it stops, as %s", mv.WhyNotFirst)
+	case m.journal.Pod(uid).Result(report.Wait) == "":
+		return
+	}
+	m.journal.Step(uid, report.Wait, err, "served until it was no longer needed")
+}
+
+// poll calls check until that returns true or an error. It passes over an API server that is
+// away only briefly, and ends with the cause of ctx's end.
+func poll(ctx context.Context, check func() (bool, error)) error {
+	for answered := time.Now(); ; {
+		done, err := check()
+		if errors.Is(err, kube.ErrUnreachable) && (ctx.Err() != nil || time.Since(answered) < outageTimeout) {
+			done, err = false, nil
+		} else {
+			answered = time.Now()
+		}
+		if done || err != nil {
+			return err
+		}
+		if !clock.Sleep(ctx, pollInterval) {
+			return context.Cause(ctx)
+		}
+	}
+}

@@ -1,0 +1,127 @@
+// Package replace moves pods before they stop. Deleting a pod's object stops nothing
+// while the kubelet is paused, so an evicted pod can serve until its replacement is ready.
+// Evictions also make nodes take turns, since the API server hands each disruption
+// budget out atomically.
+//
+// It touches the objects of this node's pods, and reads those around them.
+package replace
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+)
+
+// Reader is what this package reads of the cluster. See [kube.Client].
+type Reader interface {
+	OtherNodes(ctx context.Context) (kube.OtherNodes, error)
+	Services(ctx context.Context, namespace string) ([]corev1.Service, error)
+	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
+	Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error)
+	WhyOneCopy(ctx context.Context, pod *corev1.Pod) (string, error)
+}
+
+// Survey decides how each pod leaves, by its UID in the runtime. It changes nothing.
+func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.Policy) map[string]graph.Move {
+	moves := map[string]graph.Move{}
+	others, othersErr := api.OtherNodes(ctx)
+	if errors.Is(othersErr, kube.ErrUnreachable) {
+		return moves
+	}
+	noMove := ""
+	if othersErr == nil && !others.TakePods {
+		noMove = errNoRoom.Error()
+	}
+	var mu sync.Mutex
+	var wg sync.WaitGroup
+	for name, pods := range inventory.InAPI(pods) {
+		wg.Go(func() {
+			namespace := read(ctx, api, name)
+			for _, pod := range pods {
+				wg.Go(func() {
+					around := namespace.Around(pod.Spec, pod.Object)
+					if around.NoMove = noMove; noMove == "" && podspec.Owner(pod.Spec) == "ReplicaSet" && policy.Replace == podspec.ReplaceFirst {
+						var err error
+						if around.OneCopy, err = api.WhyOneCopy(ctx, pod.Spec); err != nil && pod.Spec.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst {
+							around.OneCopy = "it is not known whether two copies may run: " + err.Error()
+						}
+					}
+					mu.Lock()
+					defer mu.Unlock()
+					moves[pod.UID()] = graph.Decide(pod.Spec, around, policy)
+				})
+			}
+		})
+	}
+	wg.Wait()
+	return moves
+}
+
+// Namespace has the objects of one that decide how its pods leave.
+type Namespace struct {
+	services     map[string]*corev1.Service
+	endpoints    Endpoints
+	budgets      []policyv1.PodDisruptionBudget
+	budgetsKnown bool
+}
+
+// NewNamespace indexes them.
+func NewNamespace(services []corev1.Service, endpoints []discoveryv1.EndpointSlice, budgets []policyv1.PodDisruptionBudget) Namespace {
+	n := Namespace{services: map[string]*corev1.Service{}, endpoints: IndexEndpoints(endpoints), budgets: budgets, budgetsKnown: true}
+	for i := range services {
+		n.services[services[i].Name] = &services[i]
+	}
+	return n
+}
+
+// read leaves out what it cannot get, for which a pod then does not wait.
+func read(ctx context.Context, api Reader, name string) Namespace {
+	services, _ := api.Services(ctx, name)
+	endpoints, _ := api.EndpointSlices(ctx, name)
+	budgets, err := api.Budgets(ctx, name)
+	n := NewNamespace(services, endpoints, budgets)
+	n.budgetsKnown = err == nil
+	return n
+}
+
+// Around returns the Services and the budget of the pod with that object.
+func (n Namespace) Around(pod *corev1.Pod, object types.UID) (around graph.Surroundings) {
+	for _, listing := range n.endpoints[object] {
+		service := graph.Service{Name: listing.Service}
+		if s := n.services[listing.Service]; s != nil {
+			service = graph.ServiceOf(s)
+		}
+		service.Elsewhere = listing.Elsewhere()
+		around.Services = append(around.Services, service)
+	}
+	if budget := BudgetOf(n.budgets, pod); !podspec.IsReady(pod) { // no budget counts it as healthy
+		return around
+	} else if budget != nil {
+		around.Budget = budget.Name
+	} else if !n.budgetsKnown {
+		around.Budget = graph.UnknownBudget
+	}
+	return around
+}
+
+// BudgetOf returns nil if no budget selects pod.
+func BudgetOf(budgets []policyv1.PodDisruptionBudget, pod *corev1.Pod) *policyv1.PodDisruptionBudget {
+	for i, budget := range budgets {
+		if selector, err := metav1.LabelSelectorAsSelector(budget.Spec.Selector); err == nil && selector.Matches(labels.Set(pod.Labels)) {
+			return &budgets[i]
+		}
+	}
+	return nil
+}

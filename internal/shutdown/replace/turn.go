@@ -1,0 +1,153 @@
+package replace
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+)
+
+// staleStatus is how long a budget's status may lag behind its pods.
+const staleStatus = 1500 * time.Millisecond
+
+// evict takes a pod's turn, or gives up on that and says so. It returns an error if the
+// pod's owner has not been told to replace it.
+func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
+	if mv.Eviction == graph.NoEviction || ctx.Err() != nil {
+		return ctx.Err()
+	}
+	m.awaitEarlier(waiting, mv)
+	// With no grace period, the object would go at once.
+	grace, dryRun := max(time.Second, podspec.Grace(mv.pod.Spec)), mv.Eviction == graph.DryRun
+	var refused bool
+	var hopelessSince time.Time
+	err := poll(waiting, func() (bool, error) {
+		err := m.api.EvictWithGrace(ctx, mv.pod.Ref(), grace, dryRun)
+		if !errors.Is(err, kube.ErrNotNow) {
+			return true, err
+		}
+		if !refused {
+			m.waiting(mv, report.Evict, "for its turn under "+budgetName(mv))
+		}
+		refused = true
+		if err = m.whyNoTurnComes(ctx, mv); !errors.Is(err, errHopeless) {
+			hopelessSince = time.Time{}
+			return false, err
+		}
+		if hopelessSince = cmp.Or(hopelessSince, time.Now()); time.Since(hopelessSince) < staleStatus {
+			err = nil
+		}
+		return false, err
+	})
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	uid := mv.pod.UID()
+	switch {
+	case err == nil && !dryRun:
+		m.journal.Step(uid, report.Evict, nil, "evicted")
+	case err == nil && (refused || mv.Budget != graph.UnknownBudget):
+		m.journal.Step(uid, report.Evict, nil, budgetName(mv)+" allows it to stop; it keeps its object for now")
+	case err != nil && refused:
+		m.journal.Step(uid, report.Evict, fmt.Errorf("it stops against %s, as %w", budgetName(mv), err), "")
+	case err != nil:
+		m.journal.Step(uid, report.Evict, err, "")
+	}
+	if err != nil && mv.Eviction == graph.EvictFirst { // it stops either way, so its replacement had better start
+		return m.api.DeleteWithGrace(ctx, mv.pod.Ref(), grace)
+	}
+	return err
+}
+
+func budgetName(mv *move) string {
+	if mv.Budget == "" || mv.Budget == graph.UnknownBudget {
+		return "its disruption budget"
+	}
+	return "disruption budget " + mv.pod.Spec.Namespace + "/" + mv.Budget
+}
+
+// earlier returns the moves that take their turns before mv, so that every node takes
+// the budgets of a wave in the same order. A pod that stays holds its budget until its
+// node is back, so two nodes that took two budgets in opposite orders would each wait for the other.
+func (m *Mover) earlier(mv *move) (earlier []*move) {
+	for _, other := range m.moves {
+		if mv.inTurn() && other.inTurn() && other.group == mv.group && cmp.Or(cmp.Compare(other.key(), mv.key()), cmp.Compare(other.pod.UID(), mv.pod.UID())) < 0 {
+			earlier = append(earlier, other)
+		}
+	}
+	return earlier
+}
+
+func (mv *move) inTurn() bool {
+	return mv.Budget != "" && (mv.Eviction == graph.DryRun || mv.Eviction == graph.EvictInTurn)
+}
+
+func (mv *move) key() string {
+	if mv.Budget == graph.UnknownBudget {
+		return podspec.Workload(mv.pod.Spec)
+	}
+	return mv.pod.Spec.Namespace + "/" + mv.Budget
+}
+
+func (m *Mover) awaitEarlier(ctx context.Context, mv *move) {
+	var unseen bool
+	for _, other := range m.earlier(mv) {
+		select {
+		case <-other.turnTaken:
+		case <-ctx.Done():
+		}
+		// A dry run takes nothing from the budget, which has yet to see the other pod go.
+		if other.key() == mv.key() && other.Eviction == graph.DryRun && mv.Budget != graph.UnknownBudget {
+			unseen = poll(ctx, func() (bool, error) { return report.Pending.Before(m.journal.Pod(other.pod.UID()).State), nil }) == nil
+		}
+	}
+	if unseen {
+		clock.Sleep(ctx, staleStatus)
+	}
+}
+
+var errHopeless = errors.New("it would allow no disruption however long this node waited")
+
+// whyNoTurnComes returns nil while a refused eviction is worth trying again.
+func (m *Mover) whyNoTurnComes(ctx context.Context, mv *move) error {
+	if m.force {
+		return errors.New("--force was given")
+	}
+	others, err := m.api.OtherNodes(ctx)
+	if err == nil && !others.StayUp {
+		return errors.New("no other node stays up")
+	}
+	budgets, err := m.api.Budgets(ctx, mv.pod.Spec.Namespace)
+	budget := BudgetOf(budgets, mv.pod.Spec)
+	if err != nil || budget == nil { // nothing shows that waiting is in vain
+		return nil
+	}
+	if status := budget.Status; status.DisruptionsAllowed == 0 && status.ObservedGeneration >= budget.Generation && len(status.DisruptedPods) == 0 &&
+		status.CurrentHealthy+m.downForGood(ctx, mv) >= status.ExpectedPods {
+		return errHopeless
+	}
+	return nil
+}
+
+// downForGood counts the pods of mv's budget that this node has taken down, and that will
+// not be back while it is up.
+func (m *Mover) downForGood(ctx context.Context, mv *move) (count int32) {
+	for _, other := range m.moves {
+		if other.pod.Spec.Namespace != mv.pod.Spec.Namespace || other.Budget != mv.Budget {
+			continue
+		}
+		p := m.journal.Pod(other.pod.UID())
+		switch replaced := p.Result(report.Release) == report.Done || (other.Eviction == graph.EvictFirst && clock.Closed(other.turnTaken)); {
+		case replaced && m.whyNoReplacementComes(ctx, other) != nil, !replaced && p.State == report.Stopped:
+			count++
+		}
+	}
+	return count
+}

@@ -1,0 +1,129 @@
+package replace
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+// surgeTimeout is how long a controller, if there is one, gets to take a request up.
+const surgeTimeout = 2 * time.Second
+
+// surge asks the controller for a replacement while the pod is still ready, for clients
+// that drop an address as soon as it is terminating. It returns when that is ready, or
+// with no error if there is no surge to wait for.
+func (m *Mover) surge(ctx context.Context, mv *move) error {
+	request := kube.Condition{Type: podspec.SurgeRequested, Holds: true, Reason: podspec.NodeShutdown, Message: "The node is shutting down."}
+	if m.journal.Pod(mv.pod.UID()).Result(report.Evict) == report.Done ||
+		(!podspec.IsSurged(mv.pod.Spec) && m.api.SetCondition(ctx, mv.pod.Ref(), request) != nil) {
+		return nil //nolint:nilerr // the eviction alone will do
+	}
+	asked := time.Now()
+	err := poll(ctx, func() (bool, error) {
+		pod, err := m.api.Pod(ctx, mv.pod.Spec.Namespace, mv.pod.Spec.Name)
+		switch {
+		case errors.Is(err, kube.ErrUnreachable):
+			return false, err
+		case err != nil || pod.DeletionTimestamp != nil:
+			return true, nil
+		case podspec.IsSurged(pod):
+			return m.replaced(ctx, mv, false)
+		default:
+			return !podspec.Holds(pod, podspec.SurgeRequested) || time.Since(asked) >= surgeTimeout, nil
+		}
+	})
+	if clock.Closed(m.cancelled) {
+		m.withdrawSurge(ctx, mv)
+	}
+	return err
+}
+
+// withdrawSurge has the controller give a pod that stays back to its owner. If that
+// fails, the controller's own timeout does.
+func (m *Mover) withdrawSurge(ctx context.Context, mv *move) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
+	defer cancel()
+	_ = m.api.SetCondition(ctx, mv.pod.Ref(), kube.Condition{Type: podspec.SurgeRequested, Reason: "Cancelled", Message: "The shutdown was cancelled."})
+}
+
+// replaced reports whether each of a pod's Services has a ready endpoint on another node,
+// or why none will. After an eviction, it goes only by slices that show it. So of two
+// nodes that leave at once, at most one finds the other's pod still ready.
+func (m *Mover) replaced(ctx context.Context, mv *move, evicted bool) (bool, error) {
+	list, err := m.api.EndpointSlices(ctx, mv.pod.Spec.Namespace)
+	if err != nil {
+		return false, err
+	}
+	listings := IndexEndpoints(list)[mv.pod.Object]
+	if evicted && slices.ContainsFunc(listings, func(l Listing) bool { return !l.Terminating }) {
+		return false, m.whyNoRoom(ctx)
+	}
+	last := slices.DeleteFunc(listings, Listing.Elsewhere)
+	if len(last) == 0 {
+		return true, nil
+	}
+	if m.journal.Pod(mv.pod.UID()).Result(report.Wait) != report.Waiting {
+		mv.Services = slices.Clone(mv.Services)
+		for i, s := range mv.Services {
+			mv.Services[i].Elsewhere = !slices.ContainsFunc(last, func(l Listing) bool { return l.Service == s.Name })
+		}
+		m.waiting(mv, report.Wait, "for Service "+report.Some(mv.Last())+" to have a ready endpoint on another node")
+	}
+	return false, m.whyNoReplacementComes(ctx, mv)
+}
+
+func (m *Mover) whyNoRoom(ctx context.Context) error {
+	if others, err := m.api.OtherNodes(ctx); err == nil && !others.TakePods {
+		return errNoRoom
+	}
+	return nil
+}
+
+// whyNoReplacementComes returns nil while one may. It takes every pod that the workload
+// has made since the trigger to be stuck, since any one of them would do.
+func (m *Mover) whyNoReplacementComes(ctx context.Context, mv *move) (why error) {
+	if err := m.whyNoRoom(ctx); err != nil {
+		return err
+	}
+	siblings, _ := m.api.Siblings(ctx, mv.pod.Spec) // without them, the wait runs its course
+	for i := range siblings {
+		pod := &siblings[i]
+		if pod.DeletionTimestamp != nil || podspec.IsFinished(pod) || (pod.Spec.NodeName != "" && pod.Spec.NodeName == mv.pod.Spec.Spec.NodeName && podspec.IsReady(pod)) {
+			continue
+		}
+		stuck := whyStuck(pod, mv.pod.Spec.Spec.NodeName)
+		if stuck == "" && !podspec.IsReady(pod) {
+			return nil
+		} else if stuck != "" {
+			why = fmt.Errorf("its replacement %s %s", pod.Name, stuck)
+		}
+	}
+	return why
+}
+
+// whyStuck is empty for a pod that may yet turn ready.
+func whyStuck(pod *corev1.Pod, here string) string {
+	if c := podspec.Condition(pod, corev1.PodScheduled); c.Reason == corev1.PodReasonUnschedulable && pod.Status.NominatedNodeName == "" {
+		return "cannot be scheduled"
+	}
+	if here != "" && pod.Spec.NodeName == here && len(pod.Status.ContainerStatuses) == 0 {
+		return "is on this node"
+	}
+	for _, s := range slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses) {
+		if w := s.State.Waiting; w != nil && slices.Contains(stuckReasons, w.Reason) {
+			return "is in " + w.Reason
+		}
+	}
+	return ""
+}
+
+var stuckReasons = []string{"CrashLoopBackOff", "CreateContainerConfigError", "ErrImageNeverPull", "ErrImagePull", "ImagePullBackOff", "InvalidImageName"}

@@ -1,0 +1,203 @@
+package shutdown
+
+import (
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/test/actors"
+)
+
+// inCluster runs test with replace: first, as by default.
+func inCluster(t *testing.T, test func(*testing.T, *world)) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.reconfigure(func(s *Settings) { s.Policy.Replace = podspec.ReplaceFirst })
+		test(t, w)
+	})
+}
+
+func budgeted(budget string, pod *corev1.Pod) *corev1.Pod {
+	pod.Labels["budget"], pod.Status.Conditions = budget, []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	return pod
+}
+
+func detail(doc report.Document, pod string, phase report.Phase) string {
+	steps := doc.Pods[slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == pod })].Steps
+	return steps[slices.IndexFunc(steps, func(s report.Step) bool { return s.Phase == phase })].Detail
+}
+
+func TestAPodServesUntilItIsReplacedAndThenGetsItsHookAndGrace(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.run(web())
+		dns := plain("ReplicaSet", "dns", "never")
+		dns.Spec.PriorityClassName = "system-cluster-critical"
+		w.run(dns)
+		w.run(plain("DaemonSet", "logs", "1s"))
+		r := w.begin(report.Logind, budget)
+		time.Sleep(4 * time.Second)
+		assert.ElementsMatch(t, []string{"cordon", "pause", "set web surge-requested=true", "evict web", "evict dns"}, w.take(), "all that can move is evicted at the start")
+		assert.Equal(t, report.Waiting, result(r.Report(), "web", report.Wait))
+		<-r.Done()
+		assert.Equal(t, "app hook 7s, app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
+		assert.Equal(t, "app signal 12s, app exit 13s", w.story("logs"))
+		assert.Equal(t, "app signal 13s, app killed 43s", w.story("dns"))
+		assert.Equal(t, report.Done, result(r.Report(), "web", report.Wait))
+		assert.Subset(t, w.take(), []string{"delete web", "delete dns"})
+		assert.Equal(t, []string{"logs"}, w.shownStopped)
+		assert.Equal(t, w.host.Containers.Processes != nil, r.Report().Pods[0].Containers[0].SignalPath == report.Direct)
+	})
+}
+
+func TestASurgedPodIsEvictedOnlyOnceItsReplacementIsReady(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.controller = true
+		w.run(web())
+		r := w.begin(report.Logind, budget)
+		time.Sleep(4 * time.Second)
+		assert.NotContains(t, w.take(), "evict web")
+		<-r.Done()
+		assert.Equal(t, []string{"evict web", "not-ready web", "unlisted", "delete web", "receipt web"}, w.take())
+	})
+}
+
+func TestACancelledSurgeIsWithdrawn(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.controller = true
+		w.run(web())
+		w.begin(report.Logind, budget)
+		time.Sleep(time.Second)
+		w.take()
+		<-w.manager.Cancel()
+		assert.Equal(t, []string{"set web surge-requested=false", "lift", "restore"}, w.take())
+		assert.Empty(t, w.story("web"))
+	})
+}
+
+func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
+	for name, tt := range map[string]struct {
+		prepare     func(*world, *corev1.Pod)
+		hookAt, why string
+		evicted     bool
+	}{
+		"a single node": {func(w *world, _ *corev1.Pod) { w.others = kube.OtherNodes{} }, "2s", "no other node", false},
+		"Recreate":      {func(w *world, _ *corev1.Pod) { w.oneCopy = "it is Recreate" }, "2s", "it is Recreate", false},
+		"the opt-out":   {func(_ *world, p *corev1.Pod) { p.Annotations[podspec.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
+		"a StatefulSet": {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
+		"no role":       {func(w *world, p *corev1.Pod) { w.noRole = true; budgeted("", p) }, "2s", "the optional role", false},
+		"a bad image":   {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "2s", "new is in ImagePullBackOff", true},
+		"never ready":   {func(w *world, _ *corev1.Pod) { w.startup = time.Hour }, "1m16s", "replace: after", true},
+		"the others go too": {func(w *world, _ *corev1.Pod) {
+			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.others = kube.OtherNodes{} }) })
+		}, "3s", "no other node", true},
+		"the API server goes": {func(w *world, _ *corev1.Pod) {
+			w.startup = time.Hour
+			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.apiSays = func() error { return kube.ErrUnreachable } }) })
+		}, "3.75s", "no API server", true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, w *world) {
+				pod := web()
+				tt.prepare(w, pod)
+				w.run(pod)
+				doc := w.shutDown(budget)
+				assert.Contains(t, w.story("web"), "app hook "+tt.hookAt+",")
+				assert.Contains(t, detail(doc, "web", report.Wait), tt.why)
+				assert.Zero(t, doc.Pods[0].LimitSeconds, "a wait costs no grace")
+				assert.Equal(t, tt.evicted, slices.Contains(w.take(), "evict web"))
+			})
+		})
+	}
+}
+
+func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
+	scratch := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
+	for name, tt := range map[string]struct {
+		pod      *corev1.Pod
+		prepare  func(*world)
+		signalAt string
+		call     string
+		result   report.Result
+	}{
+		"a StatefulSet":      {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
+		"with local data":    {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", report.Done},
+		"a ReplicaSet":       {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
+		"no turn in time":    {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", report.Failed},
+		"it never allows":    {plain("ReplicaSet", "db", "1s"), func(w *world) { w.strict = true }, "1.5s", "terminate db", report.Failed},
+		"all nodes go down":  {plain("StatefulSet", "db", "1s"), func(w *world) { w.others = kube.OtherNodes{} }, "0s", "not-ready db", report.Failed},
+		"only a master left": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others.TakePods = false }, "20s", "evict db", report.Done},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, w *world) {
+				w.refusesUntil = w.t0.Add(20 * time.Second)
+				tt.prepare(w)
+				w.run(budgeted("db", tt.pod))
+				w.run(plain("StatefulSet", "other", "1s"))
+				doc := w.shutDown(budget)
+				assert.Contains(t, w.story("db"), "app signal "+tt.signalAt+",")
+				assert.Contains(t, w.story("other"), "app signal 0s,")
+				assert.Equal(t, tt.result, result(doc, "db", report.Evict))
+				calls := w.take()
+				require.Contains(t, calls, tt.call)
+				assert.LessOrEqual(t, slices.Index(calls, tt.call), slices.Index(calls, "not-ready db"))
+			})
+		})
+	}
+}
+
+func TestBudgetsAreTakenInOneOrder(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.refusesUntil = w.t0.Add(20 * time.Second)
+		w.run(budgeted("db2", plain("StatefulSet", "a", "1s")))
+		w.run(budgeted("db", plain("StatefulSet", "b", "1s")))
+		w.shutDown(budget)
+		assert.Equal(t, []string{"cordon", "pause", "evict b"}, w.take()[:3])
+		assert.Contains(t, w.story("a"), "app signal 20s")
+	})
+}
+
+func TestServicesThatNeedMoreThanReadiness(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		serving := func(name string, delay string, spec corev1.ServiceSpec) {
+			w.run(actors.OwnedBy("ReplicaSet", actors.Pod(name, 30, actors.Main("app", "1s").Serving("tcp"))))
+			w.services = append(w.services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{graph.TrafficDelayAnnotation: delay}}, Spec: spec})
+		}
+		serving("local", "", corev1.ServiceSpec{ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal})
+		serving("slow", "20s", corev1.ServiceSpec{})
+		serving("peers", "", corev1.ServiceSpec{PublishNotReadyAddresses: true})
+		r := w.begin(report.Logind, budget)
+		time.Sleep(14 * time.Second)
+		calls := w.take()
+		assert.NotContains(t, calls, "not-ready local", "kube-proxy would drop what load balancers still send")
+		assert.Contains(t, calls, "no-address peers")
+		assert.NotContains(t, calls, "no-address slow")
+		<-r.Done()
+		for pod, at := range map[string]string{"local": "17s", "slow": "25s", "peers": "7s"} {
+			assert.Contains(t, w.story(pod), "app signal "+at, pod)
+		}
+	})
+}
+
+func TestACrashBetweenTheEvictionAndTheStopCostsNoHook(t *testing.T) {
+	for _, controller := range []bool{false, true} {
+		inCluster(t, func(t *testing.T, w *world) {
+			w.controller = controller
+			w.run(web())
+			w.begin(report.Logind, budget)
+			time.Sleep(2 * time.Second)
+			w.crash()
+			w.startAgent()
+			<-w.manager.Current().Done()
+			assert.Equal(t, "app hook 7s, app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
+			assert.Contains(t, w.take(), "delete web")
+		})
+	}
+}
