@@ -109,8 +109,8 @@ func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 		doc := worker.lastReport()
 		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
 		steps := entryOf(t, doc, apps[0].pod).Steps
-		assert.Equal(t, report.Done, stepOf(steps, "evict").Result)
-		assert.Equal(t, report.Done, stepOf(steps, "wait").Result)
+		assert.Equal(t, report.Done, stepOf(steps, report.Evict).Result)
+		assert.Equal(t, report.Done, stepOf(steps, report.Wait).Result)
 	})
 	t.Run("a Recreate Deployment never runs twice at once", func(t *testing.T) {
 		replacement := c.readyReplicas(recreated.pod)[0]
@@ -164,7 +164,7 @@ func TestNodesThatGoDownTogether(t *testing.T) {
 	c.rebootWorkers(plainly, func(worker node) {
 		t.Run("the member on "+worker.Name+" is evicted and stops in order", func(t *testing.T) {
 			worker.verify(t, t0, members[worker.Name]...)
-			assert.Equal(t, report.Done, stepOf(entryOf(t, worker.lastReport(), db).Steps, "evict").Result)
+			assert.Equal(t, report.Done, stepOf(entryOf(t, worker.lastReport(), db).Steps, report.Evict).Result)
 		})
 		worker.logStepsOnFailure()
 	})
@@ -199,10 +199,21 @@ func testTheWholeClusterGoesDown(t *testing.T, c cluster) {
 			doc := n.lastReport()
 			assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
 			for _, pod := range doc.Pods {
-				t.Log(pod.Name, pod.Steps)
-				assert.NotEqual(t, report.Done, stepOf(pod.Steps, "wait").Result, pod.Name)
+				verifyNoWaitRanItsCourse(t, pod, doc.Shutdown.BudgetSeconds)
 			}
 		})
 		n.logStepsOnFailure()
+	}
+}
+
+// A wait that nothing cuts short ends only when the budget has no slack left, which
+// for these pods is well into its second half.
+func verifyNoWaitRanItsCourse(t *testing.T, pod report.Pod, budget report.Seconds) {
+	t.Helper()
+	assert.NotEqual(t, report.Done, stepOf(pod.Steps, report.Wait).Result, "%s had nowhere to go", pod.Name)
+	for _, step := range []report.Step{stepOf(pod.Steps, report.Evict), stepOf(pod.Steps, report.Wait)} {
+		assert.NotEqual(t, report.Waiting, step.Result, pod.Name)
+		assert.NotRegexp(t, "allows no longer wait|not ready in time", step.Detail, pod.Name)
+		assert.Less(t, step.At, budget/2, pod.Name)
 	}
 }
