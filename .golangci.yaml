@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [e2e, kind, conformance, man]
+  build-tags: [e2e, kind, vm, conformance, man]
 
 linters:
   default: standard

@@ -14,7 +14,7 @@ static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-kind conformance soak fuzz manifests bench install dist image push
+.PHONY: build test lint e2e e2e-kind e2e-vm conformance soak fuzz manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -27,7 +27,7 @@ test:
 lint:
 	go -C tools/lint build -o $(TOOLS)/bin/ tool
 	$(static) $(TOOLS)/bin/golangci-lint run
-	$(static) go vet -tags e2e,kind,conformance,man ./...
+	$(static) go vet -tags e2e,kind,vm,conformance,man ./...
 	cd tools/dist && $(static) $(TOOLS)/bin/golangci-lint run
 	$(static) go -C tools/dist vet ./...
 	go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
@@ -39,6 +39,10 @@ e2e:
 # Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
 e2e-kind:
 	export KIND=1; $(node-test) -tags e2e,kind -timeout 30m -run TestKind ./test/e2e
+
+# Needs root. It reboots a whole Debian machine under qemu, without KVM.
+e2e-vm:
+	system=$$(test/install-vm $(TOOLS)) && $(node-test) -tags e2e,vm -timeout 30m -run TestVM ./test/e2e -vm-system "$$system"
 
 # Needs root. PODS=1000 SEED=2 vary it.
 conformance:

@@ -31,6 +31,10 @@ const (
 // Write puts a file on the node's disk.
 func (n *Node) Write(path, content string) {
 	n.t.Helper()
+	if n.vm != nil {
+		require.NoError(n.t, n.vm.client.write(path, content))
+		return
+	}
 	path = filepath.Join(n.disk, path)
 	require.NoError(n.t, os.MkdirAll(filepath.Dir(path), 0o755))
 	require.NoError(n.t, os.WriteFile(path, []byte(content), 0o644))
@@ -38,6 +42,9 @@ func (n *Node) Write(path, content string) {
 
 // Read returns a file of the node's disk, or "" if there is none.
 func (n *Node) Read(path string) string {
+	if n.vm != nil {
+		return n.vm.read(path)
+	}
 	data, _ := os.ReadFile(filepath.Join(n.disk, path))
 	return string(data)
 }
@@ -91,13 +98,17 @@ func (n *Node) writeSystem() {
 	}
 }
 
-func (n *Node) writeContainerd() {
+func (n *Node) writeCNI() {
 	ranges := fmt.Sprintf(`[{"subnet": %q}]`, podRange(n.number))
 	if n.options.DualStack {
 		ranges += `, [{"subnet": "fd88::/64"}]`
 	}
 	n.Write("/etc/cni/net.d/10-rig.conflist", `{"cniVersion": "1.0.0", "name": "rig", "plugins": [
 		{"type": "bridge", "bridge": "cni0", "isDefaultGateway": true, "ipam": {"type": "host-local", "dataDir": "/run/cni-ipam", "ranges": [`+ranges+`]}}]}`)
+}
+
+func (n *Node) writeContainerd() {
+	n.writeCNI()
 	var other string
 	if n.options.OtherRuntime {
 		n.link("bin/runc", "/rig/other-runc")

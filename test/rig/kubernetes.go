@@ -66,6 +66,9 @@ func (n *Node) Kubeconfig() string {
 
 // BootID is that of the running node.
 func (n *Node) BootID() string {
+	if n.vm != nil {
+		return strings.TrimSpace(n.vm.read("/proc/sys/kernel/random/boot_id"))
+	}
 	id, err := os.ReadFile(n.Path("/proc/sys/kernel/random/boot_id"))
 	require.NoError(n.t, err)
 	return strings.TrimSpace(string(id))

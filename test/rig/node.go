@@ -85,6 +85,8 @@ type Node struct {
 	off      chan struct{}
 	// dialAPI is nil without Kubernetes.
 	dialAPI func() *rest.Config
+	// vm is set for a virtual machine, which has no proc.
+	vm *vm
 }
 
 // Boot starts the node from its disk, and returns when it is ready.
@@ -153,6 +155,9 @@ func (n *Node) booted() bool {
 
 // Try runs a command inside the node. The exit code is -1 if it did not run.
 func (n *Node) Try(command ...string) (stdout, stderr string, exitCode int) {
+	if n.vm != nil {
+		return n.vm.run(command)
+	}
 	if !n.booted() {
 		return "", "the node is not up", -1
 	}
@@ -210,6 +215,9 @@ func (n *Node) Output(pattern string) string {
 // Dialer returns a function that connects to an IP address from inside the
 // network of the node's current boot, and from nowhere else.
 func (n *Node) Dialer() DialFunc {
+	if n.vm != nil {
+		return n.vm.client.dialInside
+	}
 	inside, err := os.Open(n.proc + "/ns/net")
 	require.NoError(n.t, err)
 	n.t.Cleanup(func() { _ = inside.Close() })
