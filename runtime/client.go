@@ -1,7 +1,7 @@
 // Package runtime lists, watches and stops containers over the CRI socket.
 //
-// It touches that socket, where it also asks containerd's own services, and reads
-// crictl's config to find it.
+// It touches that socket, where it also asks containerd's own services. It reads
+// crictl's config to find it and, with CRI-O, /proc.
 package runtime
 
 import (

@@ -26,7 +26,7 @@ func (c *Client) Exec(ctx context.Context, id string, command []string, timeout 
 		defer cancel()
 	}
 	resp, err := c.cri.ExecSync(ctx, &cri.ExecSyncRequest{ContainerId: id, Cmd: command, Timeout: ceilSeconds(timeout)}, grpc.WaitForReady(timeout == 0))
-	if status.Code(err) == codes.DeadlineExceeded {
+	if status.Code(err) == codes.DeadlineExceeded || timedOutInCRIO(resp) {
 		return 0, nil, context.DeadlineExceeded
 	} else if err != nil {
 		return 0, nil, errors.New(status.Convert(err).Message())
@@ -35,10 +35,12 @@ func (c *Client) Exec(ctx context.Context, id string, command []string, timeout 
 }
 
 // HasExecs reports whether something that anyone started by exec runs in a
-// container. Only containerd can tell: with another runtime it fails.
+// container. It fails with a runtime other than containerd and CRI-O.
 func (c *Client) HasExecs(ctx context.Context, id string) (bool, error) {
 	list, err := tasks.NewTasksClient(c.conn).ListPids(inContainerd(ctx), &tasks.ListPidsRequest{ContainerID: id})
-	if err != nil {
+	if status.Code(err) == codes.Unimplemented {
+		return c.hasExecsInCRIO(ctx, id)
+	} else if err != nil {
 		return false, fmt.Errorf("list processes: %w", err)
 	}
 	for _, process := range list.GetProcesses() {
