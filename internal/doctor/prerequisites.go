@@ -13,6 +13,9 @@ import (
 // checkTimeout bounds the check of one prerequisite.
 const checkTimeout = 5 * time.Second
 
+// pluginAllowance is added for the credentials, which may come from a slow plugin.
+const pluginAllowance = 20 * time.Second
+
 var (
 	configInvalid = report.Rule{
 		ID: "config-invalid", Severity: report.Error,
@@ -52,7 +55,11 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 			f.prerequisites = append(f.prerequisites, report.Check{Name: p.name, Skipped: true, Detail: "it takes root, and a runtime"})
 			continue
 		}
-		checkCtx, cancel := context.WithTimeout(ctx, checkTimeout)
+		timeout := checkTimeout
+		if p.rule.ID == credentialsFail.ID {
+			timeout += pluginAllowance
+		}
+		checkCtx, cancel := context.WithTimeout(ctx, timeout)
 		check := report.Check{Name: p.name, Detail: p.passed}
 		if err := p.check(checkCtx); err != nil {
 			check.Detail = "failed"

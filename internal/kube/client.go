@@ -1,7 +1,8 @@
 // Package kube makes every call to the API server. Each needs no more than the
 // kubelet's own credentials, unless it says so.
 //
-// It touches the API server, and reads kubeconfig files.
+// It touches the API server, reads kubeconfig files, and runs the credential plugin
+// that one names.
 package kube
 
 import (
@@ -52,6 +53,7 @@ type api struct {
 	server
 	identity kubelet.Identity
 	node     string
+	plugin   *plugin
 }
 
 // New returns a client. Without a kubeconfig it uses a pod's service account.
@@ -74,12 +76,16 @@ func (c *Client) connect() (*api, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
+	plugin, err := pluginOf(config)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
+	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return listener{c, next} })
 	s, err := newServer(config)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	c.api = &api{s, identity, identity.NodeName}
+	c.api = &api{s, identity, identity.NodeName, plugin}
 	return c.api, nil
 }
 
@@ -126,6 +132,9 @@ func (c *Client) call(ctx context.Context, f func(context.Context, *api) error) 
 
 func (c *Client) attempt(ctx context.Context, f func(context.Context, *api) error) error {
 	a, err := c.connect()
+	if err == nil {
+		err = a.plugin.await(ctx)
+	}
 	if err != nil {
 		return err
 	}

@@ -23,6 +23,8 @@ func NodeNameOf(ctx context.Context, id kubelet.Identity) (string, error) {
 	config, err := restConfig(id)
 	if err != nil {
 		return "", err
+	} else if err := awaitPlugin(ctx, config); err != nil {
+		return "", err
 	}
 	return nodeNameOf(ctx, config)
 }
@@ -64,13 +66,15 @@ func nodeOfUser(user string) string {
 // CheckCredentials returns nil if the API server accepts the credentials, and they
 // serve for this node's name. The error matches ErrUnreachable if it could not be asked.
 func (c *Client) CheckCredentials(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
 	id := c.identity()
 	config, err := restConfig(id)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
+	} else if err := awaitPlugin(ctx, config); err != nil {
+		return err
 	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
 	owner, err := nodeNameOf(ctx, config)
 	if err != nil {
 		return err
