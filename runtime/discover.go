@@ -15,6 +15,8 @@ import (
 var wellKnownSockets = []string{
 	"/run/containerd/containerd.sock",
 	"/run/k3s/containerd/containerd.sock",
+	"/run/k0s/containerd.sock",
+	"/var/snap/microk8s/common/run/containerd.sock",
 	"/run/crio/crio.sock",
 }
 

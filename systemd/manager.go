@@ -194,6 +194,25 @@ func (m *Manager) Run(ctx context.Context, prefix string, command ...string) err
 	}
 }
 
+// Service is a change to the node that lasts as long as a command runs.
+type Service struct {
+	Name, Description string
+	// Before makes the change. After undoes it however While ends, and also if Before fails.
+	Before, After [][]string
+	While         []string
+}
+
+// Start queues the start of a service, and fails if one of that name exists.
+func (m *Manager) Start(ctx context.Context, s Service) error {
+	return m.do(ctx, "start "+s.Name, func(ctx context.Context, conn *sd.Conn) error {
+		_, err := conn.StartTransientUnitContext(ctx, s.Name, "fail", []sd.Property{
+			sd.PropDescription(s.Description), prop("CollectMode", "inactive-or-failed"),
+			execProperty("ExecStartPre", false, s.Before...), execProperty("ExecStart", false, s.While), execProperty("ExecStopPost", true, s.After...),
+		}, nil)
+		return err
+	})
+}
+
 func uniqueName(prefix string) string { return prefix + "-" + strings.ToLower(rand.Text()[:8]) }
 
 func prop[T any](name string, value T) sd.Property {
@@ -201,18 +220,22 @@ func prop[T any](name string, value T) sd.Property {
 }
 
 func oneshot(ignoreFailure bool, commands ...[]string) []sd.Property {
-	type execStart struct {
+	return []sd.Property{sd.PropType("oneshot"), execProperty("ExecStart", ignoreFailure, commands...), prop("CollectMode", "inactive-or-failed")}
+}
+
+func execProperty(name string, ignoreFailure bool, commands ...[]string) sd.Property {
+	type exec struct {
 		Path          string
 		Args          []string
 		IgnoreFailure bool
 	}
-	var lines []execStart
+	var lines []exec
 	for _, command := range commands {
-		line := execStart{Path: command[0], IgnoreFailure: ignoreFailure}
+		line := exec{Path: command[0], IgnoreFailure: ignoreFailure}
 		for _, arg := range command {
 			line.Args = append(line.Args, strings.ReplaceAll(arg, "$", "$$")) // or it would name a variable
 		}
 		lines = append(lines, line)
 	}
-	return []sd.Property{sd.PropType("oneshot"), prop("ExecStart", lines), prop("CollectMode", "inactive-or-failed")}
+	return prop(name, lines)
 }

@@ -11,7 +11,7 @@ image:
   pullSecrets: []
 
 runtime:
-  # containerd, k3s (which suits RKE2 too) or crio.
+  # containerd, k3s (which suits RKE2 too), k0s, microk8s or crio.
   preset: containerd
   # The CRI socket's path on the node, if it is none of those.
   socket: ""
@@ -19,7 +19,8 @@ runtime:
 agent:
   # Turn it off where the nodes have the systemd unit.
   enabled: true
-  # The agent's config file, such as {settle: 5s}.
+  # The agent's config file, such as {settle: 5s}. Where the kubelet's own graceful node
+  # shutdown is on, {kubeletShutdown: replace} takes over from it.
   settings: {}
   port: 9775
   # Lets an observer probe pods whose network policies admit only their node.

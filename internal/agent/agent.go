@@ -24,6 +24,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent/podreconciler"
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/node/fence"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
@@ -54,8 +55,16 @@ type Agent struct {
 	readSettings func() (*config.Settings, error)
 	disconnect   func()
 
-	reloading atomic.Bool
-	reloads   chan struct{}
+	// takeover lasts from one reload to the next, as a Daemon replaces it with its own.
+	takeover *fence.Takeover
+	handOff  sync.Mutex
+	leaving  bool // under handOff: the agent is stopping, and takes nothing over any more
+	// uncovered is what the last check of logind found wrong.
+	uncovered atomic.Pointer[error]
+
+	// nextReplaces means that the agent after a reload goes on with the takeover.
+	reloading, nextReplaces atomic.Bool
+	reloads                 chan struct{}
 
 	tcp, control net.Listener
 	enforcerLock *os.File
@@ -72,7 +81,7 @@ type Agent struct {
 // New returns an agent that listens already. Run releases what it holds.
 func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger) (*Agent, error) {
 	a := &Agent{
-		settings: s, host: host, log: log, stopping: map[string]int{}, disconnect: func() {},
+		settings: s, host: host, log: log, stopping: map[string]int{}, disconnect: func() {}, takeover: &fence.Takeover{},
 		refreshed: make(chan struct{}, 1), reloads: make(chan struct{}, 1), ready: make(chan struct{}),
 	}
 	if err := a.listen(); err != nil {
@@ -119,7 +128,8 @@ func (a *Agent) Run(ctx context.Context) error {
 	defer a.disconnect()
 	defer a.closeListeners()
 	defer a.table.Close()
-	ctx, cancel := context.WithCancelCause(ctx)
+	stopped := ctx.Done()
+	ctx, cancel := context.WithCancelCause(context.WithoutCancel(ctx)) // the agent has to outlast giveBack
 	defer cancel(nil)
 	a.log.Info("starting", zap.String("mode", a.settings.Mode), zap.String("listen", a.Addr()))
 
@@ -147,6 +157,12 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	select {
 	case <-a.reloads:
+		if !a.nextReplaces.Load() {
+			a.giveBack(ctx)
+		}
+		cancel(nil)
+	case <-stopped:
+		a.giveBack(ctx)
 		cancel(nil)
 	case <-ctx.Done():
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/fence"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
@@ -22,7 +23,8 @@ type Daemon struct {
 
 // Run returns nil once ctx has ended. If it fails, it leaves no lock behind.
 func (d Daemon) Run(ctx context.Context) error {
-	lock := trigger.InheritLock()
+	lock, takeover := trigger.InheritLock(), &fence.Takeover{}
+	defer takeover.End()
 	for {
 		a, err := d.start()
 		if err == nil {
@@ -31,12 +33,15 @@ func (d Daemon) Run(ctx context.Context) error {
 			} else if err := lock.Release(); err != nil {
 				a.log.Warn("cannot release logind's lock", zap.Error(err))
 			}
+			if a.takeover = takeover; !a.settings.ReplacesKubelet() {
+				takeover.End()
+			}
 			err = a.Run(ctx)
 		}
 		if err != nil {
 			return errors.Join(err, lock.Release())
 		} else if ctx.Err() != nil {
-			return nil //nolint:nilerr // this is how the daemon is stopped
+			return nil // this is how the daemon is stopped
 		}
 	}
 }
@@ -73,7 +78,7 @@ func (d Daemon) read() (*config.Settings, error) {
 	if err := kube.CheckKubeconfig(s.Identity.Kubeconfig); err != nil {
 		return nil, fmt.Errorf("kubeconfig %s: %w", s.Identity.Kubeconfig, err)
 	}
-	s.RuntimeEndpoint, err = runtime.Discover(s.RuntimeEndpoint)
+	s.RuntimeEndpoint, err = FindRuntime(s)
 	return s, err
 }
 

@@ -24,6 +24,11 @@ type diagnosisCache struct {
 
 func (a *Agent) self(context.Context) (doctor.Agent, error) {
 	self := doctor.Agent{Mode: a.settings.Mode, Budget: a.settings.Policy.Budget, ShuttingDown: a.manager.Current() != nil}
+	if self.ReplacesKubelet = a.settings.ReplacesKubelet(); self.ReplacesKubelet {
+		if problem := a.uncovered.Load(); problem != nil && *problem != nil {
+			self.Uncovered = (*problem).Error()
+		}
+	}
 	if a.refused != nil {
 		self.Refused = a.refused.Error()
 	}
@@ -53,6 +58,7 @@ func (a *Agent) diagnose() *report.Diagnosis {
 	defer cancel()
 	d, err := doctor.Examine(ctx, doctor.Node{Root: a.host.Root, Live: &doctor.Live{
 		Logind: a.host.Logind, UnitActive: a.host.UnitActive, Agent: a.self, Fence: a.host.CheckFence,
+		Kubelet: a.host.Kubelet, KubeletUnit: a.settings.KubeletUnit,
 		// What the agent knows already stands in for these two, so that a scrape costs the API server nothing.
 		Runtime:     errorUnless(a.runtimeUp.Load, "the agent cannot list its containers"),
 		Credentials: errorUnless(a.host.Watch.Connected, "the agent cannot watch this node's pods"),

@@ -42,6 +42,10 @@ type Host struct {
 	CheckFence, CheckCredentials func(context.Context) error
 	// KubeletConfig returns the running kubelet's, or the zero value.
 	KubeletConfig func() (kubelet.Config, error)
+	// Kubelet returns the running kubelet, whose PID is 0 if there is none.
+	Kubelet func(context.Context) (kubelet.Process, error)
+	// StartService has systemd run a transient service.
+	StartService func(context.Context, systemd.Service) error
 }
 
 // podDeadMan is how long the fence outlives an agent in a pod, which only the
@@ -58,6 +62,21 @@ func NewLocator(s *config.Settings, manager *systemd.Manager) *kubelet.Locator {
 		}
 		return p, err
 	}}
+}
+
+// FindRuntime returns the endpoint that the user has named, or else the kubelet's: a
+// node may run a second runtime, such as Docker's containerd. At boot, the kubelet's
+// files stand in for its process.
+func FindRuntime(s *config.Settings) (string, error) {
+	if s.RuntimeEndpoint != "" || os.Getenv("CONTAINER_RUNTIME_ENDPOINT") != "" || s.InPod() {
+		return runtime.Discover(s.RuntimeEndpoint)
+	}
+	manager := &systemd.Manager{Address: s.BusAddress}
+	defer manager.Close()
+	if p, _ := NewLocator(s, manager).Find(context.Background()); p.PID != 0 { // the fence reports an error
+		return runtime.Discover(p.Setup().RuntimeEndpoint())
+	}
+	return runtime.Discover(kubelet.Installed("/", s.KubeletUnit).RuntimeEndpoint())
 }
 
 // ThisHost returns the machine that the process runs on, as far as it can see it.
@@ -79,6 +98,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
 		Watch: watch, Publish: api.Publish, CheckFence: kubeletFence.Check, CheckCredentials: api.CheckCredentials,
+		Kubelet: locator.Find, StartService: manager.Start,
 		KubeletConfig: func() (kubelet.Config, error) {
 			p, err := locator.Find(context.Background())
 			if p.PID == 0 {

@@ -35,6 +35,7 @@ func (a *Agent) reload(_ context.Context, w http.ResponseWriter, _ struct{}) err
 			return fmt.Errorf("state-dir %s: %w", s.StateDir, err)
 		}
 	}
+	a.nextReplaces.Store(s.ReplacesKubelet())
 	a.reloading.Store(true)
 	send(w, true)
 	clock.Nudge(a.reloads)

@@ -11,7 +11,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/shutdown"
-	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -55,7 +54,7 @@ func (d Daemon) SystemStop(ctx context.Context) error {
 func (d Daemon) takeOver(ctx context.Context, s *config.Settings) (err error) {
 	clock.Sleep(ctx, 200*time.Millisecond) // a dying process closes its socket before it lets go of its lock
 	s.Mode, s.Listen = config.Enforce, "127.0.0.1:0"
-	if s.RuntimeEndpoint, err = runtime.Discover(s.RuntimeEndpoint); err != nil {
+	if s.RuntimeEndpoint, err = FindRuntime(s); err != nil {
 		return err
 	}
 	a, err := d.open(s, func(host *Host) { host.Logind = nil }) // logind has stopped waiting
@@ -78,7 +77,7 @@ func (d Daemon) takeOver(ctx context.Context, s *config.Settings) (err error) {
 func (a *Agent) stopForSystem(ctx context.Context) error {
 	if a.manager.Current() == nil {
 		// The kubelet has dropped its lock by now, so only its config shows that it has acted.
-		if kubelet, _ := a.host.KubeletConfig(); kubelet.On() {
+		if kubelet, _ := a.host.KubeletConfig(); kubelet.On() && !a.settings.ReplacesKubelet() {
 			return trigger.ErrKubeletEnforces
 		}
 		for deadline := time.Now().Add(watchTimeout); !a.host.Watch.Connected() && time.Now().Before(deadline); {

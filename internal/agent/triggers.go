@@ -34,11 +34,12 @@ func (s shutdowns) Start(ctx context.Context, request shutdown.Trigger) (<-chan 
 func (a *Agent) logindTrigger() *trigger.Logind {
 	problems := problemLog{log: a.log, failed: "not covering logind's shutdowns", recovered: "covering logind's shutdowns"}
 	ready := sync.OnceFunc(func() { close(a.ready) })
-	return &trigger.Logind{
+	l := &trigger.Logind{
 		Dial:      func(ctx context.Context) (trigger.Bus, error) { return a.host.Logind(ctx) },
 		Lock:      &trigger.Lock{},
 		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, RaiseLimit: a.host.RaiseLimit, Log: a.log,
 		Checked: func(problem error) {
+			a.uncovered.Store(&problem)
 			if problems.note(problem); problem != nil {
 				a.setStatus("Not covering logind's shutdowns: " + problem.Error())
 			} else {
@@ -47,6 +48,10 @@ func (a *Agent) logindTrigger() *trigger.Logind {
 			ready()
 		},
 	}
+	if a.settings.ReplacesKubelet() {
+		l.TakeOver = a.replaceKubelet
+	}
+	return l
 }
 
 // superviseUnit tells systemd that the agent is ready, and then that it is healthy.
@@ -71,12 +76,13 @@ func (a *Agent) setStatus(status string) {
 	_ = systemd.Status(strings.ReplaceAll(status, "\n", "; ")) // the log has it too
 }
 
-// mayEnforce says why the agent only observes, if it does.
+// mayEnforce says why the agent may not stop the pods now. The kubelet's own graceful node
+// shutdown is no obstacle before it has begun, since a paused kubelet runs no hook.
 func (a *Agent) mayEnforce(ctx context.Context) error {
 	switch {
 	case a.settings.Mode != config.Enforce:
 		return errors.New("the agent only observes: start it with --mode enforce")
-	case a.logind != nil && a.logind.KubeletEnforces(ctx):
+	case a.logind != nil && a.logind.KubeletIsStopping(ctx):
 		return trigger.ErrKubeletEnforces
 	default:
 		return nil
@@ -84,7 +90,7 @@ func (a *Agent) mayEnforce(ctx context.Context) error {
 }
 
 func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
-	if a.logind != nil && a.logind.ObserveOnly() {
+	if a.logind != nil && a.manager.Current() == nil && (a.logind.ObserveOnly() || a.logind.KubeletEnforces(ctx)) {
 		return trigger.ErrKubeletEnforces
 	} else if err := a.mayEnforce(ctx); err != nil {
 		return err

@@ -42,6 +42,12 @@ const (
 	Enforce = "enforce"
 )
 
+// What becomes of the kubelet's own graceful node shutdown.
+const (
+	Keep    = "keep"
+	Replace = "replace"
+)
+
 // Settings is the configuration of one node.
 type Settings struct {
 	Mode            string
@@ -53,6 +59,7 @@ type Settings struct {
 	Expose          bool
 	ExecProbes      bool
 	KubeletUnit     string
+	KubeletShutdown string
 	BusAddress      string
 	Release         string
 	SignalPath      string
@@ -67,7 +74,7 @@ type Settings struct {
 
 // New returns the defaults.
 func New() *Settings {
-	s := &Settings{Mode: Observe, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: graph.Default()}
+	s := &Settings{Mode: Observe, KubeletShutdown: Keep, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775", Policy: graph.Default()}
 	if os.Getenv("WINDDOWN_MODE") == Enforce {
 		s.Mode = Enforce
 	}
@@ -75,7 +82,7 @@ func New() *Settings {
 
 	f := pflag.NewFlagSet("settings", pflag.ContinueOnError)
 	f.Var(Choice(&s.Mode, Observe, Enforce), "mode", "whether to carry shutdowns out")
-	f.StringVar(&s.RuntimeEndpoint, "runtime-endpoint", "", "the CRI socket (default: found as crictl finds it)")
+	f.StringVar(&s.RuntimeEndpoint, "runtime-endpoint", "", "the CRI socket (default: the kubelet's, or as crictl finds it)")
 	f.StringVar(&s.Identity.Kubeconfig, "kubeconfig", os.Getenv("KUBECONFIG"), "credentials for the API server (default: the kubelet's)")
 	f.StringVar(&s.Identity.NodeName, "node-name", os.Getenv("NODE_NAME"), "this node's name (default: the kubelet's)")
 	f.StringVar(&s.Identity.StaticPodPath, "pod-manifest-path", "", "where static pods' manifests are (default: the kubelet's)")
@@ -87,6 +94,7 @@ func New() *Settings {
 	f.BoolVar(&s.Expose, "expose", false, "serve addresses, plans and reports off loopback too")
 	f.BoolVar(&s.ExecProbes, "exec-probes", false, "run exec probes, instead of going by the kubelet's results")
 	f.StringVar(&s.KubeletUnit, "kubelet-unit", "", "the kubelet's systemd service (default: found)")
+	f.Var(Choice(&s.KubeletShutdown, Keep, Replace), "kubelet-shutdown", "where the kubelet's own graceful node shutdown is on: keep leaves reboots to it, and replace turns it off while the agent runs")
 	f.StringVar(&s.BusAddress, "bus-address", "", "the D-Bus of logind and systemd (default: the system bus)")
 	f.Var(Duration(&s.Policy.Budget, time.Second), "budget", "the longest that a node's shutdown may take")
 	f.Var(Duration(&s.Policy.Settle, 0), "settle", "the pause between withdrawing pods and stopping them")
@@ -106,6 +114,10 @@ func (s *Settings) ShutdownPolicy() graph.Policy {
 	}
 	return policy
 }
+
+// ReplacesKubelet reports whether the agent takes over from the kubelet's own graceful
+// node shutdown.
+func (s *Settings) ReplacesKubelet() bool { return s.Mode == Enforce && s.KubeletShutdown == Replace }
 
 // InPod reports whether the agent is a DaemonSet's, and not a systemd unit.
 func (s *Settings) InPod() bool { return s.Identity.PodUID != "" }

@@ -46,7 +46,7 @@ const kubeletDropIn = "99-kubelet.conf"
 
 func (f *facts) diagnose() report.Diagnosis {
 	d := report.Diagnosis{APIVersion: report.APIVersion, Kind: report.KindDiagnosis, Findings: []report.Finding{}, Checks: f.checks()}
-	kubeletOn := f.kubelet.On() || f.holds("kubelet") // k3s takes its settings as arguments
+	kubeletOn := (f.kubelet.On() && !f.replaced()) || f.holds("kubelet") // its config may be out of sight
 	kubeletFaults, winddownFaults := f.kubeletFaults(), f.winddownFaults()
 	switch {
 	case f.live && f.holds("kubelet"), !f.live && kubeletOn && f.noLogind == "" && len(kubeletFaults) == 0:
@@ -71,10 +71,7 @@ func (f *facts) diagnose() report.Diagnosis {
 		d.Findings = append(d.Findings, winddownFaults...)
 	}
 	if kubeletOn && f.agent.enforces() {
-		two := twoEnforcers.Finding("winddown is set to enforce, but only observes whenever the kubelet's graceful node shutdown is working.",
-			"Set this in the kubelet's config, and restart it:\nshutdownGracePeriod: 0s\nshutdownGracePeriodCriticalPods: 0s\nshutdownGracePeriodByPodPriority: []")
-		two.File = f.kubelet.File
-		d.Findings = append(d.Findings, two)
+		d.Findings = append(d.Findings, f.twoEnforcersFinding())
 	}
 	if d.Enforcer == "kubelet" && f.kubelet.On() && f.kubelet.Groups[f.kubelet.GroupOf(0)].Period == 0 {
 		d.Findings = append(d.Findings, f.zeroPeriodFinding())
@@ -100,7 +97,7 @@ func (f *facts) winddownCovers() bool {
 
 func (f *facts) kubeletFaults() []report.Finding {
 	needed := f.kubelet.Total()
-	if needed == 0 || f.holds("kubelet") {
+	if needed == 0 || f.holds("kubelet") || f.replaced() {
 		return nil
 	}
 	// A kubelet that is starting overrides every file up to its own.
@@ -170,6 +167,18 @@ func (f *facts) tooLow(needed time.Duration, restart, consequence string) report
 	return finding
 }
 
+func (f *facts) twoEnforcersFinding() report.Finding {
+	message := "winddown is set to enforce, but only observes whenever the kubelet's graceful node shutdown is working."
+	remedy := "Have winddown take over, with this setting:\nkubelet-shutdown: replace"
+	if f.agent.ReplacesKubelet {
+		message = fmt.Sprintf("winddown is set to take over from the kubelet, and has not: %s.", strings.ReplaceAll(cmp.Or(f.agent.Uncovered, "it has yet to try"), "\n", "; "))
+		remedy = "Set this in the kubelet's config, and restart it:\nshutdownGracePeriod: 0s\nshutdownGracePeriodCriticalPods: 0s\nshutdownGracePeriodByPodPriority: []"
+	}
+	finding := twoEnforcers.Finding(message, remedy)
+	finding.File = f.kubelet.File
+	return finding
+}
+
 func (f *facts) zeroPeriodFinding() report.Finding {
 	fixed := f.kubelet
 	fixed.Groups = slices.Clone(fixed.Groups)
@@ -193,6 +202,9 @@ func (f *facts) checks() []report.Check {
 	periods := "graceful node shutdown is off"
 	if f.kubelet.On() {
 		periods = fmt.Sprintf("graceful node shutdown is set to %s. It acts only on shutdowns that logind announces, and withdraws no traffic first", seconds(f.kubelet.Total()))
+	}
+	if f.kubelet.On() && f.replaced() {
+		periods = "graceful node shutdown is configured, and is off while winddown runs"
 	}
 	periods += " (" + cmp.Or(f.kubelet.File, "no config was found") + ")"
 

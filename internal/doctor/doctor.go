@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/systemd"
@@ -30,6 +31,10 @@ type Live struct {
 	Logind     func(context.Context) (*systemd.Logind, error)
 	UnitActive func(ctx context.Context, unit string) (bool, error)
 	Agent      func(context.Context) (Agent, error)
+	// Kubelet finds the running kubelet, and KubeletUnit is the service that the settings
+	// name for it. Without Kubelet, the system's bus is asked.
+	Kubelet     func(context.Context) (kubelet.Process, error)
+	KubeletUnit string
 	// ConfigErr is what is wrong with winddown's config file.
 	ConfigErr error
 	// These say why a shutdown could not rely on each. One that is nil is not checked.
@@ -43,6 +48,10 @@ type Agent struct {
 	Mode         string        `json:"mode"`
 	Budget       time.Duration `json:"budget"`
 	ShuttingDown bool          `json:"shuttingDown"`
+	// ReplacesKubelet means that it is set to take over from the kubelet's own shutdown.
+	// Uncovered then says why it has not.
+	ReplacesKubelet bool   `json:"replacesKubelet,omitempty"`
+	Uncovered       string `json:"uncovered,omitempty"`
 	// Refused is why the agent runs on the last valid settings, if it does.
 	Refused string `json:"refused,omitempty"`
 }

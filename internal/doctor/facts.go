@@ -56,7 +56,7 @@ func gather(ctx context.Context, node Node) (f facts, err error) {
 		return f, err
 	}
 	f = facts{root: node.Root, live: node.Live != nil, limit: defaultLimit, stopTimeout: plan.StopTimeout}
-	if err := errors.Join(f.readSystemd(), f.readKubelet(node.KubeletConfig)); err != nil {
+	if err := errors.Join(f.readSystemd(), f.readKubelet(ctx, node)); err != nil {
 		return f, err
 	}
 	f.readWinddown()
@@ -140,7 +140,7 @@ func (f *facts) readWinddown() {
 	if err := settings.Load(f.path(config.DefaultPath)); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		f.configErr = err
 	}
-	f.agent = Agent{Mode: settings.Mode, Budget: settings.Policy.Budget}
+	f.agent = Agent{Mode: settings.Mode, Budget: settings.Policy.Budget, ReplacesKubelet: settings.ReplacesKubelet()}
 	f.orderedUnitRuns = !f.masked("system/"+orderedUnit) && f.has("/etc/systemd/system/"+orderedUnit, "/usr/lib/systemd/system/"+orderedUnit, "/lib/systemd/system/"+orderedUnit)
 }
 
@@ -158,7 +158,7 @@ func (f *facts) ask(ctx context.Context, live *Live) {
 	if f.configErr = cmp.Or(live.ConfigErr, f.configErr); f.configErr == nil && f.agent.Refused != "" {
 		f.configErr = errors.New(f.agent.Refused)
 	}
-	if f.agent.enforces() && !f.holds("kubelet") {
+	if f.agent.enforces() && (!f.holds("kubelet") || f.agent.ReplacesKubelet) {
 		f.checkPrerequisites(ctx, live)
 	}
 }

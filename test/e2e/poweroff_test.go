@@ -200,14 +200,65 @@ func TestKubeletShutdownMakesWinddownStandAside(t *testing.T) {
 	n.awaitKnown(web)
 	n.awaitMetric("enforcing 0")
 	n.awaitMetric("inhibitor_held 0")
-	_, stderr, code := n.Try("winddown", "stop", "--all")
-	assert.Equal(t, 2, code)
-	assert.Contains(t, stderr, "the kubelet's own graceful node shutdown is on")
 
 	t0 := n.powerOff()
 	n.verify(t, t0, web)
 	assert.Len(t, n.Log("web").Only(actors.Hook), 1)
 	assert.Empty(t, n.Read(reportFile))
+}
+
+// The systemd cgroup driver shows that the kubelet can do without D-Bus.
+func TestTakingOverFromTheKubelet(t *testing.T) {
+	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 60s\n", SystemdCgroups: true})
+	web := n.Deploy("Deployment", webPod("web"))
+	kubeletHolds := func() bool { return strings.Contains(n.Run("systemd-inhibit", "--list", "--no-legend"), "kubelet") }
+	set := func(value string) {
+		n.Write(configFile, "settle: 0s\nsignal-path: "+rig.SignalPath()+"\nkubelet-shutdown: "+value)
+		n.Run("winddown", "reload")
+	}
+	awaitTakeover := func() {
+		n.Until("winddown has taken over", func() bool { return !kubeletHolds() })
+		n.awaitMetric("enforcing 1")
+	}
+	n.awaitKnown(web)
+	n.Until("the kubelet has its lock", kubeletHolds)
+
+	t0 := time.Now()
+	n.Run("winddown", "stop", "--all") // this takes no setting
+	n.verify(t, t0, web)
+	resumed := time.Now()
+	n.Run("winddown", "resume")
+	n.Until("the kubelet has its lock after the fence", kubeletHolds)
+	n.AwaitRunning(resumed, web)
+
+	undisturbed := time.Now()
+	set("replace")
+	awaitTakeover()
+	set("keep")
+	require.True(t, kubeletHolds(), "the reload ended before the kubelet had its lock")
+	set("replace")
+	awaitTakeover()
+
+	n.Run("systemctl", "stop", "winddown") // as a removal does
+	require.True(t, kubeletHolds(), "the agent left before the kubelet had its lock")
+	n.Run("systemctl", "start", "winddown")
+	awaitTakeover()
+
+	n.Write("/etc/systemd/system/winddown.service.d/once.conf", "[Service]\nRestart=no\n")
+	n.Run("systemctl", "daemon-reload")
+	n.Run("systemctl", "kill", "--signal=KILL", "winddown")
+	n.Until("a dead agent has given it back", kubeletHolds)
+	n.Run("systemctl", "start", "winddown")
+	awaitTakeover()
+	require.Empty(t, n.Log("web").Since(undisturbed))
+
+	late := n.Deploy("Pod", simplePod("late"))
+	n.awaitKnown(web, late)
+	n.awaitDiagnosis("winddown")
+	t0 = n.powerOff()
+	n.verify(t, t0, web, late)
+	assert.Len(t, n.Log("web").Since(t0).Only(actors.Hook), 1)
+	assert.Equal(t, report.Logind, n.lastReport().Shutdown.Cause)
 }
 
 // A drop-in outranks the kubelet's own and allows less than it wants, so it takes no lock.

@@ -34,7 +34,7 @@ readinessProbe:
 {{- end -}}
 
 {{- define "winddown.socket" -}}
-{{- $presets := dict "containerd" "/run/containerd/containerd.sock" "k3s" "/run/k3s/containerd/containerd.sock" "crio" "/run/crio/crio.sock" -}}
+{{- $presets := dict "containerd" "/run/containerd/containerd.sock" "k3s" "/run/k3s/containerd/containerd.sock" "k0s" "/run/k0s/containerd.sock" "microk8s" "/var/snap/microk8s/common/run/containerd.sock" "crio" "/run/crio/crio.sock" -}}
 {{ .Values.runtime.socket | default (get $presets .Values.runtime.preset) }}
 {{- end -}}
 

@@ -25,6 +25,8 @@ const (
 	reconcileInterval = 5 * time.Second
 	// reloadPause is how long logind gets to read a new limit.
 	reloadPause = 200 * time.Millisecond
+	// takeOverTimeout is how long a kubelet that is being restarted gets to drop its lock.
+	takeOverTimeout = 10 * time.Second
 )
 
 // Bus is a connection to logind, as [systemd.Logind] is.
@@ -46,6 +48,9 @@ type Logind struct {
 	Budget    time.Duration
 	// RaiseLimit has logind allow at least limit, where it now allows live.
 	RaiseLimit func(ctx context.Context, limit, live time.Duration) error
+	// TakeOver, if set, has the kubelet give up its lock. It is called only while
+	// this trigger could carry a shutdown out.
+	TakeOver func(context.Context) error
 	// Checked is called after each check, with what is wrong or with nil.
 	Checked func(problem error)
 	Log     *zap.Logger
@@ -74,6 +79,17 @@ func (l *Logind) KubeletEnforces(ctx context.Context) bool {
 	defer bus.Close()
 	holders, _ := bus.Holders(ctx) // without logind, the kubelet has no lock
 	return l.kubeletHolds(holders)
+}
+
+// KubeletIsStopping reports whether logind has announced a shutdown that is left to the kubelet.
+func (l *Logind) KubeletIsStopping(ctx context.Context) bool {
+	bus, err := l.Dial(ctx)
+	if err != nil {
+		return false
+	}
+	defer bus.Close()
+	preparing, _ := bus.Preparing(ctx) // without logind, nothing is announced
+	return preparing && !l.Shutdowns.InProgress() && (l.ObserveOnly() || l.KubeletEnforces(ctx))
 }
 
 func (l *Logind) kubeletHolds(holders []string) bool {
@@ -175,8 +191,9 @@ func (l *Logind) handle(ctx context.Context, bus Bus, preparing bool) <-chan str
 func (l *Logind) start(ctx context.Context, bus Bus) (<-chan struct{}, error) {
 	err := l.readLimit(ctx, bus)
 	if !l.Shutdowns.InProgress() {
-		if holders, _ := bus.Holders(ctx); l.ObserveOnly() || l.kubeletHolds(holders) {
-			l.observeOnly.Store(true)
+		// A kubelet that has dropped its lock is done, unless a takeover has restarted it.
+		holders, _ := bus.Holders(ctx)
+		if l.observeOnly.Store(l.kubeletHolds(holders) || (l.ObserveOnly() && l.TakeOver == nil)); l.ObserveOnly() {
 			return nil, ErrKubeletEnforces
 		} else if err != nil {
 			return nil, err
@@ -195,14 +212,14 @@ func (l *Logind) readLimit(ctx context.Context, bus Bus) error {
 	return err
 }
 
-// reconcile holds the lock unless the kubelet has one. It goes by logind's own list,
-// which loses a lock when logind restarts.
+// reconcile holds the lock unless the kubelet is to keep its own. It goes by logind's
+// own list, which loses a lock when logind restarts.
 func (l *Logind) reconcile(ctx context.Context, bus Bus) error {
 	holders, err := bus.Holders(ctx)
 	if err != nil {
 		return err
 	}
-	if l.observeOnly.Store(l.kubeletHolds(holders)); l.ObserveOnly() {
+	if l.observeOnly.Store(l.kubeletHolds(holders)); l.ObserveOnly() && l.TakeOver == nil {
 		l.release()
 		// The kubelet may be relying on the limit as it stands, so that much is kept.
 		return errors.Join(ErrKubeletEnforces, l.raiseLimit(ctx, bus, 0))
@@ -214,7 +231,29 @@ func (l *Logind) reconcile(ctx context.Context, bus Bus) error {
 		}
 	}
 	l.held.Store(true)
-	return errors.Join(l.raiseLimit(ctx, bus, l.Budget+config.LimitMargin), l.readLimit(ctx, bus))
+	err = errors.Join(l.raiseLimit(ctx, bus, l.Budget+config.LimitMargin), l.readLimit(ctx, bus))
+	if l.ObserveOnly() && err == nil {
+		err = l.takeOver(ctx, bus)
+	}
+	if l.ObserveOnly() {
+		return errors.Join(ErrKubeletEnforces, err)
+	}
+	return err
+}
+
+// takeOver waits for the kubelet's lock to go. A shutdown that is announced meanwhile
+// waits too, and so is not left to a kubelet that is about to be restarted.
+func (l *Logind) takeOver(ctx context.Context, bus Bus) error {
+	if err := l.TakeOver(ctx); err != nil {
+		return fmt.Errorf("take over from the kubelet: %w", err)
+	}
+	for end := time.Now().Add(takeOverTimeout); time.Now().Before(end) && clock.Sleep(ctx, reloadPause); {
+		if holders, err := bus.Holders(ctx); err == nil && !l.kubeletHolds(holders) {
+			l.observeOnly.Store(false)
+			break
+		}
+	}
+	return nil
 }
 
 // raiseLimit takes 0 to mean the live limit.

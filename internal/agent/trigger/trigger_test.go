@@ -28,6 +28,7 @@ type node struct {
 	limitIsFixed        bool
 	otherHolders        []string
 	locks               []*os.File
+	takeOver            func(context.Context) error
 
 	requests               []shutdown.Trigger
 	done                   chan struct{}
@@ -115,7 +116,7 @@ func withLogind(t *testing.T, prepare func(*node), test func(*testing.T, *node, 
 		prepare(n)
 		l := &Logind{
 			Dial: func(context.Context) (Bus, error) { return n, nil },
-			Lock: &Lock{}, Shutdowns: n, System: n, Budget: time.Minute, Log: zap.NewNop(),
+			Lock: &Lock{}, Shutdowns: n, System: n, Budget: time.Minute, Log: zap.NewNop(), TakeOver: n.takeOver,
 			Checked: func(problem error) { defer n.lock()(); n.problem = problem },
 			RaiseLimit: func(_ context.Context, limit, _ time.Duration) error {
 				defer n.lock()()
@@ -176,6 +177,42 @@ func TestAKubeletThatHeldALockIsLeftToItsShutdown(t *testing.T) {
 		n.announce(true)
 		assert.Empty(t, n.requests)
 	})
+}
+
+// withKubelet gives the kubelet a lock, which it gives up if it yields to a takeover.
+func withKubelet(n *node, yields bool) {
+	n.otherHolders = []string{kubeletHolder}
+	n.takeOver = func(context.Context) error {
+		defer n.lock()()
+		if !yields || !n.locked() {
+			return errors.New("no takeover")
+		}
+		n.otherHolders = nil
+		return nil
+	}
+}
+
+func TestATakeoverComesOnceTheLockIsHeld(t *testing.T) {
+	withLogind(t, func(n *node) { withKubelet(n, true) }, func(t *testing.T, n *node, _ *Logind) {
+		require.NoError(t, n.problem)
+		n.announce(true)
+		assert.Len(t, n.requests, 1)
+	})
+}
+
+func TestTheKubeletKeepsItsShutdownUnlessATakeoverWorks(t *testing.T) {
+	for problem, prepare := range map[string]func(*node){
+		"no takeover": func(n *node) { withKubelet(n, false) },
+		"only 5s":     func(n *node) { withKubelet(n, true); n.limitIsFixed = true },
+	} {
+		withLogind(t, prepare, func(t *testing.T, n *node, _ *Logind) {
+			assert.ErrorContains(t, n.problem, problem)
+			assert.Equal(t, []string{kubeletHolder}, n.otherHolders)
+			n.announce(true)
+			assert.Empty(t, n.requests)
+			assert.False(t, n.locked())
+		})
+	}
 }
 
 func TestACancelledShutdownIsUndoneUnlessTheSystemIsStopping(t *testing.T) {

@@ -1,8 +1,8 @@
 // Package fence pauses the kubelet, which would restart whatever winddown stops and
 // mark it ready again, and brings it back.
 //
-// It touches the kubelet's process and unit, a timer in systemd, fence.json and, on
-// k3s, the runtime's log pipe.
+// It touches the kubelet's process and unit, a timer and a service in systemd, fence.json,
+// takeover.conf and, on k3s, the runtime's log pipe.
 package fence
 
 import (
@@ -57,6 +57,9 @@ type Fence struct {
 	RunDir  string
 	Log     *zap.Logger
 
+	// locate replaces the search of the machine's processes. Tests step in here.
+	locate func() kubelet.Process
+
 	mu      sync.Mutex
 	kept    *record // stands in for a file that cannot be written or read
 	paused  kubelet.Process
@@ -68,8 +71,10 @@ type Fence struct {
 	stopped bool
 }
 
-func (f *Fence) file() state.File[record] {
-	return state.File[record](filepath.Join(f.RunDir, "fence.json"))
+func (f *Fence) file() state.File[record] { return recordIn(f.RunDir) }
+
+func recordIn(runDir string) state.File[record] {
+	return state.File[record](filepath.Join(runDir, "fence.json"))
 }
 
 func (f *Fence) record() (record, error) {
@@ -80,6 +85,9 @@ func (f *Fence) record() (record, error) {
 }
 
 func (f *Fence) find(ctx context.Context) (kubelet.Process, error) {
+	if f.locate != nil {
+		return f.locate(), nil
+	}
 	return kubelet.Find(ctx, f.Systemd, f.Unit)
 }
 
@@ -132,7 +140,7 @@ func (f *Fence) pause(ctx context.Context) (string, error) {
 	if err != nil || p.PID == 0 {
 		return "no kubelet runs", err
 	}
-	if err := f.arm(ctx, p.Unit); err != nil {
+	if err := f.arm(ctx, p); err != nil {
 		return "", err
 	}
 	if err := syscall.Kill(p.PID, syscall.SIGSTOP); err != nil {
@@ -150,21 +158,19 @@ func (f *Fence) pause(ctx context.Context) (string, error) {
 
 // arm comes before the pause, so that no crash can leave the kubelet paused for
 // good. An earlier timer goes only once the new one runs.
-func (f *Fence) arm(ctx context.Context, unit string) error {
+func (f *Fence) arm(ctx context.Context, p kubelet.Process) error {
 	earlier, err := f.record()
-	if err == nil && f.DeadMan == 0 && !f.until.After(f.armedFor) {
+	if err == nil && f.DeadMan == 0 && !f.until.After(f.armedFor) && (!p.Supervised || p.PID == f.paused.PID) {
 		return nil
 	}
 	after := max(time.Second, time.Until(f.until))
 	if f.DeadMan > 0 {
 		after = min(after, f.DeadMan)
 	}
-	r := record{Unit: unit}
+	r := record{Unit: p.Unit}
 	stopping, err := f.Systemd.Stopping(ctx)
 	if err == nil && !stopping { // a stopping system starts no timer, and needs none
-		r.Timer, err = f.Systemd.Schedule(ctx, "winddown-unfence", after,
-			[]string{"systemctl", "kill", "--kill-who=main", "--signal=SIGKILL", "--", unit},
-			[]string{"systemctl", "restart", "--", unit})
+		r.Timer, err = f.Systemd.Schedule(ctx, "winddown-unfence", after, liftCommands(p)...)
 	}
 	if err != nil {
 		return err
@@ -174,6 +180,16 @@ func (f *Fence) arm(ctx context.Context, unit string) error {
 	}
 	f.kept, f.armedAt, f.armedFor = &r, time.Now(), f.until
 	return f.disarm(ctx, earlier)
+}
+
+// liftCommands are what the timer runs. A service with KillMode=process, or one that
+// runs a container, would leave a paused kubelet that is not its main process as it is.
+func liftCommands(p kubelet.Process) [][]string {
+	kill := []string{"systemctl", "kill", "--kill-who=main", "--signal=SIGKILL", "--", p.Unit}
+	if p.Supervised {
+		kill = p.KillCommand()
+	}
+	return [][]string{kill, {"systemctl", "restart", "--", p.Unit}}
 }
 
 func (f *Fence) disarm(ctx context.Context, r record) error {
@@ -211,7 +227,7 @@ func (f *Fence) maintain(ctx context.Context) (err error) {
 	case !paused:
 		err = f.pauseWoken(ctx)
 	case f.DeadMan > 0 && time.Since(f.armedAt) > f.DeadMan/4:
-		err = f.arm(ctx, f.paused.Unit)
+		err = f.arm(ctx, f.paused)
 	}
 	return err
 }

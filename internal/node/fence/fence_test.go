@@ -12,6 +12,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/node/kubelet"
 )
 
 // fakeSystemd has one service, whose main process stands in for the kubelet.
@@ -21,6 +23,9 @@ type fakeSystemd struct {
 	state  string
 	masked bool
 	calls  []string
+	// supervised makes the process a child of the service's, and timer has the last timer's commands.
+	supervised bool
+	timer      [][]string
 }
 
 func (s *fakeSystemd) UnitOf(context.Context, int) (string, error)      { return "", nil }
@@ -30,9 +35,11 @@ func (s *fakeSystemd) State(context.Context, string) (string, error)    { return
 func (s *fakeSystemd) CanRestart(context.Context, string) (bool, error) { return !s.masked, nil }
 
 func (s *fakeSystemd) Restart(_ context.Context, unit string) error { return s.note("restart " + unit) }
-func (s *fakeSystemd) Stop(_ context.Context, unit string) error    { return s.note("stop " + unit) }
 
-func (s *fakeSystemd) Schedule(_ context.Context, _ string, after time.Duration, _ ...[]string) (string, error) {
+func (s *fakeSystemd) Stop(_ context.Context, unit string) error { return s.note("stop " + unit) }
+
+func (s *fakeSystemd) Schedule(_ context.Context, _ string, after time.Duration, commands ...[]string) (string, error) {
+	s.timer = commands
 	timer := fmt.Sprintf("%.0fh.timer", after.Hours())
 	return timer, s.note("start " + timer)
 }
@@ -57,7 +64,14 @@ func (s *fakeSystemd) await() (status syscall.WaitStatus) {
 }
 
 func newFence(s *fakeSystemd, runDir string) *Fence {
-	return &Fence{Systemd: s, Unit: "fake", RuntimePID: func() int { return 0 }, RunDir: runDir, Log: zap.NewNop()}
+	locate := func() kubelet.Process {
+		p, alive := kubelet.Inspect(s.pid)
+		if alive {
+			p.Unit, p.Supervised = "fake.service", s.supervised
+		}
+		return p
+	}
+	return &Fence{locate: locate, Systemd: s, Unit: "fake", RuntimePID: func() int { return 0 }, RunDir: runDir, Log: zap.NewNop()}
 }
 
 func paused(t *testing.T) (*Fence, *fakeSystemd) {
@@ -139,4 +153,19 @@ func TestCheckChangesNothing(t *testing.T) {
 	require.ErrorContains(t, f.Check(t.Context()), "would refuse to restart fake.service")
 	assert.True(t, f.KubeletRuns(t.Context()))
 	assert.Empty(t, s.calls)
+}
+
+func TestTheTimerEndsTheKubeletThatASupervisorLastStarted(t *testing.T) {
+	s := &fakeSystemd{t: t, state: "active", supervised: true}
+	f, until := newFence(s, t.TempDir()), time.Now().Add(time.Hour)
+	for range 2 {
+		s.start()
+		_, err := f.Pause(t.Context(), until)
+		require.NoError(t, err)
+		require.True(t, s.await().Stopped())
+
+		require.NoError(t, exec.CommandContext(t.Context(), s.timer[0][0], s.timer[0][1:]...).Run())
+		assert.Equal(t, syscall.SIGKILL, s.await().Signal())
+		assert.Equal(t, []string{"systemctl", "restart", "--", "fake.service"}, s.timer[1])
+	}
 }

@@ -30,7 +30,7 @@ type Group struct {
 
 // Config is what winddown needs of a KubeletConfiguration.
 type Config struct {
-	StaticPodPath string
+	StaticPodPath, RuntimeEndpoint string
 	// Groups is in the order of stopping, and empty if graceful node shutdown is off.
 	Groups []Group
 	// File is the last one that was read.
@@ -115,6 +115,7 @@ func ParseConfig(name string, text []byte) (Config, error) {
 // own type would link in its logging, metrics and tracing libraries.
 type configFile struct {
 	StaticPodPath                    string          `json:"staticPodPath"`
+	ContainerRuntimeEndpoint         string          `json:"containerRuntimeEndpoint"`
 	FeatureGates                     map[string]bool `json:"featureGates"`
 	ShutdownGracePeriod              metav1.Duration `json:"shutdownGracePeriod"`
 	ShutdownGracePeriodCriticalPods  metav1.Duration `json:"shutdownGracePeriodCriticalPods"`
@@ -133,6 +134,7 @@ func merge(docs ...*yamldoc.Value) (Config, error) {
 			return Config{}, err
 		}
 		override(last, "staticPodPath", &merged.StaticPodPath, c.StaticPodPath)
+		override(last, "containerRuntimeEndpoint", &merged.ContainerRuntimeEndpoint, c.ContainerRuntimeEndpoint)
 		override(last, "shutdownGracePeriod", &merged.ShutdownGracePeriod, c.ShutdownGracePeriod)
 		override(last, "shutdownGracePeriodCriticalPods", &merged.ShutdownGracePeriodCriticalPods, c.ShutdownGracePeriodCriticalPods)
 		override(last, "shutdownGracePeriodByPodPriority", &merged.ShutdownGracePeriodByPodPriority, c.ShutdownGracePeriodByPodPriority)
@@ -143,7 +145,7 @@ func merge(docs ...*yamldoc.Value) (Config, error) {
 		at := cmp.Or(last.Get("shutdownGracePeriodByPodPriority"), last.Get("shutdownGracePeriodCriticalPods"), last.Get("shutdownGracePeriod"), last)
 		return Config{}, at.Errorf("%v", err)
 	}
-	return Config{StaticPodPath: merged.StaticPodPath, Groups: groups, File: last.File}, nil
+	return Config{StaticPodPath: merged.StaticPodPath, RuntimeEndpoint: merged.ContainerRuntimeEndpoint, Groups: groups, File: last.File}, nil
 }
 
 func override[T any](doc *yamldoc.Value, key string, field *T, value T) {

@@ -40,22 +40,36 @@ func ServiceName(unit string) string {
 	return strings.TrimSuffix(unit, ".service") + ".service"
 }
 
+// choose fails where it cannot be sure, since pausing another process would leave the
+// kubelet to restart whatever winddown stops.
 func choose(ctx context.Context, systemd Services, wanted string, candidates []Process) (Process, error) {
 	var failure error // one candidate's must not hide the next
+	var found Process
 	for _, p := range candidates {
-		unit, err := serviceOf(ctx, systemd, wanted, p)
-		if failure = cmp.Or(failure, err); unit != "" {
-			p.Unit = unit
-			return p, nil
+		p, err := withService(ctx, systemd, wanted, p)
+		switch failure = cmp.Or(failure, err); {
+		case p.Unit == "":
+		case found.PID == 0:
+			found = p
+		case p.Unit != found.Unit:
+			return Process{}, fmt.Errorf("both %s and %s run a kubelet: choose one with --kubelet-unit", found.Unit, p.Unit)
+		case p.parent == found.PID && found.isScript(): // a wrapper of the same name
+			found = p
 		}
 	}
-	if wanted != "" { // its process may go by any name
+	if found.PID != 0 {
+		return found, nil
+	}
+	if wanted != "" && len(candidates) == 0 { // its process may go by any name
 		pid, err := systemd.MainPID(ctx, wanted)
-		if p, alive := Inspect(pid); alive {
-			p.Unit = wanted
-			return p, nil
+		p, alive := Inspect(pid)
+		if !alive {
+			return Process{}, err
+		} else if p.isEngine() || !p.holdsKubelet() {
+			return Process{}, fmt.Errorf("%s runs %s, and the kubelet behind that was not found among this node's processes", wanted, p.name)
 		}
-		failure = cmp.Or(failure, err)
+		p.Unit = wanted
+		return p, nil
 	}
 	if failure == nil && len(candidates) > 0 {
 		failure = fmt.Errorf("no known service could restart the kubelet (process %d): check --kubelet-unit", candidates[0].PID)
@@ -63,28 +77,46 @@ func choose(ctx context.Context, systemd Services, wanted string, candidates []P
 	return Process{}, failure
 }
 
-// serviceOf returns the service that runs p as its kubelet, or "" if none does.
-func serviceOf(ctx context.Context, systemd Services, wanted string, p Process) (_ string, failure error) {
-	main, units := p.parent, p.Profile.Units
-	if p.parent == 1 {
-		main = p.PID
+// withService fills in the service that runs p as its kubelet, if one does.
+func withService(ctx context.Context, systemd Services, wanted string, p Process) (_ Process, failure error) {
+	var units []string
+	layouts := map[string]node.Profile{}
+	for _, profile := range node.Profiles {
+		if slices.Equal(profile.Processes, p.Profile.Processes) {
+			for _, unit := range profile.Units {
+				units, layouts[unit] = append(units, unit), profile
+			}
+		}
 	}
 	if wanted != "" {
 		units = []string{wanted}
-	} else if main == p.PID {
+	} else if p.parent == 1 {
 		var own string
 		if own, failure = systemd.UnitOf(ctx, p.PID); strings.HasSuffix(own, ".service") {
 			units = append([]string{own}, units...)
 		}
 	}
 	for _, unit := range units {
-		pid, err := systemd.MainPID(ctx, unit)
-		if err == nil && pid != 0 && pid == main {
-			return unit, nil
+		main, err := systemd.MainPID(ctx, unit)
+		if err == nil && main != 0 && p.isRunBy(main) {
+			if profile, known := layouts[unit]; known {
+				p.Profile = profile
+			}
+			p.Unit, p.Supervised = unit, main != p.PID
+			return p, nil
 		}
 		failure = cmp.Or(failure, err)
 	}
-	return "", failure
+	return p, failure
+}
+
+// isRunBy allows for a supervisor, and for one wrapper between that and the kubelet.
+func (p Process) isRunBy(main int) bool {
+	if main == p.PID || main == p.parent {
+		return true
+	}
+	runner, _ := Inspect(main)
+	return runner.IsParentOf(p.parent) || runner.runsInContainer(p)
 }
 
 // Runs reports whether a kubelet that is not paused runs beside the process near. It
@@ -108,14 +140,13 @@ func candidates(near int) ([]Process, error) {
 	var found []Process
 	for _, proc := range all {
 		name, _ := proc.Comm() // errors here mean that the process has gone
-		if _, known := node.ProfileOf(name); !known {
+		if _, known := node.ProfileOf(name); !known && name != reexecuted {
 			continue
 		}
 		p, alive := Inspect(proc.PID)
 		s, err := status(proc.PID)
-		isTool := name == "k3s" && !slices.Contains(p.Args, "server") && !slices.Contains(p.Args, "agent")
 		isNested := len(s.NSpids) != len(beside.NSpids) // as the kubelets of kind's nodes are
-		if alive && err == nil && !isTool && !isNested && s.UIDs == [4]uint64{} && !isSetuid(p.PID) && !inPod(cgroups(p.PID), cgroups(1)) {
+		if alive && err == nil && p.name != reexecuted && p.holdsKubelet() && !isNested && s.UIDs == [4]uint64{} && !isSetuid(p.PID) && !inPod(cgroups(p.PID), cgroups(1)) {
 			found = append(found, p)
 		}
 	}

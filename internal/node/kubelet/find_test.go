@@ -36,6 +36,8 @@ func (s services) UnitOf(_ context.Context, pid int) (string, error) {
 func TestOnlySystemdSaysWhichProcessIsTheKubelet(t *testing.T) {
 	profile, _ := node.ProfileOf("kubelet")
 	child := func(pid, parent int) Process { return Process{PID: pid, parent: parent, Profile: profile} }
+	script := child(20, 1)
+	script.name, script.Args = "kubelet", []string{"/bin/sh", "/usr/local/bin/kubelet"}
 	systemd := services{"containerd.service": 5, "kubelet.service": 20, "custom.service": 30, "rke2-agent.service": 40, "odd.service": os.Getpid()}
 	for name, c := range map[string]struct {
 		wanted     string
@@ -43,14 +45,18 @@ func TestOnlySystemdSaysWhichProcessIsTheKubelet(t *testing.T) {
 		pid        int
 		unit, err  string
 	}{
-		"none runs":                      {},
-		"older impostors":                {candidates: []Process{child(11, 1), child(12, 5), child(13, 1), child(20, 1)}, pid: 20, unit: "kubelet.service"},
-		"any service's main process":     {candidates: []Process{child(30, 1)}, pid: 30, unit: "custom.service"},
-		"a known service's child":        {candidates: []Process{child(41, 40)}, pid: 41, unit: "rke2-agent.service"},
-		"another service's child":        {candidates: []Process{child(31, 30)}, err: "no known service could restart the kubelet (process 31)"},
-		"the given service's child":      {wanted: "custom.service", candidates: []Process{child(20, 1), child(31, 30)}, pid: 31, unit: "custom.service"},
-		"the given service, by any name": {wanted: "odd.service", pid: os.Getpid(), unit: "odd.service"},
-		"the wrong service is given":     {wanted: "typo.service", candidates: []Process{child(20, 1)}, err: "check --kubelet-unit"},
+		"none runs":                           {},
+		"older impostors":                     {candidates: []Process{child(11, 1), child(12, 5), child(13, 1), child(20, 1)}, pid: 20, unit: "kubelet.service"},
+		"any service's main process":          {candidates: []Process{child(30, 1)}, pid: 30, unit: "custom.service"},
+		"a known service's child":             {candidates: []Process{child(41, 40)}, pid: 41, unit: "rke2-agent.service"},
+		"another service's child":             {candidates: []Process{child(31, 30)}, err: "no known service could restart the kubelet (process 31)"},
+		"the given service's child":           {wanted: "custom.service", candidates: []Process{child(20, 1), child(31, 30)}, pid: 31, unit: "custom.service"},
+		"the given service, by any name":      {wanted: "odd.service", pid: os.Getpid(), unit: "odd.service"},
+		"two services":                        {candidates: []Process{child(20, 1), child(41, 40)}, err: "both kubelet.service and rke2-agent.service"},
+		"a kubelet that is forking":           {candidates: []Process{child(20, 1), child(21, 20)}, pid: 20, unit: "kubelet.service"},
+		"a script of the same name":           {candidates: []Process{script, child(21, 20)}, pid: 21, unit: "kubelet.service"},
+		"a kubelet outside the given service": {wanted: "odd.service", candidates: []Process{child(11, 1)}, err: "check --kubelet-unit"},
+		"the wrong service is given":          {wanted: "typo.service", candidates: []Process{child(20, 1)}, err: "check --kubelet-unit"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			p, err := choose(t.Context(), systemd, c.wanted, c.candidates)

@@ -3,6 +3,7 @@ package kubelet
 import (
 	"cmp"
 	"context"
+	"fmt"
 	"os"
 	"strings"
 	"sync"
@@ -40,6 +41,7 @@ type Locator struct {
 
 	mu                   sync.Mutex
 	found                *Identity
+	process              Process
 	name                 *string
 	nextSearch, nextName time.Time
 }
@@ -48,7 +50,7 @@ type Locator struct {
 func (l *Locator) Identity() Identity {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.found == nil && time.Now().After(l.nextSearch) {
+	if time.Now().After(l.nextSearch) && (l.found == nil || l.lostFiles()) {
 		l.search()
 	}
 	id, found := l.Given, cmp.Or(l.found, &Identity{})
@@ -66,16 +68,20 @@ func (l *Locator) Identity() Identity {
 	return id
 }
 
+// lostFiles is true once a kubelet has gone whose files only its own process led to.
+func (l *Locator) lostFiles() bool {
+	if !strings.HasPrefix(l.found.Kubeconfig, fmt.Sprintf("/proc/%d/", l.process.PID)) {
+		return false
+	}
+	alive, _ := l.process.State()
+	return !alive
+}
+
 func (l *Locator) search() {
 	ctx, cancel := context.WithTimeout(context.Background(), searchTimeout)
 	defer cancel()
 	if p, _ := l.Find(ctx); p.PID != 0 { // until then, only the defaults apply
-		config, _ := p.Config() // mirror pods stand in for manifests that cannot be found
-		l.found = &Identity{
-			NodeName:      p.Flag(p.Profile.NodeNameFlag),
-			Kubeconfig:    p.reach(cmp.Or(p.Profile.Kubeconfig, p.path("kubeconfig"))),
-			StaticPodPath: p.reach(cmp.Or(p.Profile.StaticPodPath, config.StaticPodPath)),
-		}
+		l.found, l.process = new(p.Setup().Identity()), p
 		l.nextName = time.Time{}
 	}
 	l.nextSearch = time.Now().Add(searchInterval)

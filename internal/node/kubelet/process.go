@@ -1,9 +1,7 @@
 package kubelet
 
 import (
-	"cmp"
 	"fmt"
-	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -11,8 +9,11 @@ import (
 	"github.com/prometheus/procfs"
 
 	"github.com/winddown-dev/winddown/internal/node"
-	"github.com/winddown-dev/winddown/internal/node/trust"
 )
+
+// reexecuted is the name of a process that was started as /proc/self/exe, as k3s is by
+// its own wrapper.
+const reexecuted = "exe"
 
 // Process is a process that is, or contains, a kubelet.
 type Process struct {
@@ -21,9 +22,12 @@ type Process struct {
 	// Paused says that it has been stopped by a signal.
 	Paused bool
 	// Unit is its service, if systemd has vouched for it.
-	Unit    string
-	Profile node.Profile
+	Unit string
+	// Supervised means that Unit has another main process, whose end would leave this one be.
+	Supervised bool
+	Profile    node.Profile
 
+	name    string
 	parent  int
 	started uint64
 }
@@ -44,8 +48,17 @@ func Inspect(pid int) (Process, bool) {
 		return Process{}, false
 	}
 	args, err := proc.CmdLine()
-	profile, _ := node.ProfileOf(s.Comm)
-	return Process{PID: pid, Args: args, Paused: s.State == "T", Profile: profile, parent: s.PPID, started: s.Starttime}, err == nil
+	name := nameOf(s.Comm, args)
+	profile, _ := node.ProfileOf(name)
+	return Process{PID: pid, Args: args, Paused: s.State == "T", Profile: profile, name: name, parent: s.PPID, started: s.Starttime}, err == nil
+}
+
+// nameOf is a process's name, but "k3s" for what k3s's wrapper has started.
+func nameOf(comm string, args []string) string {
+	if program, _, _ := strings.Cut(strings.Join(args, " "), " "); comm == reexecuted && filepath.Base(program) == "k3s" {
+		return "k3s"
+	}
+	return comm
 }
 
 // State reports whether p still exists, and not just another process with its PID,
@@ -63,64 +76,41 @@ func (p Process) IsParentOf(pid int) bool {
 }
 
 // Flag returns the last value that p's command line gives a flag.
-func (p Process) Flag(name string) string {
-	var value string
-	for i, arg := range p.Args {
-		if v, ok := strings.CutPrefix(arg, "--"+name+"="); ok {
-			value = v
-		} else if arg == "--"+name && i+1 < len(p.Args) {
-			value = p.Args[i+1]
-		}
-	}
-	return value
-}
-
-// path returns a flag that names a file, resolved as p resolves it.
-func (p Process) path(flag string) string {
-	value := p.Flag(flag)
-	if value == "" || filepath.IsAbs(value) {
-		return value
-	}
-	cwd, _ := os.Readlink(fmt.Sprintf("/proc/%d/cwd", p.PID)) // without it, opening the file will say what is wrong
-	return filepath.Join(cwd, value)
-}
-
-// reach returns the way from here to one of p's files. From a pod, that is
-// through p's own root.
-func (p Process) reach(path string) string {
-	root := fmt.Sprintf("/proc/%d/root", p.PID)
-	theirs, err := os.Stat(root)
-	ours, _ := os.Stat("/")
-	if path == "" || err != nil || os.SameFile(theirs, ours) {
-		return path
-	}
-	resolved, _ := trust.Resolve(root, path) // whoever opens the file checks it, and says what is wrong
-	return cmp.Or(resolved, root+path)
-}
+func (p Process) Flag(name string) string { return flags(p.Args).last(name) }
 
 // Config reads the files that p was configured with.
-func (p Process) Config() (Config, error) {
-	var paths []string
-	dir := p.reach(p.path("config-dir"))
-	if path := p.path("config"); path != "" {
-		paths = append(paths, p.reach(path))
-	}
-	if dir != "" {
-		dropIns, _ := filepath.Glob(filepath.Join(dir, "*.conf")) // fails only on a malformed pattern
-		paths = append(paths, dropIns...)
-	}
-	if err := cmp.Or(trust.IfPresent(dir), trust.IfPresent(paths...)); err != nil {
-		return Config{}, fmt.Errorf("read the kubelet's config: %w", err)
-	}
-	config, err := ReadConfig(paths...)
-	return p.Override(config), err
+func (p Process) Config() (Config, error) { return p.Setup().Config() }
+
+// KillCommand returns a command that ends p, and no later process with its PID.
+func (p Process) KillCommand() []string {
+	// The start time is the twentieth field after the name.
+	return []string{"sh", "-c", fmt.Sprintf("grep -Eq '[)]( [^ ]+){19} %d ' /proc/%d/stat && kill -KILL %[2]d", p.started, p.PID)}
 }
 
-// Override applies the flags of p's that win over its config.
-func (p Process) Override(c Config) Config {
-	c.StaticPodPath = cmp.Or(p.path("pod-manifest-path"), c.StaticPodPath)
-	if slices.Contains(strings.Split(p.Flag("feature-gates"), ","), "GracefulNodeShutdown=false") {
-		c.Groups = nil
+// holdsKubelet is false for k3s's tools, and for the wrapper that k3s becomes with --log.
+func (p Process) holdsKubelet() bool {
+	title := strings.Fields(strings.Join(p.Args, " ")) // k3s rewrites its command line as one string
+	switch {
+	case p.Profile.Rancher != "k3s":
+		return true
+	case len(title) > 1 && title[1] == "init":
+		return false
+	default:
+		return p.name != "k3s" || slices.Contains(title, "server") || slices.Contains(title, "agent")
 	}
-	return c
+}
+
+// isScript goes by a script having its interpreter ahead of it on the command line.
+func (p Process) isScript() bool { return len(p.Args) > 1 && filepath.Base(p.Args[1]) == p.name }
+
+// isEngine reports whether p is the command of a container engine.
+func (p Process) isEngine() bool {
+	return slices.Contains([]string{"podman", "docker", "nerdctl", "ctr"}, p.name)
+}
+
+// runsInContainer reports whether p is an engine's command that has started kubelet. The
+// two are not related as processes, but such a command ends in the container's arguments.
+func (p Process) runsInContainer(kubelet Process) bool {
+	n := len(kubelet.Args) - 1
+	return p.isEngine() && n > 0 && n < len(p.Args) && slices.Equal(p.Args[len(p.Args)-n:], kubelet.Args[1:])
 }

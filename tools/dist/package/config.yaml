@@ -5,6 +5,10 @@
 # winddown.service enforces. With "observe", the agent only watches.
 #mode: enforce
 
+# Where the kubelet's own graceful node shutdown is on, "replace" turns that off for as
+# long as the agent runs. It restarts the kubelet, and stops no pod.
+#kubelet-shutdown: keep
+
 # The longest that a shutdown may take. The agent raises logind's limit to fit.
 #budget: 2m
 
