@@ -105,14 +105,18 @@ func (l listener) RoundTrip(r *http.Request) (*http.Response, error) {
 	return response, err
 }
 
+// IsPassing reports whether err is an answer that a busy API server gives for a while.
+func IsPassing(err error) bool {
+	return apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
+}
+
 // retry repeats a call that is safe to repeat while the server refuses it for the
 // moment only. It begins no attempt after a second.
 func (c *Client) retry(ctx context.Context, f func(context.Context, *api) error) error {
 	began := time.Now()
 	for pause := 25 * time.Millisecond; ; pause *= 2 {
 		err := c.call(ctx, f)
-		passing := apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
-		if !passing || time.Since(began)+pause > time.Second || !clock.Sleep(ctx, pause) {
+		if !IsPassing(err) || time.Since(began)+pause > time.Second || !clock.Sleep(ctx, pause) {
 			return err
 		}
 	}

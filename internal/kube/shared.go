@@ -38,6 +38,8 @@ func (s *shared[T]) get(ctx context.Context, c *Client, key string, maxAge time.
 			})
 			if apierrors.IsForbidden(a.err) {
 				a.err = fmt.Errorf("reading %s takes %w", what, ErrNoRole)
+			} else if a.err != nil {
+				maxAge = 0 // the next caller may fare better
 			}
 			close(a.done)
 			time.AfterFunc(maxAge, func() {

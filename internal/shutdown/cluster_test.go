@@ -88,8 +88,18 @@ func (l *life) Budgets(ctx context.Context, _ string) ([]policyv1.PodDisruptionB
 
 func (l *life) Siblings(ctx context.Context, _ *corev1.Pod) ([]corev1.Pod, error) {
 	return read(ctx, l, func() []corev1.Pod {
-		waiting := corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: l.waitingReason}}
-		return []corev1.Pod{{ObjectMeta: metav1.ObjectMeta{Name: "new"}, Status: corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{{State: waiting}}}}}
+		sibling := func(name string, age time.Duration, reason string) corev1.Pod {
+			status := corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}
+			return corev1.Pod{
+				ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-age))},
+				Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{status}},
+			}
+		}
+		list := []corev1.Pod{sibling("old", time.Hour, "CrashLoopBackOff")} // which says nothing about a replacement
+		if len(l.replacedAt) > 0 && (l.waitingReason != "" || time.Since(l.t0) > 3*time.Second) {
+			list = append(list, sibling("new", 0, l.waitingReason))
+		}
+		return list
 	})
 }
 

@@ -43,6 +43,7 @@ func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *
 	e.policy.Budget = status.Budget
 	e.pods = &podList{list: host.Pods, mounts: host.Volumes, journal: s.Journal, log: settings.Log}
 	e.stopper = &podstop.Stopper{Containers: host.Containers, Journal: s.Journal, Jobs: host.Cluster, List: e.pods.fresh, Resumable: true, KubeletBackAt: status.Budget}
+	e.stopper.EndsAt = ordering.LimitWithin(e.policy.StopBudget())
 	if status.GoingDown {
 		e.stopper.KubeletBackAt = ordering.Never
 	}
@@ -110,7 +111,9 @@ func (e *execution) announce(ctx context.Context) error {
 func (e *execution) plan(ctx context.Context) error {
 	pods := e.pods.last()
 	e.profile = e.host.Fence.Profile(ctx)
-	e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile)
+	if err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile); err != nil && e.policy.Replace == podspec.ReplaceFirst {
+		e.Step("", report.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
+	}
 	if len(e.Report().Pods) == 0 {
 		plan := inventory.Annotate(findings.OfShutdown(e.pods.forGraph(pods), e.policy), pods)
 		e.WritePlan(plan)
@@ -180,7 +183,7 @@ func (e *execution) stopPods(ctx context.Context) error {
 func (e *execution) steps() *steps {
 	pods := e.pods.last()
 	return &steps{
-		mover:   replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods, e.Status().Force),
+		mover:   replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods),
 		journal: e.Journal, pods: e.pods, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
 		releaser: release.Releaser{
 			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,

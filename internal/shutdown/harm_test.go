@@ -9,10 +9,12 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -173,4 +175,24 @@ func TestASlowAPIServerDoesNotPassTheBudgetCheck(t *testing.T) {
 		w.fault("budgets", errors.Join(kube.ErrUnreachable, kube.ErrSlow))
 		assert.ErrorIs(t, CheckBudgets(t.Context(), w.life, pods), kube.ErrSlow)
 	})
+}
+
+func TestASecondTriggerCutsShortAHookThatNoLongerFits(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(actors.Pod("p", 100, actors.Main("app", "0s").SleepHook(90)))
+		r := w.begin(report.Command, budget)
+		time.Sleep(5 * time.Second)
+		_, err := w.manager.Start(t.Context(), Trigger{Cause: report.Command, Budget: 30 * time.Second, Hold: time.Hour})
+		require.NoError(t, err)
+		<-r.Done()
+		assert.Equal(t, "app signal 30s, app exit 30s", w.story("p"))
+	})
+}
+
+func TestAPodThatStartsJustBeforeTheFenceKeepsItsHook(t *testing.T) {
+	j := journal.New(func(journal.Record) error { return nil }, zap.NewNop())
+	j.Write(journal.Fenced{Untouched: []string{"late"}})
+	j.Write(journal.Admitted{Pods: []report.Pod{{UID: "late", Name: "late"}}})
+	assert.True(t, j.Pod("late").Untouched)
+	assert.Len(t, j.Report().Pods, 1)
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -67,7 +68,7 @@ func (m *Manager) execute(ctx context.Context, s *shutdown, fence *keptFence) {
 		s.cancel() // its pods are back
 	}
 	for s.Status().Outcome == report.Unfinished && ctx.Err() == nil {
-		attempt, stop := context.WithCancel(ctx)
+		attempt, stop := context.WithCancelCause(ctx)
 		e, done := newExecution(m.host, m.settings, s, fence), make(chan struct{})
 		go func() {
 			defer close(done)
@@ -78,11 +79,11 @@ func (m *Manager) execute(ctx context.Context, s *shutdown, fence *keptFence) {
 			case <-done:
 			case <-s.joined:
 				if s.Status().Budget < e.policy.Budget {
-					stop()
+					stop(podstop.ErrStartOver)
 				}
 			}
 		}
-		stop()
+		stop(nil)
 	}
 	if outcome := s.Status().Outcome; outcome == report.Aborted || outcome == report.Cancelled {
 		s.cancel()

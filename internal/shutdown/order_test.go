@@ -102,3 +102,15 @@ func TestStorageStopsTierByTierAfterACriticalClient(t *testing.T) {
 		}
 	})
 }
+
+func TestAStorageServerOutwaitsASlowServerThatKeepsItsDataOnIt(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		gateway := with(claim("remote"), actors.Pod("gateway", 100, actors.Main("app", "95s")))
+		gateway.Annotations[graph.ClassAnnotation] = "storage"
+		w.run(osd())
+		w.run(gateway)
+		w.mounts["gateway"] = true
+		w.shutDown(budget)
+		assert.Contains(t, w.story("osd"), "app signal 1m35s")
+	})
+}

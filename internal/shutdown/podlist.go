@@ -117,11 +117,13 @@ func (l *podList) corrected(pod inventory.Pod) inventory.Pod {
 }
 
 // survey asks the API server which pods take traffic, and how each leaves.
-func (l *podList) survey(ctx context.Context, api Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile) {
+func (l *podList) survey(ctx context.Context, api Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile) (err error) {
 	if profile.PausesNetwork { // no eviction would get through the fence
 		policy.Replace = podspec.ReplaceAfter
 	}
-	l.idle, l.moves = traffic.FindIdle(ctx, api, pods), replace.Survey(ctx, api, pods, policy)
+	l.idle = traffic.FindIdle(ctx, api, pods)
+	l.moves, err = replace.Survey(ctx, api, pods, policy)
+	return err
 }
 
 func (l *podList) forGraph(pods []inventory.Pod) []graph.Pod {

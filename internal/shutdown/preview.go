@@ -27,7 +27,7 @@ type BudgetAPI interface {
 func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, ask bool) report.Document {
 	list := &podList{mounts: m.host.Volumes, journal: journal.New(nil, m.settings.Log)}
 	if ask {
-		list.survey(ctx, m.host.Cluster, pods, m.settings.Policy, m.host.Fence.Profile(ctx))
+		_ = list.survey(ctx, m.host.Cluster, pods, m.settings.Policy, m.host.Fence.Profile(ctx)) // without an API server, no pod moves
 	}
 	return inventory.Annotate(findings.OfShutdown(list.forGraph(pods), m.settings.Policy), pods)
 }

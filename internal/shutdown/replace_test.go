@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"context"
 	"slices"
 	"testing"
 	"time"
@@ -8,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/kube"
@@ -82,6 +84,38 @@ func TestACancelledSurgeIsWithdrawn(t *testing.T) {
 	})
 }
 
+func TestASurgeIsWithdrawnFromAPodThatWaitsForItsTurn(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.controller, w.refusesUntil = true, w.t0.Add(time.Hour)
+		w.run(budgeted("db", web()))
+		w.begin(report.Logind, budget)
+		time.Sleep(10 * time.Second)
+		w.take()
+		<-w.manager.Cancel()
+		assert.Equal(t, []string{"set web surge-requested=false", "lift", "restore"}, w.take())
+	})
+}
+
+func TestAStorageServerIsNeverReplacedFirst(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		server := web()
+		server.Annotations[graph.ClassAnnotation] = "storage"
+		w.run(server)
+		assert.Contains(t, detail(w.shutDown(budget), "web", report.Wait), "it serves volumes")
+		assert.NotContains(t, w.take(), "evict web")
+	})
+}
+
+func TestLoadBalancersGetTheirTimeWithoutAnySlack(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.run(actors.OwnedBy("ReplicaSet", actors.Pod("ingress", 300, actors.Main("app", "1s").Serving("tcp"))))
+		w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Name: "ingress"}, Spec: corev1.ServiceSpec{ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal}}}
+		w.replacedAt["ingress"] = w.t0.Add(-time.Hour)
+		w.shutDown(budget)
+		assert.Contains(t, w.story("ingress"), "app signal 12s")
+	})
+}
+
 func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 	for name, tt := range map[string]struct {
 		prepare     func(*world, *corev1.Pod)
@@ -101,7 +135,7 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 		"the API server goes": {func(w *world, _ *corev1.Pod) {
 			w.startup = time.Hour
 			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.apiSays = func() error { return kube.ErrUnreachable } }) })
-		}, "3.75s", "no API server", true},
+		}, "4s", "no API server", true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(t *testing.T, w *world) {
@@ -127,19 +161,36 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 		call     string
 		result   report.Result
 	}{
-		"a StatefulSet":      {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
-		"with local data":    {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", report.Done},
-		"a ReplicaSet":       {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
-		"no turn in time":    {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", report.Failed},
-		"it never allows":    {plain("ReplicaSet", "db", "1s"), func(w *world) { w.strict = true }, "1.5s", "terminate db", report.Failed},
-		"all nodes go down":  {plain("StatefulSet", "db", "1s"), func(w *world) { w.others = kube.OtherNodes{} }, "0s", "not-ready db", report.Failed},
+		"a StatefulSet":     {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
+		"with local data":   {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", report.Done},
+		"a ReplicaSet":      {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
+		"no turn in time":   {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", report.Failed},
+		"it never allows":   {plain("ReplicaSet", "db", "1s"), func(w *world) { w.strict = true }, "1.5s", "terminate db", report.Failed},
+		"all nodes go down": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others = kube.OtherNodes{} }, "0s", "not-ready db", report.Failed},
+		"it is not ready":   {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", report.Skipped},
+		"the server falters": {plain("StatefulSet", "db", "1s"), func(w *world) {
+			w.apiSays = func() error {
+				if since := time.Since(w.t0); since > 5*time.Second && since < 12*time.Second {
+					return apierrors.NewServiceUnavailable("etcd has no leader")
+				}
+				return nil
+			}
+		}, "20s", "evict db", report.Done},
+		"--force joins": {plain("StatefulSet", "db", "1s"), func(w *world) {
+			time.AfterFunc(4900*time.Millisecond, func() {
+				_, _ = w.manager.Start(context.Background(), Trigger{Cause: report.Command, Budget: time.Hour, Force: true})
+			})
+		}, "5s", "not-ready db", report.Failed},
 		"only a master left": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others.TakePods = false }, "20s", "evict db", report.Done},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(t *testing.T, w *world) {
 				w.refusesUntil = w.t0.Add(20 * time.Second)
 				tt.prepare(w)
-				w.run(budgeted("db", tt.pod))
+				if budgeted("db", tt.pod); tt.result == report.Skipped {
+					tt.pod.Status.Conditions = nil
+				}
+				w.run(tt.pod)
 				w.run(plain("StatefulSet", "other", "1s"))
 				doc := w.shutDown(budget)
 				assert.Contains(t, w.story("db"), "app signal "+tt.signalAt+",")
@@ -147,7 +198,9 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 				assert.Equal(t, tt.result, result(doc, "db", report.Evict))
 				calls := w.take()
 				require.Contains(t, calls, tt.call)
-				assert.LessOrEqual(t, slices.Index(calls, tt.call), slices.Index(calls, "not-ready db"))
+				if tt.result != report.Skipped {
+					assert.LessOrEqual(t, slices.Index(calls, tt.call), slices.Index(calls, "not-ready db"))
+				}
 			})
 		})
 	}

@@ -36,18 +36,19 @@ type steps struct {
 }
 
 // VolumesReleased goes by the mount table too, which also shows a mount that could not be
-// removed. The mounts of other servers do not count, or none would ever stop.
+// removed. The mounts of servers that are not n's clients do not count, or none would ever stop.
 func (s *steps) VolumesReleased(n *graph.Node, g *graph.Graph) bool {
 	mounted, err := s.pods.mounts.Remaining()
 	for _, other := range g.Nodes {
-		if other.UsesVolumes && s.journal.Pod(other.UID()).State != report.Stopped {
-			err = fmt.Errorf("%s has a volume, and has not stopped", podspec.Key(other.Spec))
-		} else if !other.UsesVolumes {
+		if !other.UsesVolumes && !slices.Contains(n.Clients, other) {
 			delete(mounted, other.UID())
+		} else if s.journal.Pod(other.UID()).State != report.Stopped {
+			err = fmt.Errorf("%s has a volume, and has not stopped", podspec.Key(other.Spec))
 		}
 	}
 	for uid, point := range mounted {
-		if p := s.journal.Pod(uid); p.UID != "" && !p.AfterVolumes {
+		isClient := slices.ContainsFunc(n.Clients, func(client *graph.Node) bool { return client.UID() == uid })
+		if p := s.journal.Pod(uid); p.UID != "" && (!p.AfterVolumes || isClient) {
 			err = fmt.Errorf("the network mount %s remains", point)
 		}
 	}
@@ -81,7 +82,6 @@ func (s *steps) HandOver(ctx context.Context, n *graph.Node) {
 func (s *steps) Withdraw(ctx context.Context, nodes []*graph.Node) bool {
 	var pods []inventory.Pod
 	for _, n := range nodes {
-		s.mover.Await(ctx, n.UID(), ordering.Never) // a budget does not guard a pod that is not ready
 		pod, p := s.pods.get(n), s.journal.Pod(n.UID())
 		if p.State.Before(report.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
 			pods = append(pods, pod)

@@ -165,10 +165,12 @@ func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
 
 	booted := time.Now()
 	n.Boot()
-	n.AwaitRunning(booted, web, ingress)
+	n.AwaitRunning(booted, ingress)
 	n.Until("the receipt is gone", func() bool { return n.Read("/var/lib/winddown/undo.json") == "" })
 	assert.Empty(t, n.Object().Annotations[kube.ReceiptAnnotation])
 	assert.True(t, n.Object().Spec.Unschedulable)
+	n.setUnschedulable(false)
+	n.AwaitRunning(booted, web)
 }
 
 func TestPoweroffWithoutTheAPIServer(t *testing.T) {

@@ -45,6 +45,13 @@ func TestStopAllAndResume(t *testing.T) {
 	}, metav1.CreateOptions{})
 	require.NoError(t, err)
 
+	// Another node that only looks ready is enough to make pods movable.
+	_, err = n.API.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{Name: "n2"},
+		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}}},
+	}, metav1.CreateOptions{})
+	require.NoError(t, err)
+
 	t0 := time.Now()
 	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "default/"+n.Pods(web)[0].Name)
 	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "--all")
@@ -59,12 +66,6 @@ func TestStopAllAndResume(t *testing.T) {
 		require.Nil(t, n.Pods(pod)[0].DeletionTimestamp)
 	}
 
-	// Another node that only looks ready is enough to make pods movable.
-	_, err = n.API.CoreV1().Nodes().Create(t.Context(), &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{Name: "n2"},
-		Status:     corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue, LastHeartbeatTime: metav1.Now()}}},
-	}, metav1.CreateOptions{})
-	require.NoError(t, err)
 	before := map[*corev1.Pod]corev1.Pod{web: n.Pods(web)[0], db: n.Pods(db)[0], stateless: n.Pods(stateless)[0]}
 	doc := decode[report.Document](t, n.Run("winddown", "stop", "--all", "--force", "-o", "json"))
 	assert.Equal(t, planned.Seconds, doc.Shutdown.PlannedSeconds)

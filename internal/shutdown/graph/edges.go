@@ -15,17 +15,21 @@ func (g *Graph) addStorageEdges() {
 	byTier := map[podspec.StorageTier][]*Node{}
 	tiers := map[*Node]podspec.StorageTier{}
 	for _, n := range g.Nodes {
+		hasVolume := n.Mounted || podspec.HasPersistentVolume(n.Spec)
 		if provides, tier := volumeRole(n.Spec); provides {
-			providers, byTier[tier], tiers[n] = append(providers, n), append(byTier[tier], n), tier
-		} else if n.Mounted || podspec.HasPersistentVolume(n.Spec) {
+			if providers, tiers[n] = append(providers, n), tier; tier != podspec.NoStorage || hasVolume {
+				byTier[tier] = append(byTier[tier], n)
+			}
+		} else if hasVolume {
 			n.UsesVolumes, g.volumeUsers = true, append(g.volumeUsers, n)
 		}
 	}
 	for _, n := range providers {
 		n.providesVolumes, n.AfterVolumes = true, len(g.volumeUsers) > 0
-		for tier := podspec.StorageGateway; tier < tiers[n]; tier++ {
-			n.After = append(n.After, byTier[tier]...)
+		for tier := podspec.NoStorage; tier < tiers[n]; tier++ {
+			n.Clients = append(n.Clients, byTier[tier]...)
 		}
+		n.After = slices.Clone(n.Clients)
 	}
 }
 

@@ -50,6 +50,9 @@ type Node struct {
 	// AfterVolumes means that it waits for every pod that UsesVolumes, however long
 	// they take: stopping a volume's server first would lose writes.
 	AfterVolumes, UsesVolumes bool
+	// Clients has those of After that it waits for in the same way: other servers, which
+	// keep their data on it.
+	Clients []*Node
 	// Cycle has the pods whose annotations contradict each other, if it is one of them.
 	// Those edges are left out.
 	Cycle []*Node
@@ -89,6 +92,7 @@ type Graph struct {
 func New(pods []Pod, policy Policy) *Graph {
 	g := &Graph{policy: policy, waves: make([][]*Node, len(policy.Waves))}
 	for _, pod := range pods {
+		pod.Move.Drain = ordering.SettleWithin(policy.StopBudget(), pod.Move.Drain)
 		g.Nodes = append(g.Nodes, &Node{Pod: pod, Wave: policy.waveOf(pod.Spec)})
 	}
 	g.addStorageEdges()
@@ -128,7 +132,7 @@ func (g *Graph) deadline(wave int, now, budget time.Duration) time.Duration {
 	for i := wave; i < len(g.waves); i++ {
 		w := ordering.Wave{Reserve: g.policy.Waves[i].Reserve}
 		for _, n := range g.waves[i] {
-			w.Pods, w.Settle = append(w.Pods, n.Containers), max(w.Settle, n.Settle)
+			w.Pods, w.Settle = append(w.Pods, n.Containers), max(w.Settle, n.Move.Drain+n.Settle)
 		}
 		layout = append(layout, w)
 	}
@@ -147,7 +151,7 @@ const stopMargin = 12 * time.Second
 
 // slack is how long n can wait for its turn and its replacement, and lose none of its grace period.
 func (n *Node) slack(now, deadline time.Duration) time.Duration {
-	return max(0, deadline-now-n.Settle-n.Containers.Grace-stopMargin)
+	return max(0, deadline-now-n.Move.Drain-n.Settle-n.Containers.Grace-stopMargin)
 }
 
 // deadlineAfterVolumes gives the rest of the budget to a pod whose wave ended while it

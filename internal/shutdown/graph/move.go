@@ -103,6 +103,7 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 		m.Delay = cmp.Or(own, m.Delay)
 	}
 	owner := podspec.Owner(pod)
+	_, tier := volumeRole(pod)
 	if podspec.IsSurged(pod) {
 		owner, around.OneCopy = "ReplicaSet", ""
 	}
@@ -120,6 +121,8 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 		m.WhyNotFirst = "its " + owner + " replaces it only once it is gone"
 	case declared == podspec.ReplaceAfter:
 		m.WhyNotFirst = "it has " + podspec.ReplaceAnnotation + ": after"
+	case tier != podspec.NoStorage && declared != podspec.ReplaceFirst:
+		m.WhyNotFirst = "it serves volumes, whose clients must not switch to a second copy"
 	default:
 		m.WhyNotFirst = cmp.Or(around.NoMove, around.OneCopy)
 	}

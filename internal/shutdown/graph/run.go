@@ -31,7 +31,8 @@ type Steps interface {
 	VolumesReleased(n *Node, g *Graph) bool
 	// OutOfOrder reports that n goes ahead of pods that it should have waited for.
 	OutOfOrder(n *Node, running []*Node)
-	// Replace waits for n's turn under its disruption budget, and then for its replacement.
+	// Replace waits for n's turn under its disruption budget, for its replacement,
+	// and for load balancers to leave.
 	Replace(ctx context.Context, n *Node, slack time.Duration)
 	HandOver(ctx context.Context, n *Node)
 	// Withdraw reports whether the pods have traffic that needs to settle.
@@ -144,12 +145,12 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, due []*Node, deadli
 
 	turns, users := r.turnsOf(due), r.turnsOf(g.volumeUsers)
 	for _, t := range turns {
-		after := r.turnsOf(t.After)
+		after, clients := r.turnsOf(t.After), r.turnsOf(t.Clients)
 		r.pods.Go(func() {
 			defer close(t.done)
 			n, deadline, withdraw := t.Node, deadline, withdrawTogether
 			if n.providesVolumes {
-				r.await(waiting, users, ordering.Never)
+				r.await(waiting, slices.Concat(users, clients), ordering.Never)
 				if t.keptRunning = !r.VolumesReleased(n, g); t.keptRunning {
 					return
 				}
@@ -158,7 +159,7 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, due []*Node, deadli
 			if running := r.await(ctx, stragglers, 0); len(running) > 0 {
 				r.OutOfOrder(n, running)
 			}
-			if n.alone() {
+			if r.Replace(waiting, n, n.slack(r.Now(), deadline)); n.alone() {
 				r.awaitTurn(waiting, n, after, deadline)
 				withdraw = func() bool { return r.withdraw(waiting, []*Node{n}, deadline) }
 			}
@@ -173,9 +174,8 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, due []*Node, deadli
 	return turns
 }
 
-// awaitTurn waits for n's replacement, for the pods that come before n, and for n's handover.
+// awaitTurn waits for the pods that come before n, and for n's handover.
 func (r *run) awaitTurn(ctx context.Context, n *Node, after []*turn, deadline time.Duration) {
-	r.Replace(ctx, n, n.slack(r.Now(), deadline))
 	if running := r.await(ctx, after, n.waitsUntil(r.Now(), deadline)); len(running) > 0 && ctx.Err() == nil {
 		r.OutOfOrder(n, running)
 	}

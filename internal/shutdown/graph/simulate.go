@@ -46,10 +46,10 @@ func (g *Graph) Simulate(budget time.Duration, containers func(i int) ordering.P
 		for _, n := range wave {
 			now, deadline := start, waveDeadline
 			if n.providesVolumes {
-				now = max(now, lastEnd(g.volumeUsers))
+				now = max(now, lastEnd(g.volumeUsers), lastEnd(n.Clients))
 				deadline = deadlineAfterVolumes(now, deadline, budget)
 			}
-			now += min(n.Move.Drain, n.slack(now, deadline)) // a turn and a replacement take a time that is not known
+			now += n.Move.Drain // a turn and a replacement take a time that is not known
 			now = max(now, min(lastEnd(n.After), n.waitsUntil(now, deadline)))
 			now += ordering.SettleWithin(deadline-now, n.Settle)
 

@@ -63,6 +63,7 @@ func (e Joined) apply(s *folded, at time.Duration) {
 		s.status.Budget = min(s.status.Budget, at+e.Trigger.Budget)
 		s.doc.Shutdown.BudgetSeconds = report.SecondsOf(s.status.Budget)
 	}
+	s.status.Force = s.status.Force || e.Trigger.Force
 	if e.Trigger.GoingDown || !s.status.GoingDown {
 		s.status.Hold, s.status.HoldFrom, s.status.GoingDown = e.Trigger.Hold, at, e.Trigger.GoingDown
 	}
@@ -93,8 +94,8 @@ type Admitted struct {
 
 func (e Admitted) apply(s *folded, _ time.Duration) {
 	for _, pod := range e.Pods {
-		if s.pods[pod.UID] == nil {
-			s.pods[pod.UID], s.order = &Pod{Pod: timeline.Snapshot(pod)}, append(s.order, pod.UID)
+		if p := s.pod(pod.UID); p.UID == "" {
+			p.Pod, s.order = timeline.Snapshot(pod), append(s.order, pod.UID)
 		}
 		for _, c := range pod.Containers {
 			if p := s.pods[pod.UID]; p.Container(c.Name) == nil {

@@ -80,12 +80,12 @@ func (s *folded) running() bool {
 	return s.doc.Shutdown == nil || s.doc.Shutdown.Outcome == report.Unfinished
 }
 
-// pod returns a throw-away for one that was never admitted.
+// pod also keeps what is known of one that has yet to be admitted.
 func (s *folded) pod(uid string) *Pod {
-	if p := s.pods[uid]; p != nil {
-		return p
+	if s.pods[uid] == nil {
+		s.pods[uid] = &Pod{}
 	}
-	return &Pod{}
+	return s.pods[uid]
 }
 
 // withStep keeps the latest result of each phase.
@@ -104,7 +104,7 @@ func (j *Journal) Status() Status {
 	return status
 }
 
-// Pod returns a copy, which is zero for a pod that was never admitted.
+// Pod returns a copy, which has no UID for a pod that was never admitted.
 func (j *Journal) Pod(uid string) Pod {
 	j.mu.Lock()
 	defer j.mu.Unlock()

@@ -2,6 +2,7 @@ package podstop
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/clock"
@@ -38,7 +39,7 @@ func (c podRuntime) PreStop(ctx context.Context, name string) error {
 		if len(c.pod.IPs) > 0 {
 			target.IP = c.pod.IPs[0]
 		}
-		return target.PreStop(ctx, hook)
+		return runHook(ctx, func(ctx context.Context) error { return target.PreStop(ctx, hook) })
 	case hook.Exec != nil:
 		_ = c.Runtime.AwaitExecs(ctx, id) // a runtime that cannot tell leaves nothing to wait for
 	case hook.Sleep != nil:
@@ -51,6 +52,28 @@ func (c podRuntime) PreStop(ctx context.Context, name string) error {
 		clock.Sleep(ctx, length.Duration-age)
 	}
 	return nil
+}
+
+// ErrStartOver is the cause with which to end a stop that is resumed at once. Its hooks go on.
+var ErrStartOver = errors.New("the stop starts over")
+
+// runHook ends a hook with ctx, for which containerd kills it, except after [ErrStartOver].
+func runHook(ctx context.Context, hook func(context.Context) error) error {
+	detached, cancel := context.WithCancel(context.WithoutCancel(ctx))
+	result := make(chan error, 1)
+	go func() {
+		defer cancel()
+		result <- hook(detached)
+	}()
+	select {
+	case err := <-result:
+		return err
+	case <-ctx.Done():
+		if !errors.Is(context.Cause(ctx), ErrStartOver) {
+			cancel()
+		}
+		return ctx.Err()
+	}
 }
 
 func (c podRuntime) Wait(ctx context.Context, name string) (int32, error) {

@@ -40,6 +40,8 @@ type Stopper struct {
 	// Resumable means that the agent sees the stop through if this process dies. Hooks
 	// are then marked too, and a signal's mark says when SIGKILL is due.
 	Resumable bool
+	// EndsAt is when a resumed stop has to be over, which a further trigger may bring forward.
+	EndsAt time.Duration
 	// KubeletBackAt is the earliest time at which a kubelet may stop the pod as well.
 	KubeletBackAt time.Duration
 }
@@ -56,7 +58,7 @@ func (s *Stopper) Stop(ctx context.Context, pod inventory.Pod, limit time.Durati
 	if spent := s.Journal.Now() - before.BegunAt; before.State == report.Stopping { // resumed, with the deadlines that it had
 		graph.Elapsed = max(graph.Elapsed, spent)
 		if before.Limit > 0 {
-			limit = max(1, before.Limit-spent)
+			limit = max(1, min(before.Limit-spent, s.EndsAt-s.Journal.Now()))
 		}
 	}
 

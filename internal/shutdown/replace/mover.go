@@ -19,12 +19,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
-const (
-	pollInterval = 250 * time.Millisecond
-	// outageTimeout is how long a wait outlasts an API server that has gone.
-	outageTimeout = 3 * time.Second
-)
-
 var (
 	errNoRoom = errors.New("no other node is ready and schedulable")
 	errNoTime = errors.New("the shutdown's budget allows no longer wait")
@@ -42,10 +36,9 @@ type API interface {
 
 // Mover moves the pods of one shutdown.
 type Mover struct {
-	api     API
-	journal *journal.Journal
-	// force has no pod wait for its turn.
-	force bool
+	api      API
+	journal  *journal.Journal
+	patience patience
 	// cancelled closes if the shutdown is, as opposed to this process ending.
 	cancelled <-chan struct{}
 	moves     map[string]*move // by UID
@@ -70,8 +63,8 @@ type group struct {
 }
 
 // NewMover takes the pods that have something to do before they are withdrawn.
-func NewMover(api API, j *journal.Journal, g *graph.Graph, pods []inventory.Pod, force bool) *Mover {
-	m := &Mover{api: api, journal: j, force: force, moves: map[string]*move{}}
+func NewMover(api API, j *journal.Journal, g *graph.Graph, pods []inventory.Pod) *Mover {
+	m := &Mover{api: api, journal: j, moves: map[string]*move{}}
 	for i, n := range g.Nodes {
 		if j.Pod(n.UID()).State.Before(report.Withdrawn) { // or else an earlier process has moved it
 			m.moves[n.UID()] = &move{Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes}, turnTaken: make(chan struct{}), done: make(chan struct{})}
@@ -93,7 +86,8 @@ func (m *Mover) Start(ctx context.Context, cancelled <-chan struct{}) (stop func
 	return func() { cancel(); m.wg.Wait() }
 }
 
-// Await returns when a pod is free to be withdrawn, or soon after it has waited for wait.
+// Await returns when a pod is free to be withdrawn, which is at most its
+// drain after it has waited for wait.
 func (m *Mover) Await(ctx context.Context, uid string, wait time.Duration) {
 	mv := m.moves[uid]
 	if mv == nil {
@@ -133,16 +127,17 @@ func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
 	first := mv.Eviction == graph.EvictFirst
 	if first && len(mv.Last()) > 0 {
 		err = m.surge(waiting, mv)
+		defer m.withdrawSurge(ctx, mv)
 	}
 	evictErr := m.evict(ctx, waiting, mv)
 	if close(mv.turnTaken); first && len(mv.Services) > 0 {
 		if err = cmp.Or(err, evictErr); err == nil {
-			err = poll(waiting, func() (bool, error) { return m.replaced(waiting, mv, true) })
+			err = m.patience.poll(waiting, func() (bool, error) { return m.replaced(waiting, mv, true) })
 		}
 	}
-	if err == nil && mv.Drain > 0 && (first || len(mv.Last()) < len(mv.Services)) {
+	if mv.Drain > 0 && ((first && err == nil) || len(mv.Last()) < len(mv.Services)) {
 		m.waiting(mv, report.Wait, "for load balancers to leave this node")
-		clock.Sleep(waiting, mv.Drain)
+		clock.Sleep(ctx, mv.Drain) // like a settle, it is owed even if there is no slack
 	}
 	return err
 }
@@ -156,10 +151,12 @@ func (m *Mover) waiting(mv *move, phase report.Phase, what string) {
 func (m *Mover) conclude(mv *move, err error) {
 	uid, last := mv.pod.UID(), "Service "+report.Some(mv.Last())
 	switch {
+	case len(mv.Last()) == 0 && m.journal.Pod(uid).Result(report.Wait) == report.Waiting:
+		err = nil
 	case err != nil && len(mv.Last()) == 0: // every Service had another endpoint when last seen
 		return
 	case errors.Is(err, errNoTime):
-		err = fmt.Errorf("its replacement was not ready in time, so %s is interrupted; if it cannot be ready while this pod runs, set %s: after", last, podspec.ReplaceAnnotation)
+		err = fmt.Errorf("its replacement was not ready in time, so %s is interrupted; raise budget, or if it cannot be ready while this pod runs, set %s: after", last, podspec.ReplaceAnnotation)
 	case err != nil:
 		err = fmt.Errorf("%s is interrupted, as %w", last, err)
 	case mv.Eviction != graph.EvictFirst && len(mv.Last()) > 0:
@@ -170,23 +167,4 @@ func (m *Mover) conclude(mv *move, err error) {
 		return
 	}
 	m.journal.Step(uid, report.Wait, err, "served until it was no longer needed")
-}
-
-// poll calls check until that returns true or an error. It passes over an API server that is
-// away only briefly, and ends with the cause of ctx's end.
-func poll(ctx context.Context, check func() (bool, error)) error {
-	for answered := time.Now(); ; {
-		done, err := check()
-		if errors.Is(err, kube.ErrUnreachable) && (ctx.Err() != nil || time.Since(answered) < outageTimeout) {
-			done, err = false, nil
-		} else {
-			answered = time.Now()
-		}
-		if done || err != nil {
-			return err
-		}
-		if !clock.Sleep(ctx, pollInterval) {
-			return context.Cause(ctx)
-		}
-	}
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -34,11 +35,12 @@ type Reader interface {
 }
 
 // Survey decides how each pod leaves, by its UID in the runtime. It changes nothing.
-func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.Policy) map[string]graph.Move {
+// Without an API server, it returns no moves and that error.
+func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.Policy) (map[string]graph.Move, error) {
 	moves := map[string]graph.Move{}
-	others, othersErr := api.OtherNodes(ctx)
+	others, othersErr := twice(ctx, func() (kube.OtherNodes, error) { return api.OtherNodes(ctx) })
 	if errors.Is(othersErr, kube.ErrUnreachable) {
-		return moves
+		return moves, othersErr
 	}
 	noMove := ""
 	if othersErr == nil && !others.TakePods {
@@ -48,15 +50,12 @@ func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.
 	var wg sync.WaitGroup
 	for name, pods := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			namespace := read(ctx, api, name)
+			namespace, unseen := read(ctx, api, name)
 			for _, pod := range pods {
 				wg.Go(func() {
 					around := namespace.Around(pod.Spec, pod.Object)
 					if around.NoMove = noMove; noMove == "" && podspec.Owner(pod.Spec) == "ReplicaSet" && policy.Replace == podspec.ReplaceFirst {
-						var err error
-						if around.OneCopy, err = api.WhyOneCopy(ctx, pod.Spec); err != nil && pod.Spec.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst {
-							around.OneCopy = "it is not known whether two copies may run: " + err.Error()
-						}
+						around.OneCopy = whyOneCopy(ctx, api, pod.Spec, unseen)
 					}
 					mu.Lock()
 					defer mu.Unlock()
@@ -66,7 +65,32 @@ func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.
 		})
 	}
 	wg.Wait()
-	return moves
+	return moves, nil
+}
+
+// twice gives a busy API server a second chance, since one lost answer would cost pods
+// their turns and their replacements.
+func twice[T any](ctx context.Context, ask func() (T, error)) (T, error) {
+	answer, err := ask()
+	if (errors.Is(err, kube.ErrSlow) || kube.IsPassing(err)) && clock.Sleep(ctx, pollInterval) {
+		return ask()
+	}
+	return answer, err
+}
+
+// whyOneCopy also rules a second copy out for a pod that could not see it turn ready.
+func whyOneCopy(ctx context.Context, api Reader, pod *corev1.Pod, unseen error) string {
+	why, err := twice(ctx, func() (string, error) { return api.WhyOneCopy(ctx, pod) })
+	switch {
+	case pod.Annotations[podspec.ReplaceAnnotation] == podspec.ReplaceFirst:
+		return why
+	case err != nil:
+		return "it is not known whether two copies may run: " + err.Error()
+	case unseen != nil:
+		return "its Services are not known: " + unseen.Error()
+	default:
+		return why
+	}
 }
 
 // Namespace has the objects of one that decide how its pods leave.
@@ -86,14 +110,14 @@ func NewNamespace(services []corev1.Service, endpoints []discoveryv1.EndpointSli
 	return n
 }
 
-// read leaves out what it cannot get, for which a pod then does not wait.
-func read(ctx context.Context, api Reader, name string) Namespace {
-	services, _ := api.Services(ctx, name)
-	endpoints, _ := api.EndpointSlices(ctx, name)
-	budgets, err := api.Budgets(ctx, name)
+// read leaves out what it cannot get, and returns the error for EndpointSlices.
+func read(ctx context.Context, api Reader, name string) (Namespace, error) {
+	services, _ := twice(ctx, func() ([]corev1.Service, error) { return api.Services(ctx, name) })
+	endpoints, unseen := twice(ctx, func() ([]discoveryv1.EndpointSlice, error) { return api.EndpointSlices(ctx, name) })
+	budgets, err := twice(ctx, func() ([]policyv1.PodDisruptionBudget, error) { return api.Budgets(ctx, name) })
 	n := NewNamespace(services, endpoints, budgets)
 	n.budgetsKnown = err == nil
-	return n
+	return n, unseen
 }
 
 // Around returns the Services and the budget of the pod with that object.

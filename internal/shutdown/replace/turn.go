@@ -12,6 +12,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
 // staleStatus is how long a budget's status may lag behind its pods.
@@ -28,10 +29,13 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 	grace, dryRun := max(time.Second, podspec.Grace(mv.pod.Spec)), mv.Eviction == graph.DryRun
 	var refused bool
 	var hopelessSince time.Time
-	err := poll(waiting, func() (bool, error) {
+	err := m.patience.poll(waiting, func() (bool, error) {
 		err := m.api.EvictWithGrace(ctx, mv.pod.Ref(), grace, dryRun)
 		if !errors.Is(err, kube.ErrNotNow) {
 			return true, err
+		}
+		if !podspec.IsReady(mv.pod.Spec) { // its budget is no better off while it runs
+			return true, journal.Skipped("its eviction was refused, but it is not ready")
 		}
 		if !refused {
 			m.waiting(mv, report.Evict, "for its turn under "+budgetName(mv))
@@ -105,7 +109,10 @@ func (m *Mover) awaitEarlier(ctx context.Context, mv *move) {
 		}
 		// A dry run takes nothing from the budget, which has yet to see the other pod go.
 		if other.key() == mv.key() && other.Eviction == graph.DryRun && mv.Budget != graph.UnknownBudget {
-			unseen = poll(ctx, func() (bool, error) { return report.Pending.Before(m.journal.Pod(other.pod.UID()).State), nil }) == nil
+			for m.journal.Pod(other.pod.UID()).State.Before(report.Withdrawn) && clock.Sleep(ctx, pollInterval) {
+				continue
+			}
+			unseen = true
 		}
 	}
 	if unseen {
@@ -117,7 +124,7 @@ var errHopeless = errors.New("it would allow no disruption however long this nod
 
 // whyNoTurnComes returns nil while a refused eviction is worth trying again.
 func (m *Mover) whyNoTurnComes(ctx context.Context, mv *move) error {
-	if m.force {
+	if m.journal.Status().Force {
 		return errors.New("--force was given")
 	}
 	others, err := m.api.OtherNodes(ctx)

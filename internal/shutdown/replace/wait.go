@@ -28,10 +28,10 @@ func (m *Mover) surge(ctx context.Context, mv *move) error {
 		return nil //nolint:nilerr // the eviction alone will do
 	}
 	asked := time.Now()
-	err := poll(ctx, func() (bool, error) {
+	return m.patience.poll(ctx, func() (bool, error) {
 		pod, err := m.api.Pod(ctx, mv.pod.Spec.Namespace, mv.pod.Spec.Name)
 		switch {
-		case errors.Is(err, kube.ErrUnreachable):
+		case errors.Is(err, kube.ErrUnreachable), kube.IsPassing(err):
 			return false, err
 		case err != nil || pod.DeletionTimestamp != nil:
 			return true, nil
@@ -41,15 +41,14 @@ func (m *Mover) surge(ctx context.Context, mv *move) error {
 			return !podspec.Holds(pod, podspec.SurgeRequested) || time.Since(asked) >= surgeTimeout, nil
 		}
 	})
-	if clock.Closed(m.cancelled) {
-		m.withdrawSurge(ctx, mv)
-	}
-	return err
 }
 
-// withdrawSurge has the controller give a pod that stays back to its owner. If that
-// fails, the controller's own timeout does.
+// withdrawSurge has the controller give a pod back to its owner, if the shutdown was
+// cancelled before its eviction. If that fails, the controller's own timeout does.
 func (m *Mover) withdrawSurge(ctx context.Context, mv *move) {
+	if !clock.Closed(m.cancelled) || m.journal.Pod(mv.pod.UID()).Result(report.Evict) == report.Done {
+		return
+	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 	defer cancel()
 	_ = m.api.SetCondition(ctx, mv.pod.Ref(), kube.Condition{Type: podspec.SurgeRequested, Reason: "Cancelled", Message: "The shutdown was cancelled."})
@@ -103,7 +102,7 @@ func (m *Mover) whyNoReplacementComes(ctx context.Context, mv *move) (why error)
 		stuck := whyStuck(pod, mv.pod.Spec.Spec.NodeName)
 		if stuck == "" && !podspec.IsReady(pod) {
 			return nil
-		} else if stuck != "" {
+		} else if stuck != "" && !pod.CreationTimestamp.Time.Before(m.journal.At(0).Truncate(time.Second)) {
 			why = fmt.Errorf("its replacement %s %s", pod.Name, stuck)
 		}
 	}
