@@ -24,7 +24,7 @@ func doctorCommand() *cobra.Command {
 		Short: "Say whether this node will shut down gracefully; changes nothing",
 		Args:  cobra.NoArgs,
 	}
-	source := sourceFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "bus-address")
+	source := sourceFor(cmd, config.DefaultPath, "runtime-endpoint", "kubeconfig", "node-name", "pod-manifest-path", "state-dir", "run-dir", "bus-address", "kubelet-unit")
 	out, exitFor := outputFor(cmd, "sarif"), failOnFor(cmd)
 	var node doctor.Node
 	cmd.Flags().StringVar(&node.Root, "root", "", "read the files of another tree, such as an image, and ask nothing that runs")
@@ -42,7 +42,7 @@ func doctorCommand() *cobra.Command {
 				return err
 			}
 			var client *runtime.Client
-			endpoint, noRuntime := runtime.Discover(settings.RuntimeEndpoint)
+			endpoint, noRuntime := agent.FindRuntime(settings)
 			if noRuntime == nil {
 				client, noRuntime = runtime.Dial(endpoint)
 			}
@@ -67,6 +67,7 @@ func liveNode(s *config.Settings, manager *systemd.Manager, client *runtime.Clie
 		Logind:     func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) },
 		UnitActive: manager.Active,
 		Agent:      clientOf(s).Describe,
+		Kubelet:    agent.NewLocator(s, manager).Find, KubeletUnit: s.KubeletUnit,
 		Pods: func(ctx context.Context) (doctor.Pods, error) {
 			if noRuntime != nil {
 				return doctor.Pods{}, noRuntime

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -22,24 +21,14 @@ func dialRuntime(s *config.Settings) (*runtime.Client, error) {
 	if err := kube.CheckKubeconfig(s.Identity.Kubeconfig); err != nil {
 		return nil, fmt.Errorf("kubeconfig %s: %w", s.Identity.Kubeconfig, err)
 	}
-	endpoint, err := runtime.Discover(s.RuntimeEndpoint)
+	endpoint, err := agent.FindRuntime(s)
 	if err != nil {
-		if endpoint = kubeletsRuntime(s); endpoint == "" {
-			return nil, err
-		}
+		return nil, err
 	}
 	if err := trust.IfPresent(strings.TrimPrefix(endpoint, "unix://"), s.RunDir, s.StateDir); err != nil {
 		return nil, err
 	}
 	return runtime.Dial(endpoint)
-}
-
-// kubeletsRuntime returns the endpoint that the kubelet is known to use, if any.
-func kubeletsRuntime(s *config.Settings) string {
-	manager := &systemd.Manager{Address: s.BusAddress}
-	defer manager.Close()
-	p, _ := kubelet.Find(context.Background(), manager, s.KubeletUnit) // the caller has a better error
-	return cmp.Or(p.Flag("container-runtime-endpoint"), p.Profile.Socket)
 }
 
 // sourcesOnce lists the node's pods in the API server now, where the agent watches
