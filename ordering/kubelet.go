@@ -2,43 +2,6 @@ package ordering
 
 import "time"
 
-// KubeletVersion is the minor version of a kubelet: 34 for 1.34. The zero
-// value stands for a current one.
-type KubeletVersion int
-
-// OldestKubelet is the oldest version modelled. Earlier ones did not count a
-// hook against the grace period.
-const OldestKubelet KubeletVersion = 28
-
-// Order is how this kubelet orders sidecars.
-func (v KubeletVersion) Order() Order {
-	switch v {
-	case 28:
-		return Unordered
-	case 29:
-		return Kubelet129
-	default:
-		return Kubelet
-	}
-}
-
-// Grace is the grace period this kubelet gives a pod whose spec asks for spec.
-// Each request, from a deletion or a node shutdown, replaces the spec's value,
-// even by a longer one, and the shortest request wins. Zero is never a kill
-// without warning: it means one second, or up to 1.30 the spec's value.
-func (v KubeletVersion) Grace(spec time.Duration, requests ...time.Duration) time.Duration {
-	var grace time.Duration
-	for _, request := range requests {
-		if grace == 0 || request < grace {
-			grace = request
-		}
-	}
-	if len(requests) == 0 || (grace == 0 && v != 0 && v <= 30) {
-		grace = spec
-	}
-	return max(time.Second, grace)
-}
-
 // Group is one priority group of the kubelet's graceful node shutdown.
 type Group struct {
 	Period time.Duration

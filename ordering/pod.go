@@ -33,12 +33,12 @@ const (
 	// Strict is winddown's order: a sidecar waits for every main container,
 	// every running init container and every later sidecar.
 	Strict Order = iota
-	// Kubelet is the kubelet's order since 1.30: a sidecar waits for the main
+	// Kubelet is a current kubelet's order: a sidecar waits for the main
 	// containers and for the next sidecar only, so one that is not running
 	// breaks the chain.
 	Kubelet
 	// Kubelet129 is like Kubelet, but waits in vain for a next sidecar that is
-	// not running.
+	// not running, as up to 1.29.7 and from 1.30.0 to 1.30.3.
 	Kubelet129
 	// Unordered has nobody wait, as in kubelet 1.28.
 	Unordered

@@ -5,15 +5,14 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"regexp"
 	"slices"
-	"strconv"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/agent/history"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
@@ -53,7 +52,7 @@ func (in *planInput) bind(cmd *cobra.Command) {
 	f.StringVar(&in.query.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them)")
 	f.StringVar(&in.query.Context, "context", "", "the kubeconfig's context")
 	f.StringVar(&in.kubeletConfig, "kubelet-config", "", "the KubeletConfiguration, for its node shutdown")
-	f.StringVar(&in.kubeletVersion, "kubelet-version", "", "the kubelet to model, 1.28 or later (default: a current one)")
+	f.StringVar(&in.kubeletVersion, "kubelet-version", "", "the kubelet to model, such as 1.30.3, from 1.28 on (default: a current one)")
 	for _, flag := range []string{"node", "namespace", "all-namespaces", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("filename", flag)
 	}
@@ -156,16 +155,9 @@ func warnOfPriorities(cmd *cobra.Command, set *manifest.Set) {
 	}
 }
 
-var kubeletVersion = regexp.MustCompile(`^v?1\.(\d{1,3})(?:$|[.+-])`)
-
 func parseKubeletVersion(text string) (ordering.KubeletVersion, error) {
 	if text == "" {
 		return 0, nil
 	}
-	if m := kubeletVersion.FindStringSubmatch(text); m != nil {
-		if minor, _ := strconv.Atoi(m[1]); ordering.KubeletVersion(minor) >= ordering.OldestKubelet {
-			return ordering.KubeletVersion(minor), nil
-		}
-	}
-	return 0, fmt.Errorf("kubelet version %q: want 1.%d or later", text, ordering.OldestKubelet)
+	return plan.ParseKubeletVersion(text)
 }

@@ -84,14 +84,11 @@ func Graph(pod *corev1.Pod, kubelet ordering.KubeletVersion, requests ...time.Du
 	graph := ordering.Pod{Order: kubelet.Order(), Grace: kubelet.Grace(Grace(pod), requests...)}
 	isRunning := running(pod)
 	for c, role := range Containers(pod) {
-		graph.Containers = append(graph.Containers, ordering.Container{
-			Name:       c.Name,
-			Role:       role,
-			Stopped:    !isRunning(c.Name, role),
-			HasHook:    PreStop(c) != nil,
-			HookTakes:  HookLength(pod, c).Duration,
-			ExitsAfter: ExitTime(pod, c).Duration,
-		})
+		container := ordering.Container{Name: c.Name, Role: role, Stopped: !isRunning(c.Name, role), ExitsAfter: ExitTime(pod, c).Duration}
+		if hook := PreStop(c); hook != nil && (hook.Sleep == nil || kubelet.Sleeps()) {
+			container.HasHook, container.HookTakes = true, HookLength(pod, c).Duration
+		}
+		graph.Containers = append(graph.Containers, container)
 	}
 	return graph
 }
