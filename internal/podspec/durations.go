@@ -72,6 +72,9 @@ func ExitTime(pod *corev1.Pod, c *corev1.Container) Estimate {
 	if deafness := Deafness(pod, c); deafness == shell.Idler || deafness == shell.Shell {
 		return Estimate{Duration: ordering.Never, Assumed: true} // it may still end by itself
 	}
+	if wait := WatchWait(c); wait > 0 {
+		return Estimate{Duration: wait, Assumed: true} // its clients may all have gone
+	}
 	return assumed(0)
 }
 

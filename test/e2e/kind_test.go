@@ -22,7 +22,9 @@ import (
 
 // TestKind runs its scenarios in turn on one cluster, which takes long to boot.
 func TestKind(t *testing.T) {
-	f := newFleet(t, rig.StartKind(t, tools), "controller.enabled=true", "guard.enabled=true")
+	nodes := rig.StartKind(t, tools)
+	node{nodes[0], t}.mendAPIServer()
+	f := newFleet(t, nodes, "controller.enabled=true", "guard.enabled=true")
 	f.testChart()
 	t.Run("doctor runs in an agent's pod", func(t *testing.T) {
 		f.worker().Until("its kubelet is back", func() bool {
@@ -63,6 +65,22 @@ func TestKind(t *testing.T) {
 		assert.Equal(t, before, n.lastReport().Shutdown.StartedAt, "winddown stood aside")
 	})
 	t.Run("the control plane stops its API server and etcd last", f.theControlPlaneStopsLast)
+}
+
+// mendAPIServer adds the flag that kubeadm leaves out. It comes before anything else is
+// installed, since the API server's restart also restarts the scheduler.
+func (n node) mendAPIServer() {
+	// The kubelet would take a temporary file beside the manifest for a pod.
+	n.Run("sh", "-ec", `cd /etc/kubernetes
+sed 's/^\( *- \)kube-apiserver$/&\n\1`+podspec.EndWatchesFlag+`/' manifests/kube-apiserver.yaml >mended.yaml
+grep -q -e `+podspec.EndWatchesFlag+` mended.yaml
+mv mended.yaml manifests/kube-apiserver.yaml`)
+	n.Until("the API server is back with its flag", func() bool {
+		mirror, err := n.API.CoreV1().Pods("kube-system").Get(n.t.Context(), "kube-apiserver-"+n.Name, metav1.GetOptions{})
+		running, _, _ := n.Try("sh", "-c", "cat /proc/[0-9]*/cmdline")
+		return err == nil && podspec.IsReady(mirror) && slices.Contains(mirror.Spec.Containers[0].Command, podspec.EndWatchesFlag) &&
+			strings.Contains(running, podspec.EndWatchesFlag)
+	})
 }
 
 // loadedService has a replica on each worker, and its client on the control plane.
@@ -141,6 +159,11 @@ func (f fleet) theControlPlaneStopsLast(t *testing.T) {
 	assert.Equal(t, report.Done, stepOf(doc.Shutdown.Steps, report.Receipt).Result)
 	for _, w := range doc.Waves {
 		t.Logf("wave %s: %s to %s", w.Name, w.Start, w.End)
+	}
+	for _, p := range doc.Pods {
+		for _, c := range p.Containers {
+			assert.False(t, c.Name == "kube-apiserver" && c.Killed, "the API server was killed")
+		}
 	}
 	t.Log("containers killed:", doc.Killed())
 }
