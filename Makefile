@@ -6,7 +6,7 @@ ARCHS ?= amd64 arm64
 IMAGE ?= winddown:dev
 SEED ?= 1
 SEEDS ?= 10000
-PODS ?= 208
+KUBELETS ?= 1.29.4 1.30.3 1.31.4 1.32.3 1.33.4 1.34.3
 FUZZTIME ?= 1m
 
 # What is built with the binary's own flags shares its compiled packages.
@@ -14,7 +14,7 @@ static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-kind e2e-vm conformance soak fuzz manifests bench install dist image push
+.PHONY: build test lint e2e e2e-kind e2e-vm conformance matrix soak fuzz manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -46,7 +46,16 @@ e2e-vm:
 
 # Needs root. PODS=1000 SEED=2 vary it.
 conformance:
-	$(node-test) -tags e2e,conformance -timeout 0 -run TestConformance ./test/e2e -pods $(PODS) -seed $(SEED)
+	$(node-test) -tags e2e,conformance -timeout 0 -run TestConformance ./test/e2e -pods $(or $(PODS),208) -seed $(SEED)
+
+# Needs root. KUBELETS=1.30.3 and PODS=200 vary it, and RECORD=1 keeps what the
+# containers logged for "make test". A kubelet that fails does not stop the others.
+matrix:
+	failed=; for version in $(KUBELETS); do \
+		export KUBELET_VERSION=$$version; \
+		$(node-test) -tags e2e,conformance -timeout 0 -run TestConformance ./test/e2e -pods $(or $(PODS),24) -seed $(SEED) \
+			$(if $(RECORD),-record '$(CURDIR)/cmd/winddown/testdata/kubelets') || failed="$$failed $$version"; \
+	done; [ -z "$$failed" ] || { echo "failed on kubelet$$failed"; exit 1; }
 
 # Seeded faults, with the race detector.
 soak:

@@ -4,24 +4,22 @@ import (
 	"encoding/json"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/test/actors"
 )
 
-type recording struct {
+type experiment struct {
 	Args             []string
 	ToleranceSeconds float64
 	Runs             []struct {
 		// Pods has what each container observed, by pod and container.
-		Pods map[string]map[string]struct {
-			PreStopAt       *float64
-			SignalAt, EndAt float64
-			Killed          bool
-		}
+		Pods map[string]map[string]actors.Observed
 	}
 }
 
@@ -34,31 +32,54 @@ func TestRecordings(t *testing.T) {
 			t.Chdir(filepath.Dir(path))
 			data, err := os.ReadFile("observed.json")
 			require.NoError(t, err)
-			var want recording
+			var want experiment
 			require.NoError(t, json.Unmarshal(data, &want))
 
-			args := append([]string{"-f", "pods.yaml"}, want.Args...)
-			output := planJSON(t, args...)
-			require.Equal(t, output, planJSON(t, args...), "the same input gives the same plan")
-			var plan report.Document
-			require.NoError(t, json.Unmarshal(output, &plan))
-
+			plan := steadyPlan(t, "pods.yaml", want.Args)
 			for _, run := range want.Runs {
 				require.Len(t, plan.Pods, len(run.Pods))
 				for _, pod := range plan.Pods {
-					require.Len(t, pod.Containers, len(run.Pods[pod.Name]))
-					for _, c := range pod.Containers {
-						require.Contains(t, run.Pods[pod.Name], c.Name)
-						seen := run.Pods[pod.Name][c.Name]
-						assert.Equal(t, seen.Killed, c.Killed, c.Name)
-						assert.InDelta(t, seen.SignalAt, float64(*c.SignalAt), want.ToleranceSeconds, c.Name)
-						assert.InDelta(t, seen.EndAt, float64(*c.EndAt), want.ToleranceSeconds, c.Name)
-						if seen.PreStopAt != nil {
-							assert.InDelta(t, *seen.PreStopAt, float64(c.PreStop.Start), want.ToleranceSeconds, c.Name)
-						}
-					}
+					assertPlanned(t, pod, run.Pods[pod.Name], want.ToleranceSeconds)
 				}
 			}
 		})
+	}
+}
+
+// "make matrix RECORD=1" writes these recordings.
+func TestRecordingsOfEachKubelet(t *testing.T) {
+	paths, err := filepath.Glob("testdata/kubelets/*.jsonl")
+	require.NoError(t, err)
+	require.NotEmpty(t, paths)
+	input := filepath.Join(t.TempDir(), "pod.json")
+	for _, path := range paths {
+		for _, r := range actors.ReadRecordings(t, path) {
+			t.Run(strings.TrimSuffix(filepath.Base(path), ".jsonl")+"/"+r.Pod.Name, func(t *testing.T) {
+				pod, err := json.Marshal(r.Pod)
+				require.NoError(t, err)
+				require.NoError(t, os.WriteFile(input, pod, 0o600))
+				assertPlanned(t, steadyPlan(t, input, r.Args).Pods[0], r.Containers, actors.Tolerance.Seconds())
+			})
+		}
+	}
+}
+
+func steadyPlan(t *testing.T, file string, args []string) report.Document {
+	args = append([]string{"-f", file}, args...)
+	require.Equal(t, planJSON(t, args...), planJSON(t, args...), "the same input gives the same plan")
+	return planOf(t, args...)
+}
+
+func assertPlanned(t *testing.T, pod report.Pod, observed map[string]actors.Observed, tolerance float64) {
+	require.Len(t, pod.Containers, len(observed))
+	for _, c := range pod.Containers {
+		require.Contains(t, observed, c.Name)
+		seen := observed[c.Name]
+		assert.Equal(t, seen.Killed, c.Killed, c.Name)
+		assert.InDelta(t, seen.SignalAt, float64(*c.SignalAt), tolerance, c.Name)
+		assert.InDelta(t, seen.EndAt, float64(*c.EndAt), tolerance, c.Name)
+		if seen.PreStopAt != nil && assert.NotNil(t, c.PreStop, c.Name) {
+			assert.InDelta(t, *seen.PreStopAt, float64(c.PreStop.Start), tolerance, c.Name)
+		}
 	}
 }

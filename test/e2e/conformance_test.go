@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"maps"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -18,42 +21,55 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
 var (
-	conformancePods = flag.Int("pods", 208, "how many pods the kubelet judges")
+	conformancePods = flag.Int("pods", 208, "how many random pods the kubelet judges")
 	conformanceSeed = flag.Uint64("seed", 1, "what they are generated from")
+	recordIn        = flag.String("record", "", "a folder in which to keep what the containers logged")
 )
 
 const (
 	// At this pace, two cores stop a batch without the pods' slowing each other down.
-	batchSize = 16
+	batchSize = 32
 	stagger   = time.Second
-	// tolerance is below the second by which a mistake in rounding would show.
-	tolerance = 900 * time.Millisecond
 )
 
-// TestConformance deletes random pods under the kubelet, and compares "winddown plan"
-// with what their containers logged.
+// TestConformance deletes the version cases and random pods under the kubelet, and
+// compares "winddown plan" with what their containers logged.
 func TestConformance(t *testing.T) {
 	n := start(t, rig.Options{Config: "mode: observe"})
-	random, agreed, traits := rand.New(rand.NewPCG(*conformanceSeed, 0)), 0, map[string]int{}
+	release := n.kubeletRelease()
+	if wanted := os.Getenv("KUBELET_VERSION"); wanted != "" {
+		require.Equal(t, wanted, release, "the node runs another kubelet")
+	}
+	kubelet, err := plan.ParseKubeletVersion(release)
+	require.NoError(t, err)
+	specimens, random := versionCases(), rand.New(rand.NewPCG(*conformanceSeed, 0))
+	for i := range *conformancePods {
+		specimens = append(specimens, generate(random, fmt.Sprint("p", i), kubelet))
+	}
+
+	agreed, traits := 0, map[string]int{}
 	var offsets []time.Duration
-	for first := 0; first < *conformancePods; first += batchSize {
-		var batch []*specimen
-		for i := first; i < min(first+batchSize, *conformancePods); i++ {
-			batch = append(batch, generate(random, fmt.Sprint("p", i)))
-		}
+	var recordings []actors.Recording
+	for batch := range slices.Chunk(specimens, batchSize) {
 		for _, step := range []func(*specimen){n.create, n.addEphemeral, n.predict, n.stop, n.awaitEnd} {
 			for _, s := range batch {
 				step(s)
 			}
 		}
 		for _, s := range batch {
-			if t.Run(s.pod.Name, func(t *testing.T) { offsets = append(offsets, s.compare(t, n.Log(s.pod.Name).Since(s.t0))...) }) {
+			if t.Run(s.pod.Name, func(t *testing.T) {
+				log := n.Log(s.pod.Name).Since(s.t0)
+				t0 := s.origin(t, log)
+				recordings = append(recordings, actors.Record(s.input, s.args, log, t0))
+				offsets = append(offsets, s.compare(t, log, t0)...)
+			}) {
 				agreed++
 			}
 			for trait := range s.traits {
@@ -61,12 +77,21 @@ func TestConformance(t *testing.T) {
 			}
 		}
 	}
+	if *recordIn != "" { // also of a run that failed, to mend the model by
+		actors.WriteRecordings(t, filepath.Join(*recordIn, release+".jsonl"), recordings)
+	}
+	t.Logf("%d of %d pods stopped as planned under kubelet %s", agreed, len(specimens), release)
+	require.NotEmpty(t, offsets)
 	slices.Sort(offsets)
-	t.Logf("%d of %d pods stopped as planned", agreed, *conformancePods)
 	t.Logf("%d moments were off by a median of %s, and by at most %s", len(offsets), offsets[len(offsets)/2].Round(time.Millisecond), offsets[len(offsets)-1].Round(time.Millisecond))
 	for _, trait := range slices.Sorted(maps.Keys(traits)) {
 		t.Logf("%d pods had %s", traits[trait], trait)
 	}
+}
+
+// kubeletRelease leaves out the "v", and whatever the packager has appended.
+func (n node) kubeletRelease() string {
+	return regexp.MustCompile(`\d+\.\d+\.\d+`).FindString(n.Object().Status.NodeInfo.KubeletVersion)
 }
 
 func (n node) create(s *specimen) {
@@ -117,10 +142,11 @@ func (n node) predict(s *specimen) {
 		input.Status.ContainerStatuses[0].State = corev1.ContainerState{Terminated: &corev1.ContainerStateTerminated{}}
 	}
 	n.Write("/pod.json", encode(n.t, input))
-	command := []string{"winddown", "plan", "-f", "/pod.json", "-o", "json", "--fail-on=never"}
+	s.input, s.args = input, []string{"--kubelet-version=" + n.kubeletRelease()}
 	if s.grace != nil {
-		command = append(command, fmt.Sprint("--grace-period=", *s.grace))
+		s.args = append(s.args, fmt.Sprint("--grace-period=", *s.grace))
 	}
+	command := append([]string{"winddown", "plan", "-f", "/pod.json", "-o", "json", "--fail-on=never"}, s.args...)
 	s.plan = decode[report.Document](n.t, n.Run(command...)).Pods[0]
 }
 
@@ -141,17 +167,23 @@ func (n node) awaitEnd(s *specimen) {
 	})
 }
 
-// compare returns how far each moment was off.
-func (s *specimen) compare(t *testing.T, log actors.Log) (offsets []time.Duration) {
-	t0, ends := s.t0, map[string]time.Time{}
-	if s.traits[finishes] { // the kubelet takes up to a second to notice, so the plan is pinned to its first signal
-		first := slices.MinFunc(s.plan.Containers, func(a, b report.Container) int { return int((*a.SignalAt - *b.SignalAt) * 1000) })
-		t0 = log.At(t, first.Name, actors.Term).Add(-first.SignalAt.Duration())
+// origin is when the plan's time begins. The kubelet takes up to a second to notice
+// that a Job has finished, so that plan is pinned to its first signal.
+func (s *specimen) origin(t *testing.T, log actors.Log) time.Time {
+	if !s.traits[finishes] {
+		return s.t0
 	}
+	first := slices.MinFunc(s.plan.Containers, func(a, b report.Container) int { return int((*a.SignalAt - *b.SignalAt) * 1000) })
+	return log.At(t, first.Name, actors.Term).Add(-first.SignalAt.Duration())
+}
+
+// compare returns how far each moment was off.
+func (s *specimen) compare(t *testing.T, log actors.Log, t0 time.Time) (offsets []time.Duration) {
+	ends := map[string]time.Time{}
 	check := func(container, what string, planned report.Seconds) time.Time {
 		at := log.At(t, container, what)
 		offset := at.Sub(t0.Add(planned.Duration()))
-		assert.LessOrEqual(t, offset.Abs(), tolerance, "%s: %s was planned for %s, and came at %s", container, what, planned, at.Sub(t0))
+		assert.LessOrEqual(t, offset.Abs(), actors.Tolerance, "%s: %s was planned for %s, and came at %s", container, what, planned, at.Sub(t0))
 		offsets = append(offsets, offset.Abs())
 		return at
 	}
@@ -166,7 +198,7 @@ func (s *specimen) compare(t *testing.T, log actors.Log) (offsets []time.Duratio
 	for _, c := range s.plan.Containers {
 		for _, other := range s.plan.Containers {
 			// A wait that ends just before the grace period does may run out instead.
-			inTime := c.SignalAt.Duration()+tolerance < time.Duration(s.plan.GracePeriodSeconds)*time.Second
+			inTime := c.SignalAt.Duration()+actors.Tolerance < time.Duration(s.plan.GracePeriodSeconds)*time.Second
 			if slices.Contains(c.WaitsFor, other.Name) && *other.EndAt <= *c.SignalAt && inTime {
 				assert.True(t, ends[other.Name].Before(log.At(t, c.Name, actors.Term)), "%s did not wait for %s", c.Name, other.Name)
 			}

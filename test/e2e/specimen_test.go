@@ -33,16 +33,34 @@ type specimen struct {
 	traits    map[string]bool
 
 	live corev1.Pod
-	plan report.Pod
-	t0   time.Time
+	// input and args are what plan was given.
+	input *corev1.Pod
+	args  []string
+	plan  report.Pod
+	t0    time.Time
 }
 
 func pick[T any](r *rand.Rand, from ...T) T { return from[r.IntN(len(from))] }
 
+// versionCases returns a pod for each rule in which kubelets differ. Under the wrong
+// rule, each is off by two seconds or more.
+func versionCases() []*specimen {
+	sleeps := actors.Pod("sleep-action", 8, actors.Sidecar("side", "0s"), actors.Main("main", "200ms").SleepHook(3))
+	forced := actors.Pod("force-delete", 5, actors.Main("main", "never"))
+	ordered := actors.Pod("sidecar-order", 8, actors.Sidecar("first", "0s"), actors.Sidecar("second", "2300ms"), actors.Main("main", "2300ms"))
+
+	// An init container that never ends keeps the sidecar after it from starting.
+	waits := actors.Pod("unstarted-sidecar", 5, actors.Sidecar("first", "200ms"), actors.Sidecar("second", "0s"), actors.Main("init", "0s"), actors.Main("main", "0s"))
+	spec := &waits.Spec
+	spec.InitContainers, spec.Containers = slices.Insert(spec.InitContainers, 1, spec.Containers[0]), spec.Containers[1:]
+
+	return []*specimen{{pod: sleeps, running: 2}, {pod: forced, running: 1, grace: new(int64(0))}, {pod: ordered, running: 3}, {pod: waits, running: 2}}
+}
+
 // generate passes over pods whose fate hangs on latency, which no plan can know.
-func generate(r *rand.Rand, name string) *specimen {
+func generate(r *rand.Rand, name string, kubelet ordering.KubeletVersion) *specimen {
 	for {
-		if s := draw(r, name); !s.onAnEdge() {
+		if s := draw(r, name); !s.onAnEdge(kubelet) {
 			return s
 		}
 	}
@@ -119,7 +137,7 @@ func (s *specimen) hooked(r *rand.Rand, a actors.Actor, takes string) actors.Act
 
 // onAnEdge reports whether a little latency at each step would change which containers
 // are killed, or move a moment across one of the kubelet's whole seconds.
-func (s *specimen) onAnEdge() bool {
+func (s *specimen) onAnEdge(kubelet ordering.KubeletVersion) bool {
 	pod := s.pod.DeepCopy()
 	if s.ephemeral != nil {
 		pod.Spec.Containers = append(pod.Spec.Containers, *s.ephemeral)
@@ -128,7 +146,7 @@ func (s *specimen) onAnEdge() bool {
 	if s.grace != nil {
 		requests = append(requests, podspec.Seconds(*s.grace))
 	}
-	exact := podspec.Graph(pod, 0, requests...)
+	exact := podspec.Graph(pod, kubelet, requests...)
 	for i, c := range exact.Containers {
 		if hook := podspec.PreStop(podspec.Container(pod, c.Name)); hook != nil && hook.Sleep != nil && c.HookTakes > podspec.Grace(pod) {
 			return true

@@ -75,8 +75,8 @@ func (t *Tools) binds(bare bool) []string {
 		binds = append(binds, t.found[name]+"=/rig/bin/"+name)
 	}
 	// A program from a conda environment finds its loader and libraries by path.
-	for _, name := range []string{"kubelet", "etcd"} {
-		if prefix := filepath.Dir(filepath.Dir(t.found[name])); exists(prefix + "/conda-meta") {
+	for _, name := range programs {
+		if prefix := filepath.Dir(filepath.Dir(t.found[name])); exists(prefix+"/conda-meta") && !slices.Contains(binds, prefix+"="+prefix) {
 			binds = append(binds, prefix+"="+prefix)
 		}
 	}
