@@ -66,7 +66,8 @@ func TestRecordingsOfEachKubelet(t *testing.T) {
 
 func steadyPlan(t *testing.T, file string, args []string) report.Document {
 	args = append([]string{"-f", file}, args...)
-	require.Equal(t, planJSON(t, args...), planJSON(t, args...), "the same input gives the same plan")
+	first := planJSON(t, args...)
+	require.Equal(t, first, planJSON(t, args...), "the same input gives the same plan")
 	return planOf(t, args...)
 }
 
