@@ -92,9 +92,9 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 	host := Host{
 		Host: shutdown.Host{
 			Cluster: api, Fence: kubeletFence, System: system{manager},
-			Volumes: &volumes.Unmounter{Mounts: volumes.HostMounts, Run: func(ctx context.Context, command ...string) error {
+			Volumes: &volumes.Unmounter{Machine: &volumes.Host{Proc: "/proc", FindKubelet: locator.Find, Exec: func(ctx context.Context, command ...string) error {
 				return manager.Run(ctx, "winddown-unmount", command...)
-			}},
+			}}},
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
 		Watch: watch, Publish: api.Publish, CheckFence: kubeletFence.Check, CheckCredentials: api.CheckCredentials,

@@ -13,6 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/node/volumes"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -62,8 +63,10 @@ func (*host) Keep(context.Context)                             {}
 func (*host) StopKubelet(context.Context) error                { return nil }
 func (*host) Lift(context.Context) error                       { return nil }
 
-func (*host) Unmount(context.Context, string) (int, error) { return 0, nil }
-func (*host) Remaining() (map[string]string, error)        { return nil, nil }
+func (*host) Unmount(context.Context, string) (volumes.Released, error) {
+	return volumes.Released{}, nil
+}
+func (*host) Remaining() (map[string]string, error) { return nil, nil }
 
 func (*host) Stopping(context.Context) (bool, error) { return false, nil }
 func (*host) BootID() string                         { return "demo" }

@@ -12,6 +12,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
+	"github.com/winddown-dev/winddown/internal/node/volumes"
 )
 
 // This file has the Host of a world, which notes what is done to it.
@@ -138,11 +139,15 @@ func (l *life) Lift(ctx context.Context) error {
 	})
 }
 
-func (l *life) Unmount(ctx context.Context, uid string) (int, error) {
+func (l *life) Unmount(ctx context.Context, uid string) (volumes.Released, error) {
 	if remaining, _ := l.Remaining(); remaining[uid] == "" {
-		return 0, nil
+		return volumes.Released{}, nil
 	}
-	return 1, l.note(ctx, "unmount "+uid, func() { delete(l.mounts, uid) })
+	return volumes.Released{Mounts: 1}, l.note(ctx, "unmount "+uid, func() { delete(l.mounts, uid) })
+}
+
+func (l *life) ClearVolumesInUse(ctx context.Context, names []string) (int, error) {
+	return len(names), l.ask(ctx, "clear "+strings.Join(names, ","))
 }
 
 func (l *life) Remaining() (map[string]string, error) {

@@ -10,7 +10,7 @@ spec:
       - apiGroups: ["", coordination.k8s.io]
         apiVersions: [v1]
         operations: [CREATE, UPDATE, DELETE]
-        resources: [pods, pods/status, nodes, leases, events]
+        resources: [pods, pods/status, nodes, nodes/status, leases, events]
   matchConditions:
     - name: is-an-agent
       expression: request.userInfo.username == "system:serviceaccount:{{ .Release.Namespace }}:winddown"
@@ -46,10 +46,19 @@ spec:
       message: an agent may not change taints
       reason: Forbidden
     - expression: >-
-        request.?subResource.orValue("") != "status" ||
+        variables.kind != "pods" || request.?subResource.orValue("") != "status" ||
         (object.status.?podIP == oldObject.status.?podIP && object.status.?podIPs == oldObject.status.?podIPs) ||
         (object.status.?podIP.orValue("") == "" && size(object.status.?podIPs.orValue([])) == 0)
       message: an agent may empty a pod's addresses, but not change them
+      reason: Forbidden
+    - expression: >-
+        variables.kind != "nodes" || request.?subResource.orValue("") != "status" || (
+          object.metadata.?labels == oldObject.metadata.?labels &&
+          object.metadata.?annotations == oldObject.metadata.?annotations &&
+          [object.status, oldObject.status].all(side, side.all(key,
+            key == "volumesInUse" || (key in object.status && key in oldObject.status && object.status[key] == oldObject.status[key]))) &&
+          object.status.?volumesInUse.orValue([]).all(name, name in oldObject.status.?volumesInUse.orValue([])))
+      message: an agent may take volumes out of its Node's volumesInUse, and change no other status
       reason: Forbidden
 ---
 apiVersion: admissionregistration.k8s.io/v1

@@ -17,6 +17,7 @@ rules:
   {{- if eq .Values.mode "enforce" }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
   - {apiGroups: [""], resources: [services], verbs: [list]}
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}

@@ -1,8 +1,9 @@
-// Package volumes unmounts pods' network volumes in place of the fenced kubelet, while
+// Package volumes releases pods' network volumes in place of the fenced kubelet, while
 // the pods that serve them still run.
 //
-// It touches those mounts, by having sync and umount run, and reads the host's mount
-// table.
+// It touches those mounts and their loop devices, by calling their CSI drivers and by
+// having sync, umount and losetup run. It reads the mount tables of the host and the
+// kubelet, and the kubelet's records of volumes.
 package volumes
 
 import (
@@ -10,103 +11,127 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
 	"sync"
 	"time"
-
-	"github.com/prometheus/procfs"
 )
 
-// The kubelet's layout below its root directory. Every CSI volume counts as a
-// network volume: an iSCSI disk cannot be told from a local one.
-var (
-	podVolume = regexp.MustCompile(`/pods/([^/]+)/volumes/kubernetes\.io~(?:csi|nfs|iscsi|rbd|cephfs|fc|portworx-volume)/([^/]+)`)
-	subPath   = regexp.MustCompile(`/pods/([^/]+)/volume-subpaths/([^/]+)/`)
-	staging   = regexp.MustCompile(`/plugins/[^/]+/[^/]+/|^/var/lib/juicefs/volume/`) // some drivers choose their own
-	unescaper = strings.NewReplacer(`\040`, " ", `\011`, "\t", `\012`, "\n", `\134`, `\`)
-)
-
-// Mount is one line of the mount table.
-type Mount struct {
-	Point string
-	// Device and Root say which directory of which file system is mounted.
-	Device, Root string
+// Machine is where the volumes are. See [Host].
+type Machine interface {
+	Mounts() ([]Mount, error)
+	// Run runs a command on the host.
+	Run(ctx context.Context, command ...string) error
+	// RunOn runs a command where mounts can be seen, with their points as its last arguments.
+	RunOn(ctx context.Context, mounts []Mount, command ...string) error
+	Files() Files
 }
 
-// shows reports whether m is a bind mount of source, or of a part of it.
-func (m Mount) shows(source Mount) bool {
-	return m.Device == source.Device && strings.HasPrefix(m.Root+"/", strings.TrimSuffix(source.Root, "/")+"/")
-}
-
-// HostMounts returns the mounts of the host, which are not the agent's own.
-func HostMounts() ([]Mount, error) {
-	infos, err := procfs.GetProcMounts(1)
-	if err != nil {
-		return nil, fmt.Errorf("read the host's mounts: %w", err)
-	}
-	mounts := make([]Mount, len(infos))
-	for i, info := range infos {
-		mounts[i] = Mount{unescaper.Replace(info.MountPoint), info.MajorMinorVer, info.Root}
-	}
-	return mounts, nil
+// Released is what became of a pod's volumes.
+type Released struct {
+	// Mounts is how many went.
+	Mounts int
+	// Detachable are the CSI volumes of which nothing is left on this node, as the Node's
+	// status names them.
+	Detachable []string
+	// DriverErr says why others are not, although they were unmounted.
+	DriverErr error
 }
 
 // Unmounter unmounts volumes.
 type Unmounter struct {
-	Mounts func() ([]Mount, error)
-	// Run runs a command on the host.
-	Run func(ctx context.Context, command ...string) error
+	Machine Machine
+
+	csi csiVolumes
 
 	mu       sync.Mutex
+	busy     map[string]Mount   // a mount of each pod that is in Unmount
 	unstaged map[string][]Mount // the staging mounts that each pod was last to use
 	users    map[string][]Mount // byPod, as of listedAt
 	listedAt time.Time
 }
 
-// Unmount syncs and unmounts a pod's network volumes, and then the staging
-// mounts that no other pod uses. It returns how many mounts went.
+// Unmount syncs and unmounts a pod's network volumes, and then the staging mounts that no
+// other pod uses. CSI drivers are asked first, and what they leave is unmounted without them.
 //
 // It never unmounts lazily, which would only hide a mount that is still in use.
-func (u *Unmounter) Unmount(ctx context.Context, podUID string) (int, error) {
+func (u *Unmounter) Unmount(ctx context.Context, podUID string) (Released, error) {
 	if !u.mayHaveMounts(podUID) {
-		return 0, nil
+		return Released{}, nil
 	}
-	all, err := u.Mounts()
+	all, err := u.Machine.Mounts()
 	own := byPod(all)[podUID]
 	if err != nil || len(own) == 0 {
-		return 0, err
+		return Released{}, err
 	}
+	defer u.markBusy(podUID, own[0])()
 	syncErr := u.sync(ctx, own)
-	if all, err = u.remove(ctx, own); err != nil {
-		return 0, err
+	drivers := beginTeardown(ctx, u.Machine.Files(), &u.csi, own)
+	defer drivers.end()
+	if all, err = u.unpublish(ctx, drivers, own); err != nil {
+		return Released{}, err
 	}
+
 	unused := u.claim(podUID, own, all)
-	if len(unused) > 0 {
-		all, err = u.remove(ctx, unused)
+	asking, cancel := half(ctx)
+	defer cancel()
+	unstaged := drivers.unstage(asking, all)
+	if all, err = u.Machine.Mounts(); err != nil {
+		return Released{}, err
 	}
-	if syncErr != nil && err == nil {
-		// Removing a file system's last mount has flushed it. Any other takes a second try.
-		err = u.sync(ctx, slices.DeleteFunc(all, func(m Mount) bool {
-			return !slices.ContainsFunc(own, func(gone Mount) bool { return gone.Device == m.Device })
+	detachable := drivers.released(unstaged, all)
+	if all, err = u.remove(ctx, all, unused); err == nil && syncErr != nil {
+		// Removing a volume's last mount has flushed it. Any other takes a second try.
+		err = u.sync(ctx, filter(all, func(m Mount) bool {
+			return slices.ContainsFunc(own, func(gone Mount) bool { return gone.Device == m.Device && (!gone.isDevice() || gone.Root == m.Root) })
 		}))
 	}
-	return len(own) + len(unused), err
+	if err != nil {
+		return Released{}, err
+	}
+	return Released{len(own) + len(unused), detachable, drivers.err}, nil
 }
 
-// sync is needed since removing one bind mount of several flushes nothing. If it
-// hangs, it leaves half of the time to the unmount.
-func (u *Unmounter) sync(ctx context.Context, mounts []Mount) error {
-	if len(mounts) == 0 {
-		return nil
+// unpublish removes a pod's own mounts in the kubelet's order, and returns the table.
+func (u *Unmounter) unpublish(ctx context.Context, drivers *teardown, own []Mount) ([]Mount, error) {
+	if err := detachLoops(ctx, u.Machine, own); err != nil {
+		return nil, err
 	}
+	if len(drivers.volumes) == 0 {
+		return u.remove(ctx, own, own)
+	}
+	if _, err := u.remove(ctx, own, filter(own, Mount.isKubelets)); err != nil {
+		return nil, err
+	}
+	asking, cancel := half(ctx)
+	defer cancel()
+	drivers.unpublish(asking)
+	all, err := u.Machine.Mounts()
+	if err != nil {
+		return nil, err
+	}
+	drivers.confirm(among(all, own))
+	return u.remove(ctx, all, own)
+}
+
+// half leaves half of the time to the unmount that follows something that may hang.
+func half(ctx context.Context) (context.Context, context.CancelFunc) {
 	if deadline, ok := ctx.Deadline(); ok {
-		var cancel context.CancelFunc
-		ctx, cancel = context.WithTimeout(ctx, time.Until(deadline)/2)
-		defer cancel()
+		return context.WithTimeout(ctx, time.Until(deadline)/2)
 	}
-	return u.Run(ctx, append([]string{"sync", "--file-system", "--"}, points(mounts)...)...)
+	return context.WithCancel(ctx)
+}
+
+// sync is needed since removing one bind mount of several flushes nothing.
+func (u *Unmounter) sync(ctx context.Context, mounts []Mount) (err error) {
+	ctx, cancel := half(ctx)
+	defer cancel()
+	if devices := filter(mounts, Mount.isDevice); len(devices) > 0 {
+		err = u.Machine.RunOn(ctx, devices, "sync", "--") // their file system is only /dev
+	}
+	if others := filter(mounts, func(m Mount) bool { return !m.isDevice() }); len(others) > 0 {
+		err = errors.Join(err, u.Machine.RunOn(ctx, others, "sync", "--file-system", "--"))
+	}
+	return err
 }
 
 // mayHaveMounts spares most pods a reading of the table, which is as long as the
@@ -115,7 +140,7 @@ func (u *Unmounter) mayHaveMounts(podUID string) bool {
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if time.Since(u.listedAt) > time.Second {
-		all, err := u.Mounts()
+		all, err := u.Machine.Mounts()
 		if err != nil {
 			return true
 		}
@@ -124,28 +149,45 @@ func (u *Unmounter) mayHaveMounts(podUID string) bool {
 	return len(u.users[podUID]) > 0
 }
 
-// remove goes by the table afterwards, as one unmount can propagate to another.
-func (u *Unmounter) remove(ctx context.Context, mounts []Mount) ([]Mount, error) {
-	runErr := u.Run(ctx, append([]string{"umount", "--"}, points(mounts)...)...)
-	all, err := u.Mounts()
-	for _, m := range mounts {
-		if slices.Contains(all, m) {
-			return nil, errors.Join(fmt.Errorf("%s is still mounted", m.Point), runErr)
-		}
+// markBusy keeps a pod in Remaining until done, as a driver works on after its last mount.
+func (u *Unmounter) markBusy(podUID string, m Mount) (done func()) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.busy == nil {
+		u.busy = map[string]Mount{}
 	}
-	return all, err
+	u.busy[podUID] = m
+	return func() {
+		u.mu.Lock()
+		defer u.mu.Unlock()
+		delete(u.busy, podUID)
+	}
+}
+
+// remove unmounts those of mounts that table has, and returns the new table. It goes by
+// that, as one unmount can propagate to another. One can also fail to propagate to the
+// kubelet's namespace, which takes a second go.
+func (u *Unmounter) remove(ctx context.Context, table, mounts []Mount) ([]Mount, error) {
+	var runErr, err error
+	for tries := 0; err == nil; tries++ {
+		if mounts = among(table, mounts); len(mounts) == 0 {
+			break
+		} else if tries == 2 {
+			return nil, errors.Join(fmt.Errorf("%s is still mounted", mounts[0].Point), runErr)
+		}
+		runErr = u.Machine.RunOn(ctx, mounts, "umount", "--")
+		table, err = u.Machine.Mounts()
+	}
+	return table, err
 }
 
 // claim returns the staging mounts behind gone that no pod uses any more.
 func (u *Unmounter) claim(podUID string, gone, all []Mount) []Mount {
 	inUse := slices.Concat(slices.Collect(maps.Values(byPod(all)))...)
-	var unused []Mount
-	for _, m := range all {
+	unused := filter(all, func(m Mount) bool {
 		uses := func(user Mount) bool { return user.shows(m) }
-		if staging.MatchString(m.Point) && slices.ContainsFunc(gone, uses) && !slices.ContainsFunc(inUse, uses) {
-			unused = append(unused, m)
-		}
-	}
+		return staging.MatchString(m.Point) && slices.ContainsFunc(gone, uses) && !slices.ContainsFunc(inUse, uses)
+	})
 	u.mu.Lock()
 	defer u.mu.Unlock()
 	if u.unstaged == nil {
@@ -157,41 +199,20 @@ func (u *Unmounter) claim(podUID string, gone, all []Mount) []Mount {
 
 // Remaining returns, by pod UID, a network mount of each pod that still has one.
 func (u *Unmounter) Remaining() (map[string]string, error) {
-	all, err := u.Mounts()
+	all, err := u.Machine.Mounts()
 	remaining := map[string]string{}
 	u.mu.Lock()
 	defer u.mu.Unlock()
+	for uid, m := range u.busy {
+		remaining[uid] = m.Point
+	}
 	for uid, staged := range u.unstaged {
-		if i := slices.IndexFunc(staged, func(m Mount) bool { return slices.Contains(all, m) }); i >= 0 {
-			remaining[uid] = staged[i].Point
+		if left := among(all, staged); len(left) > 0 {
+			remaining[uid] = left[0].Point
 		}
 	}
 	for uid, own := range byPod(all) {
 		remaining[uid] = own[0].Point
 	}
 	return remaining, err
-}
-
-// byPod returns each pod's network mounts, latest first: the order to unmount them in.
-func byPod(all []Mount) map[string][]Mount {
-	owned := map[string][]Mount{}
-	network := map[[2]string]bool{} // by pod and volume
-	for _, m := range all {
-		match := podVolume.FindStringSubmatch(m.Point)
-		if match != nil {
-			network[[2]string(match[1:])] = true
-		} else if match = subPath.FindStringSubmatch(m.Point); match == nil || !network[[2]string(match[1:])] {
-			continue
-		}
-		owned[match[1]] = slices.Insert(owned[match[1]], 0, m)
-	}
-	return owned
-}
-
-func points(mounts []Mount) []string {
-	paths := make([]string, len(mounts))
-	for i, m := range mounts {
-		paths[i] = m.Point
-	}
-	return paths
 }

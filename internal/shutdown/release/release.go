@@ -1,13 +1,15 @@
 // Package release lets go of a stopped pod: it unmounts its volumes and, if the pod can
 // move, deletes it so that it is replaced on another node.
 //
-// It touches that pod's mounts and its object, and reads Nodes, claims and volumes.
+// It touches that pod's mounts, its object and its volumes' entries in the Node's status,
+// and reads Nodes, claims and volumes.
 package release
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -15,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/node/volumes"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
@@ -28,11 +31,12 @@ type API interface {
 	MarkStopped(ctx context.Context, ref kube.Ref, pod *corev1.Pod) error
 	OtherNodes(ctx context.Context) (kube.OtherNodes, error)
 	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
+	ClearVolumesInUse(ctx context.Context, names []string) (cleared int, err error)
 }
 
 // Unmounter unmounts a pod's network volumes. See package volumes.
 type Unmounter interface {
-	Unmount(ctx context.Context, podUID string) (int, error)
+	Unmount(ctx context.Context, podUID string) (volumes.Released, error)
 }
 
 // Releaser is that of one shutdown.
@@ -72,13 +76,30 @@ func (r Releaser) MarkStopped(ctx context.Context, pod inventory.Pod) {
 }
 
 func (r Releaser) unmount(ctx context.Context, pod inventory.Pod) bool {
-	ctx, cancel := context.WithTimeout(ctx, unmountTimeout)
+	unmounting, cancel := context.WithTimeout(ctx, unmountTimeout)
 	defer cancel()
-	n, err := r.Volumes.Unmount(ctx, pod.UID())
-	if n > 0 || err != nil {
-		r.Journal.Step(pod.UID(), report.Unmount, err, fmt.Sprintf("synced and removed %d mount(s)", n))
+	released, err := r.Volumes.Unmount(unmounting, pod.UID())
+	if released.Mounts > 0 || err != nil {
+		r.Journal.Step(pod.UID(), report.Unmount, err, fmt.Sprintf("synced and removed %d mount(s)", released.Mounts)+r.allowDetach(ctx, released))
 	}
 	return err == nil
+}
+
+// allowDetach returns what the report has to add. A failure only delays a volume's move,
+// and so does not keep its pod here.
+func (r Releaser) allowDetach(ctx context.Context, released volumes.Released) (detail string) {
+	err := released.DriverErr
+	if len(released.Detachable) > 0 && !r.Profile.PausesNetwork {
+		if cleared, clearErr := r.API.ClearVolumesInUse(ctx, released.Detachable); clearErr != nil {
+			err = errors.Join(err, clearErr)
+		} else if cleared > 0 {
+			detail = fmt.Sprintf(", and cleared %d volume(s) from volumesInUse", cleared)
+		}
+	}
+	if err != nil {
+		detail += "; an attached volume stays in volumesInUse: " + strings.ReplaceAll(err.Error(), "\n", "; ")
+	}
+	return detail
 }
 
 // whyStays says why pod has to keep its object and start again in place.
