@@ -34,7 +34,7 @@ func Prepare(dir string) (*Tools, error) {
 	}
 	t := &Tools{dir: dir, found: map[string]string{}}
 	var missing []string
-	for _, name := range slices.Concat(programs, []string{"/lib/systemd/systemd", "/lib/systemd/systemd-logind", "dbus-daemon", "ip", "iptables", "nft", "nsenter", "setpriv", "bindfs"}) {
+	for _, name := range slices.Concat(programs, []string{"/lib/systemd/systemd", "/lib/systemd/systemd-logind", "dbus-daemon", "ip", "iptables", "nft", "nsenter", "setpriv", "bindfs", "losetup", "mkfs.ext4"}) {
 		path, err := exec.LookPath(name)
 		if err == nil {
 			t.found[name], err = filepath.EvalSymlinks(path)
@@ -56,7 +56,7 @@ func Prepare(dir string) (*Tools, error) {
 	}
 
 	const module = "github.com/winddown-dev/winddown/"
-	build := exec.Command("go", "build", "-trimpath", "-o", dir+"/bin/", module+"cmd/winddown", module+"test/workload", module+"test/rig/nodeinit")
+	build := exec.Command("go", "build", "-trimpath", "-o", dir+"/bin/", module+"cmd/winddown", module+"test/workload", module+"test/csidriver", module+"test/rig/nodeinit")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if output, err := build.CombinedOutput(); err != nil {
 		return nil, fmt.Errorf("build: %w\n%s", err, output)
