@@ -35,6 +35,7 @@ var rules = []rule{
 	sidecarPreStopStopsEarly,
 	legacySidecar,
 	signalIgnored,
+	watchesLeftOpen,
 	trafficRace,
 	graceCutByNode,
 	staticPodPriority,

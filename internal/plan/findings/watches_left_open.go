@@ -1,0 +1,25 @@
+package findings
+
+import (
+	"fmt"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/report"
+)
+
+var watchesLeftOpen = rule{report.Rule{
+	ID: "watches-left-open", Severity: report.Warning,
+	Summary: "An API server waits for its clients' watches when it stops.",
+	Detail:  "By default kube-apiserver does not end them, and waits for its request timeout of 60 s. Every kubelet and controller holds some, so under kubeadm's grace period of 30 s it is killed, and holds its node's shutdown up for as long.",
+}, func(s subject) (found []finding) {
+	for _, c := range s.plan.Containers {
+		if wait := report.SecondsOf(podspec.WatchWait(podspec.Container(s.spec, c.Name))); wait > 0 {
+			found = append(found, finding{
+				container: c.Name, field: "command",
+				message: fmt.Sprintf("After its stop signal it waits up to %s for watches that its clients keep open.", wait),
+				remedy:  remedy("Add to its command, and to kubeadm's apiServer.extraArgs:", "- "+podspec.EndWatchesFlag),
+			})
+		}
+	}
+	return found
+}}
