@@ -94,6 +94,15 @@ func TestTheNextProcessLiftsTheFence(t *testing.T) {
 	assert.NoFileExists(t, string(f.file()))
 }
 
+func TestTheFenceOfAnEarlierReleaseIsLifted(t *testing.T) {
+	_, s := paused(t)
+	runDir := t.TempDir()
+	require.NoError(t, os.CopyFS(runDir, os.DirFS("../../../test/testdata/state-260dac6/during/run")))
+	require.NoError(t, newFence(s, runDir).Lift(t.Context()))
+	assert.Equal(t, syscall.SIGKILL, s.await().Signal())
+	assert.Equal(t, []string{"restart kubelet.service", "stop winddown-unfence-72tlje5r.timer"}, s.calls[1:])
+}
+
 func TestAFenceIsLiftedWithoutItsRecord(t *testing.T) {
 	f, s := paused(t)
 	require.NoError(t, os.WriteFile(string(f.file()), []byte("{"), 0o600))

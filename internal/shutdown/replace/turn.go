@@ -133,8 +133,8 @@ func (m *Mover) whyNoTurnComes(ctx context.Context, mv *move) error {
 	}
 	budgets, err := m.api.Budgets(ctx, mv.pod.Spec.Namespace)
 	budget := BudgetOf(budgets, mv.pod.Spec)
-	if err != nil || budget == nil { // nothing shows that waiting is in vain
-		return nil
+	if err != nil || budget == nil {
+		return nil //nolint:nilerr // nothing shows that waiting is in vain
 	}
 	if status := budget.Status; status.DisruptionsAllowed == 0 && status.ObservedGeneration >= budget.Generation && len(status.DisruptedPods) == 0 &&
 		status.CurrentHealthy+m.downForGood(ctx, mv) >= status.ExpectedPods {

@@ -34,7 +34,7 @@ func (m *Mover) surge(ctx context.Context, mv *move) error {
 		case errors.Is(err, kube.ErrUnreachable), kube.IsPassing(err):
 			return false, err
 		case err != nil || pod.DeletionTimestamp != nil:
-			return true, nil
+			return true, nil //nolint:nilerr // the eviction alone will do
 		case podspec.IsSurged(pod):
 			return m.replaced(ctx, mv, false)
 		default:
