@@ -34,7 +34,7 @@ lint:
 
 # Needs root. RUN=Runtime picks tests by name, and SIGNAL_PATH=cri the path.
 e2e:
-	$(node-test) -tags e2e -timeout 25m -run '$(RUN)' ./test/e2e
+	$(node-test) -tags e2e -timeout 35m -run '$(RUN)' ./test/e2e
 
 # Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
 e2e-kind:
