@@ -93,6 +93,25 @@ func (with contender) measureQuorum(b *testing.B) map[string]float64 {
 	return map[string]float64{"members-up": float64(rollCall.Stop()), "s-to-all-back": took.Seconds()}
 }
 
+// BenchmarkBlackout powers off all three nodes at once, so that no turn and no replacement
+// can come. Under replace: after, winddown waits for neither.
+func BenchmarkBlackout(b *testing.B) {
+	for _, with := range []contender{{name: "replace-after", options: rig.Options{Config: "replace: after"}}, theAgent} {
+		medians(b, with.name, with.measureBlackout)
+	}
+}
+
+func (with contender) measureBlackout(b *testing.B) map[string]float64 {
+	c := with.start(b, 2)
+	c.deployQuorum()
+	c.deploy(newApp("first", c.workers[0]), newApp("second", c.workers[1]))
+	t0 := c.powerOffAll()
+	for _, n := range c.nodes() {
+		n.WaitOff()
+	}
+	return map[string]float64{"s-to-off": time.Since(t0).Seconds()}
+}
+
 // BenchmarkEvacuation powers off a full worker. Each Deployment has up to ten replicas
 // there and one on the other node, so no pod is the last of its Service.
 func BenchmarkEvacuation(b *testing.B) {

@@ -176,6 +176,17 @@ func TestNodesThatGoDownTogether(t *testing.T) {
 	testTheWholeClusterGoesDown(t, c)
 }
 
+// powerOffAll tells every node at the same moment, and returns that.
+func (c cluster) powerOffAll() time.Time {
+	t0 := time.Now()
+	var wg sync.WaitGroup
+	for _, n := range c.nodes() {
+		wg.Go(func() { n.begin("systemctl", "poweroff") })
+	}
+	wg.Wait()
+	return t0
+}
+
 // Each node has a member under the budget, and each worker the only pod of a Service.
 func testTheWholeClusterGoesDown(t *testing.T, c cluster) {
 	c.deploy(newApp("first", c.workers[0]), newApp("second", c.workers[1]))
@@ -185,13 +196,7 @@ func testTheWholeClusterGoesDown(t *testing.T, c cluster) {
 		residents[n.Name] = n.residents()
 	}
 
-	t0 := time.Now()
-	var wg sync.WaitGroup
-	for _, n := range c.nodes() {
-		wg.Go(func() { n.begin("systemctl", "poweroff") })
-	}
-	wg.Wait()
-
+	t0 := c.powerOffAll()
 	for _, n := range c.nodes() {
 		n.WaitOff()
 		t.Run(n.Name+" waits for nobody when all nodes power off", func(t *testing.T) {
