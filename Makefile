@@ -58,8 +58,9 @@ matrix:
 	done; [ -z "$$failed" ] || { echo "failed on kubelet$$failed"; exit 1; }
 
 # Seeded faults, with the race detector.
+# .ci/run says why it takes one thread.
 soak:
-	go test -race -count=1 -timeout 0 -run TestFaults ./internal/shutdown -seeds $(SEEDS) -first-seed $(SEED)
+	go test -race -cpu 1 -count=1 -timeout 0 -run TestFaults ./internal/shutdown -seeds $(SEEDS) -first-seed $(SEED)
 
 fuzz:
 	for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
