@@ -33,10 +33,11 @@ type neighbours struct {
 	services   []corev1.Service
 	// replacedAt has, by pod, when its owner began to replace it.
 	replacedAt map[string]time.Time
+	withdrawn  map[string]bool
 }
 
 func newNeighbours() neighbours {
-	return neighbours{others: kube.OtherNodes{StayUp: true, TakePods: true}, startup: 4900 * time.Millisecond, replacedAt: map[string]time.Time{}}
+	return neighbours{others: kube.OtherNodes{StayUp: true, TakePods: true}, startup: 4900 * time.Millisecond, replacedAt: map[string]time.Time{}, withdrawn: map[string]bool{}}
 }
 
 // read is ask for a call that changes nothing, and is not noted.
@@ -64,7 +65,9 @@ func (l *life) EndpointSlices(ctx context.Context, _ string) ([]discoveryv1.Endp
 		for _, pod := range l.pods {
 			if at, replaced := l.replacedAt[pod.Name]; len(pod.Spec.Containers[0].Ports) > 0 {
 				list = append(list, discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Endpoints: []discoveryv1.Endpoint{
-					{NodeName: new("here"), TargetRef: &corev1.ObjectReference{UID: pod.UID}, Conditions: discoveryv1.EndpointConditions{Terminating: new(pod.DeletionTimestamp != nil)}},
+					{NodeName: new("here"), TargetRef: &corev1.ObjectReference{UID: pod.UID}, Conditions: discoveryv1.EndpointConditions{
+						Serving: new(!l.withdrawn[pod.Name]), Terminating: new(pod.DeletionTimestamp != nil),
+					}},
 					{NodeName: new("there"), Conditions: discoveryv1.EndpointConditions{Serving: new(replaced && l.waitingReason == "" && time.Since(at) >= l.startup)}},
 				}})
 			}

@@ -43,7 +43,7 @@ func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *
 	e.policy.Budget = status.Budget
 	e.pods = &podList{list: host.Pods, mounts: host.Volumes, journal: s.Journal, log: settings.Log}
 	e.stopper = &podstop.Stopper{Containers: host.Containers, Journal: s.Journal, Jobs: host.Cluster, List: e.pods.fresh, Resumable: true, KubeletBackAt: status.Budget}
-	e.stopper.EndsAt = ordering.LimitWithin(e.policy.StopBudget())
+	e.stopper.EndsAt = e.policy.StopBudget()
 	if status.GoingDown {
 		e.stopper.KubeletBackAt = ordering.Never
 	}
@@ -143,8 +143,8 @@ func (e *execution) withdrawAhead(ctx context.Context) error {
 	return nil
 }
 
-// pauseKubelet also records which pods the kubelet had begun to stop. If it fails,
-// nothing is stopped.
+// pauseKubelet also records which pods the kubelet had begun to stop, and after a
+// crash also which have come since, as they may yet be evicted. If it fails, nothing is stopped.
 func (e *execution) pauseKubelet(ctx context.Context) error {
 	first, ran := !e.Status().Done(report.Fence), false
 	if first && slices.ContainsFunc(e.pods.last(), func(pod inventory.Pod) bool { return pod.Spec.DeletionTimestamp != nil }) {
@@ -154,12 +154,13 @@ func (e *execution) pauseKubelet(ctx context.Context) error {
 		}
 	}
 	detail, err := e.fence.pause(ctx, e.fencedUntil())
-	if err == nil && first {
+	if err == nil {
 		fenced := journal.Fenced{Untouched: []string{}, Deleted: map[string]time.Duration{}}
 		for _, pod := range e.pods.fresh(ctx) {
 			switch uid := pod.UID(); {
 			case pod.Spec.DeletionTimestamp == nil:
 				fenced.Untouched = append(fenced.Untouched, uid)
+			case !first: // the first pause has judged it
 			case e.stopper.KubeletBegan(ctx, pod, ran):
 				fenced.Deleted[uid] = pod.DeletedAt.Sub(e.At(0))
 			default:

@@ -305,7 +305,9 @@ func (t *trial) run(test *testing.T) {
 			t.outage()
 			t.startAgent()
 		case <-undone:
-			undone = nil
+			if undone = nil; t.secondRuns() {
+				undone = time.After(time.Hour + time.Minute)
+			}
 		}
 	}
 	t.timers.Wait()
@@ -372,6 +374,13 @@ func (t *trial) later(happen func()) {
 func (t *trial) present() (m *Manager) {
 	t.do(func() { m = t.manager })
 	return m
+}
+
+// secondRuns reports whether a second trigger came after a cancellation, and so began a
+// shutdown of its own with an hour's budget.
+func (t *trial) secondRuns() bool {
+	r := t.present().Current()
+	return r != nil && r.Status().Cause == report.SystemStop && r.Now() < time.Hour
 }
 
 func (t *trial) fenceNoted() bool {

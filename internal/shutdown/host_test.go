@@ -87,7 +87,7 @@ func (l *life) Succeed(ctx context.Context, pod kube.Ref) error {
 }
 
 func (l *life) MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error {
-	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate])
+	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate], func() { l.withdrawn[pod.Name] = true })
 }
 
 func (l *life) ReopenGate(ctx context.Context, pod kube.Ref, _ string) error {

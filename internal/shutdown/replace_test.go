@@ -239,6 +239,20 @@ func TestServicesThatNeedMoreThanReadiness(t *testing.T) {
 	})
 }
 
+func TestAPodThatStartedBehindTheFenceKeepsItsHookWhenTheNextProcessEvictsIt(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.run(plain("StatefulSet", "slow", "20s"))
+		w.begin(report.Logind, budget)
+		time.Sleep(time.Second)
+		w.run(web())
+		w.crash()
+		w.startAgent()
+		<-w.manager.Current().Done()
+		assert.Contains(t, w.take(), "evict web")
+		assert.Equal(t, "app hook 8s, app signal 11s, app exit 12s, proxy signal 12s, proxy exit 13s", w.story("web"))
+	})
+}
+
 func TestACrashBetweenTheEvictionAndTheStopCostsNoHook(t *testing.T) {
 	for _, controller := range []bool{false, true} {
 		inCluster(t, func(t *testing.T, w *world) {

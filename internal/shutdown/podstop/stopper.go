@@ -58,7 +58,10 @@ func (s *Stopper) Stop(ctx context.Context, pod inventory.Pod, limit time.Durati
 	if spent := s.Journal.Now() - before.BegunAt; before.State == report.Stopping { // resumed, with the deadlines that it had
 		graph.Elapsed = max(graph.Elapsed, spent)
 		if before.Limit > 0 {
-			limit = max(1, min(before.Limit-spent, s.EndsAt-s.Journal.Now()))
+			limit = max(1, before.Limit-spent)
+		}
+		if left := s.EndsAt - s.Journal.Now(); limit > left {
+			limit = min(limit, ordering.LimitWithin(left))
 		}
 	}
 

@@ -112,9 +112,19 @@ func NewNamespace(services []corev1.Service, endpoints []discoveryv1.EndpointSli
 
 // read leaves out what it cannot get, and returns the error for EndpointSlices.
 func read(ctx context.Context, api Reader, name string) (Namespace, error) {
-	services, _ := twice(ctx, func() ([]corev1.Service, error) { return api.Services(ctx, name) })
-	endpoints, unseen := twice(ctx, func() ([]discoveryv1.EndpointSlice, error) { return api.EndpointSlices(ctx, name) })
-	budgets, err := twice(ctx, func() ([]policyv1.PodDisruptionBudget, error) { return api.Budgets(ctx, name) })
+	var (
+		services    []corev1.Service
+		endpoints   []discoveryv1.EndpointSlice
+		budgets     []policyv1.PodDisruptionBudget
+		unseen, err error
+		wg          sync.WaitGroup
+	)
+	wg.Go(func() { services, _ = twice(ctx, func() ([]corev1.Service, error) { return api.Services(ctx, name) }) })
+	wg.Go(func() {
+		endpoints, unseen = twice(ctx, func() ([]discoveryv1.EndpointSlice, error) { return api.EndpointSlices(ctx, name) })
+	})
+	budgets, err = twice(ctx, func() ([]policyv1.PodDisruptionBudget, error) { return api.Budgets(ctx, name) })
+	wg.Wait()
 	n := NewNamespace(services, endpoints, budgets)
 	n.budgetsKnown = err == nil
 	return n, unseen
