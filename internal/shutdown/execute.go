@@ -114,6 +114,11 @@ func (e *execution) plan(ctx context.Context) error {
 	if err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile); err != nil && e.policy.Replace == podspec.ReplaceFirst {
 		e.Step("", report.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
 	}
+	for _, pod := range pods {
+		if e.Pod(pod.UID()).State.Before(report.Withdrawn) && e.stopper.Marks.Begun(pod) {
+			delete(e.pods.moves, pod.UID()) // the journal has lost its stop, which must not wait for a replacement
+		}
+	}
 	if len(e.Report().Pods) == 0 {
 		plan := inventory.Annotate(findings.OfShutdown(e.pods.forGraph(pods), e.policy), pods)
 		e.WritePlan(plan)

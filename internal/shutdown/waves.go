@@ -29,6 +29,15 @@ func (w *waves) Pods(ctx context.Context) ([]graph.Pod, map[string]bool) {
 	return w.pods.forGraph(pods), again
 }
 
+func (w *waves) Reached() (last int) {
+	for i := range w.settings.Policy.Waves {
+		if _, begun := w.Deadline(i); begun {
+			last = i
+		}
+	}
+	return last
+}
+
 func (w *waves) Begin(wave int, deadline time.Duration) time.Duration {
 	if earlier, resumed := w.Deadline(wave); resumed {
 		deadline = min(deadline, earlier)

@@ -84,9 +84,13 @@ func TestLogindsLimitIsNeverLoweredAndFollowsTheBudget(t *testing.T) {
 	n.awaitMetric("inhibitor_limit_seconds 310")
 	assert.Equal(t, locks, n.Run("ls", "/run/systemd/inhibit"), "a reload keeps the same lock")
 
-	n.Write(configFile, "listen: 127.0.0.1:2379") // etcd's
+	n.Write(configFile, "budget: soon")
 	_, _, code := n.Try("systemctl", "reload", "winddown")
 	assert.NotZero(t, code)
 	n.awaitMetric("inhibitor_held 1")
 	assert.Equal(t, locks, n.Run("ls", "/run/systemd/inhibit"))
+
+	n.Write(configFile, "listen: 127.0.0.1:2379") // etcd's
+	n.Run("systemctl", "reload", "winddown")
+	assert.Equal(t, locks, n.Run("ls", "/run/systemd/inhibit"), "a port that is taken costs no lock")
 }

@@ -17,6 +17,9 @@ type Waves interface {
 	// Pods lists the node's pods as they are now. Again has the UIDs of those
 	// that were stopped, and have started once more.
 	Pods(ctx context.Context) (pods []Pod, again map[string]bool)
+	// Reached is the wave at which a resumed shutdown goes on, or 0. Pods that are left
+	// of earlier waves join it, so that they hold up no stop that is under way.
+	Reached() int
 	// Begin returns a wave's deadline: the one that is given, or an earlier one that
 	// a resumed shutdown had.
 	Begin(wave int, deadline time.Duration) time.Duration
@@ -53,7 +56,7 @@ func Run(ctx context.Context, cancelled <-chan struct{}, policy Policy, waves Wa
 	waiting, stopWaiting := clock.Until(ctx, cancelled)
 	defer stopWaiting()
 	r := &run{Waves: waves, Steps: steps, policy: policy, cancelled: cancelled, turns: map[string]*turn{}}
-	for i := range policy.Waves {
+	for i := waves.Reached(); i < len(policy.Waves); i++ {
 		r.wave(ctx, waiting, i)
 	}
 	// Pods that outlasted their waves get the rest of the budget, and then so does

@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
@@ -65,6 +66,16 @@ func (m Marks) claimHook(id string) (age time.Duration, begun bool) {
 		m.Log.Error("cannot mark a hook", zap.Error(err))
 	}
 	return 0, false
+}
+
+// Begun reports whether a running container of pod has had its hook or its signal.
+func (m Marks) Begun(pod inventory.Pod) bool {
+	for _, c := range pod.Running {
+		if _, hooked := m.hookAge(c.ID); hooked || m.signalled(c.ID) {
+			return true
+		}
+	}
+	return false
 }
 
 // IDs returns those of the containers that have a mark.
