@@ -180,16 +180,16 @@ func (e *execution) pauseKubelet(ctx context.Context) error {
 }
 
 func (e *execution) stopPods(ctx context.Context) error {
-	steps := e.steps()
+	pods, steps := e.pods.last(), e.steps()
+	steps.mover = replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods)
 	defer steps.mover.Start(ctx, e.cancelled)()
 	graph.Run(ctx, e.cancelled, e.policy, &waves{e.Journal, e.settings, e.pods, e.receipts()}, steps)
 	return nil
 }
 
+// steps has no mover, as pods move only behind the fence.
 func (e *execution) steps() *steps {
-	pods := e.pods.last()
 	return &steps{
-		mover:   replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods),
 		journal: e.Journal, pods: e.pods, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
 		releaser: release.Releaser{
 			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,
