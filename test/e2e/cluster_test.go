@@ -48,6 +48,8 @@ type app struct {
 	on       []node
 	strategy appsv1.DeploymentStrategyType
 	service  corev1.Service
+	// unserved leaves the Service out.
+	unserved bool
 }
 
 // newApp's replicas are ready 3 s after they start, and have a sidecar and a hook of 2 s.
@@ -92,9 +94,11 @@ func (c cluster) deploy(apps ...app) {
 
 func (c cluster) createApp(a app) {
 	a.service.Name, a.service.Spec.Selector, a.service.Spec.Ports = a.pod.Name, a.pod.Labels, []corev1.ServicePort{{Port: actors.Port}}
-	_, err := c.API.CoreV1().Services("default").Create(c.t.Context(), &a.service, metav1.CreateOptions{})
-	require.NoError(c.t, err)
-	_, err = c.API.AppsV1().Deployments("default").Create(c.t.Context(), &appsv1.Deployment{
+	if !a.unserved {
+		_, err := c.API.CoreV1().Services("default").Create(c.t.Context(), &a.service, metav1.CreateOptions{})
+		require.NoError(c.t, err)
+	}
+	_, err := c.API.AppsV1().Deployments("default").Create(c.t.Context(), &appsv1.Deployment{
 		ObjectMeta: metav1.ObjectMeta{Name: a.pod.Name},
 		Spec: appsv1.DeploymentSpec{
 			Replicas: new(int32(0)), Selector: &metav1.LabelSelector{MatchLabels: a.pod.Labels},
@@ -162,7 +166,9 @@ func (c cluster) remove(apps ...app) {
 	c.t.Helper()
 	for _, a := range apps {
 		require.NoError(c.t, c.API.AppsV1().Deployments("default").Delete(c.t.Context(), a.pod.Name, metav1.DeleteOptions{}))
-		require.NoError(c.t, c.API.CoreV1().Services("default").Delete(c.t.Context(), a.pod.Name, metav1.DeleteOptions{}))
+		if !a.unserved {
+			require.NoError(c.t, c.API.CoreV1().Services("default").Delete(c.t.Context(), a.pod.Name, metav1.DeleteOptions{}))
+		}
 	}
 	for _, a := range apps {
 		c.Until(a.pod.Name+" is gone", func() bool { return len(c.Pods(a.pod)) == 0 })

@@ -244,6 +244,14 @@ func TestTakingOverFromTheKubelet(t *testing.T) {
 	set("replace")
 	awaitTakeover()
 
+	kubelet := n.mainPID("kubelet")
+	n.Run("systemctl", "restart", "winddown") // as an upgrade does
+	awaitTakeover()
+	n.Run("systemctl", "kill", "--signal=KILL", "winddown")
+	n.Until("the agent is back", func() bool { return n.mainPID("winddown") != "0" })
+	awaitTakeover()
+	require.Equal(t, kubelet, n.mainPID("kubelet"), "a restart of the agent restarted the kubelet")
+
 	n.Run("systemctl", "stop", "winddown") // as a removal does
 	require.True(t, kubeletHolds(), "the agent left before the kubelet had its lock")
 	n.Run("systemctl", "start", "winddown")

@@ -24,11 +24,17 @@ func (n *Node) Dialer() DialFunc {
 	return dialFrom(n.netNamespace())
 }
 
-// Serve answers HTTP at an address inside the node, until the test ends.
-func (n *Node) Serve(address string, handler http.Handler) {
+// Listen takes a TCP address inside the node, until the test ends.
+func (n *Node) Listen(address string) net.Listener {
 	listener, err := within(n.netNamespace(), func() (net.Listener, error) { return net.Listen("tcp", address) })
 	require.NoError(n.t, err)
-	server := &httptest.Server{Listener: listener, Config: &http.Server{Handler: handler}}
+	n.t.Cleanup(func() { _ = listener.Close() })
+	return listener
+}
+
+// Serve answers HTTP at an address inside the node, until the test ends.
+func (n *Node) Serve(address string, handler http.Handler) {
+	server := &httptest.Server{Listener: n.Listen(address), Config: &http.Server{Handler: handler}}
 	server.Start()
 	n.t.Cleanup(server.Close)
 }
