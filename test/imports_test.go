@@ -22,13 +22,13 @@ const module = "github.com/winddown-dev/winddown/"
 // layers rank the packages. One imports only from a lower layer, or from its own folder.
 // A package that is not listed has the layer of the folder above it.
 var layers = [][]string{
-	{"ordering", "examples"},
+	{"ordering", "examples", "internal/api"},
 	{"runtime", "probes", "systemd"},
-	{"internal/clock", "internal/web", "internal/labelindex", "internal/podspec", "internal/plan/yamldoc", "internal/node/trust"},
-	{"internal/state", "internal/report", "internal/shutdown/graph", "internal/plan/handoverspec"},
-	{"internal/plan/manifest", "internal/node", "internal/agent/history"},
-	{"internal/config", "internal/kube"},
-	{"internal/plan", "internal/node/inventory", "internal/fakecri"},
+	{"internal/clock", "internal/web", "internal/labelindex", "internal/yamldoc", "internal/node/trust", "internal/render"},
+	{"internal/podspec", "internal/state"},
+	{"internal/policy", "internal/node"},
+	{"internal/config", "internal/kube", "internal/lint/manifest"},
+	{"internal/lint", "internal/policy/schedule", "internal/node/inventory", "internal/fakecri"},
 	{"internal/shutdown", "internal/doctor"},
 	{"internal/check"},
 	{"internal/agent", "internal/controller"},
@@ -64,7 +64,7 @@ func TestImportsPointOneWay(t *testing.T) {
 			case pkg == "ordering":
 				assert.Contains(t, []string{"cmp", "context", "errors", "fmt", "math", "slices", "sync", "time"}, imported, "ordering does no I/O")
 			case isOwn:
-				assert.NotEqual(t, "internal/report", pkg, "it is a leaf")
+				assert.NotEqual(t, "internal/api", pkg, "it is a leaf")
 				otherFolder, otherLayer := layerOf(t, own)
 				assert.True(t, otherFolder == folder || otherLayer < layer, "%s imports %s", pkg, own)
 			case strings.HasPrefix(imported, "k8s.io/client-go"):
@@ -77,7 +77,7 @@ func TestImportsPointOneWay(t *testing.T) {
 }
 
 func TestPlansNeedNoClient(t *testing.T) {
-	assert.NotContains(t, goList(t, "-deps", module+"internal/plan/...", module+"internal/report/..."), "k8s.io/client-go")
+	assert.NotContains(t, goList(t, "-deps", module+"internal/lint/...", module+"internal/render/..."), "k8s.io/client-go")
 }
 
 func TestEachPackageSaysWhatItTouches(t *testing.T) {

@@ -12,12 +12,12 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 )
 
 type checkOptions struct {
@@ -65,7 +65,7 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 }
 
 // run prefers the user's own credentials, and falls back on those of this machine's kubelet.
-func (o *checkOptions) run(ctx context.Context) (report.RebootCheck, error) {
+func (o *checkOptions) run(ctx context.Context) (api.RebootCheck, error) {
 	own := sync.OnceValue(func() kubelet.Identity { return ownNode(ctx, o.settings) })
 	// A context may be another cluster's.
 	if len(o.Names) == 0 && o.selector == "" && !o.allNodes && o.credentials.Context == "" && own().NodeName != "" {
@@ -75,22 +75,22 @@ func (o *checkOptions) run(ctx context.Context) (report.RebootCheck, error) {
 	case err == nil:
 		return check.Run(ctx, reader.View(), o.Query)
 	case !errors.Is(err, kube.ErrUnreachable):
-		return report.RebootCheck{}, err
+		return api.RebootCheck{}, err
 	case own().NodeName == "":
-		return report.RebootCheck{}, errors.New("no kubeconfig was found: name one with --kubeconfig, or run this as root on a node")
+		return api.RebootCheck{}, errors.New("no kubeconfig was found: name one with --kubeconfig, or run this as root on a node")
 	}
 	view, err := kube.New(own).View(ctx)
 	if err != nil {
-		return report.RebootCheck{}, err
+		return api.RebootCheck{}, err
 	}
 	doc, err := check.Run(ctx, view, o.Query)
 	return doc, kube.WithRoleHint(err)
 }
 
 // printCheck ends the command by the verdicts.
-func (o *output) printCheck(doc report.RebootCheck) error {
+func (o *output) printCheck(doc api.RebootCheck) error {
 	var verdict error
-	if slices.ContainsFunc(doc.Nodes, func(n report.NodeCheck) bool { return !n.Safe }) {
+	if slices.ContainsFunc(doc.Nodes, func(n api.NodeCheck) bool { return !n.Safe }) {
 		verdict = errResult
 	}
 	return cmp.Or(write(o, doc, nil, render.RebootCheck, nil), verdict)

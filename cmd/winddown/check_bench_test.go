@@ -19,7 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/standin"
 )
@@ -36,7 +36,7 @@ func BenchmarkCheck(b *testing.B) {
 				require.Equal(b, 1, cmd.ProcessState.ExitCode())
 				return out, mib
 			}
-			var doc report.RebootCheck
+			var doc api.RebootCheck
 			out, _ := check()
 			require.NoError(b, json.Unmarshal(out, &doc))
 			require.Len(b, doc.Nodes, nodes)

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/standin"
 )
@@ -63,7 +63,7 @@ Replaced on another node:
 
 	t.Setenv("NODE_NAME", "n3")
 	for args, want := range map[string]int{"": 1, "-A": 3, "--node n1 --node n3": 2, "-l topology.kubernetes.io/zone=a": 2} {
-		var doc report.RebootCheck
+		var doc api.RebootCheck
 		out, _ := check(args + " -o json")
 		require.NoError(t, json.Unmarshal([]byte(out), &doc))
 		assert.Len(t, doc.Nodes, want, args)

@@ -9,9 +9,9 @@ import (
 
 	"github.com/winddown-dev/winddown/examples"
 	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/demo"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/probes"
 )
 
@@ -44,7 +44,7 @@ func demoCommand() *cobra.Command {
 				}
 				fmt.Fprint(cmd.OutOrStdout(), "\nShutting the node down.\n")
 			}
-			return out.follow(func(each func(report.Document) error) error {
+			return out.follow(func(each func(api.Document) error) error {
 				return node.StopAll(ctx, agent.StopAll{Hold: time.Minute}, each)
 			})
 		})

@@ -13,7 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
@@ -94,10 +94,10 @@ func liveNode(s *config.Settings, manager *systemd.Manager, client *runtime.Clie
 }
 
 func podsToExamine(ctx context.Context, s *config.Settings, client *runtime.Client) (doctor.Pods, error) {
-	api, sources := sourcesOnce(ctx, s)
+	cluster, sources := sourcesOnce(ctx, s)
 	listed, _ := sources.API()
 	running, err := inventory.New(client, sources, zap.NewNop()).Refresh(ctx)
-	pods := doctor.Pods{Running: running, Listed: listed, NodeNotReady: api.NodeNotReady(ctx), Process: client.Process}
+	pods := doctor.Pods{Running: running, Listed: listed, NodeNotReady: cluster.NodeNotReady(ctx), Process: client.Process}
 	if client.PID() == 0 {
 		pods.Process = func(context.Context, string) (runtime.Process, error) {
 			return runtime.Process{}, errors.New("the runtime's processes are in another PID namespace")

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 // TestFieldCases runs inputs that were written after public reports and manifests. Their outcomes are model-labelled.
@@ -67,7 +67,7 @@ func dropInTurnsShutdownOff(t *testing.T, path string) {
 	cmd.SetOut(&out)
 	cmd.SetArgs([]string{"--root", path, "-o", "json", "--fail-on", "never"})
 	require.NoError(t, cmd.Execute())
-	var diagnosis report.Diagnosis
+	var diagnosis api.Diagnosis
 	require.NoError(t, json.Unmarshal(out.Bytes(), &diagnosis))
 	require.Len(t, diagnosis.Findings, 1)
 	assert.Equal(t, "inhibit-delay-too-low", diagnosis.Findings[0].ID)

@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 )
 
 // fixture is a rule's archive: plan's arguments, a pod for which it fires at the
@@ -36,7 +36,7 @@ func loadFixture(t *testing.T, id string) fixture {
 	return f
 }
 
-func (f fixture) plan(t *testing.T, pods, kubelet string) report.Document {
+func (f fixture) plan(t *testing.T, pods, kubelet string) api.Document {
 	dir := t.TempDir()
 	require.NoError(t, os.WriteFile(dir+"/pods.yaml", []byte(f.files[pods]), 0o600))
 	require.NoError(t, os.WriteFile(dir+"/kubelet.yaml", []byte(f.files[kubelet]), 0o600))
@@ -47,8 +47,8 @@ func (f fixture) plan(t *testing.T, pods, kubelet string) report.Document {
 	return planOf(t, args...)
 }
 
-func (f fixture) findings(t *testing.T, pods, kubelet string) []report.Finding {
-	return slices.DeleteFunc(f.plan(t, pods, kubelet).Findings, func(found report.Finding) bool { return found.ID != f.id })
+func (f fixture) findings(t *testing.T, pods, kubelet string) []api.Finding {
+	return slices.DeleteFunc(f.plan(t, pods, kubelet).Findings, func(found api.Finding) bool { return found.ID != f.id })
 }
 
 func TestEachFindingFiresAndItsRemedyMendsIt(t *testing.T) {
@@ -151,7 +151,7 @@ No finding rests on a duration that winddown has only assumed, except for the wa
 func TestTheFindingsPageIsCurrent(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(findingsPreface)
-	describe := func(rule report.Rule) {
+	describe := func(rule api.Rule) {
 		fmt.Fprintf(&page, "\n### %s\n\n**%s** Severity: %s.\n\n%s\n", rule.ID, rule.Summary, rule.Severity, rule.Detail)
 	}
 	page.WriteString("\n## Pods\n")

@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
 )
 
 // sourceFor gives cmd --config and the named settings, or all if none is named.
@@ -103,11 +103,11 @@ func warn(cmd *cobra.Command, errs ...error) {
 
 // failOnFor gives cmd --fail-on, and returns what ends it once its findings have
 // been printed.
-func failOnFor(cmd *cobra.Command) func(found []report.Finding, printErr error) error {
-	failOn := string(report.Error)
-	cmd.Flags().Var(config.Choice(&failOn, string(report.Error), string(report.Warning), "never"), "fail-on", "the least severe finding to exit 1 for")
-	return func(found []report.Finding, printErr error) error {
-		fails := func(f report.Finding) bool { return f.Severity == report.Error || failOn == string(report.Warning) }
+func failOnFor(cmd *cobra.Command) func(found []api.Finding, printErr error) error {
+	failOn := string(api.Error)
+	cmd.Flags().Var(config.Choice(&failOn, string(api.Error), string(api.Warning), "never"), "fail-on", "the least severe finding to exit 1 for")
+	return func(found []api.Finding, printErr error) error {
+		fails := func(f api.Finding) bool { return f.Severity == api.Error || failOn == string(api.Warning) }
 		if printErr == nil && failOn != "never" && slices.ContainsFunc(found, fails) {
 			return errResult
 		}

@@ -49,7 +49,7 @@ func sourcesOnce(ctx context.Context, s *config.Settings) (*kube.Client, invento
 	defer manager.Close()
 	id := agent.NewLocator(s, manager).Identity()
 	identity := func() kubelet.Identity { return id }
-	api := kube.New(identity)
-	pods, ok := api.Pods(ctx)
-	return api, inventory.Sources{API: func() ([]*corev1.Pod, bool) { return pods, ok }, Identity: identity, StateDir: s.StateDir}
+	cluster := kube.New(identity)
+	pods, ok := cluster.Pods(ctx)
+	return cluster, inventory.Sources{API: func() ([]*corev1.Pod, bool) { return pods, ok }, Identity: identity, StateDir: s.StateDir}
 }

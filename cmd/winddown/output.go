@@ -9,11 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
+	"github.com/winddown-dev/winddown/internal/render"
 )
 
 // output is a command's -o.
@@ -33,25 +33,25 @@ func outputFor(cmd *cobra.Command, more ...string) *output {
 
 func (o *output) json() bool { return o.format == "json" }
 
-func rules() []report.Rule {
+func rules() []api.Rule {
 	return slices.Concat(findings.Rules(), doctor.Rules())
 }
 
-func (o *output) print(doc report.Document) error {
+func (o *output) print(doc api.Document) error {
 	if o.quiet && o.json() {
-		doc.Pods = []report.Pod{}
+		doc.Pods = []api.Pod{}
 	}
 	return write(o, doc, doc.Findings, render.Text, func(w io.Writer) error { return render.HTML(w, doc.Findings, doc.Sizing, doc) })
 }
 
-func (o *output) printComparison(c report.Comparison) error {
+func (o *output) printComparison(c api.Comparison) error {
 	if o.quiet && o.json() {
-		c.Plans = []report.Document{}
+		c.Plans = []api.Document{}
 	}
 	return write(o, c, c.Findings, render.Comparison, func(w io.Writer) error { return render.HTML(w, c.Findings, c.Sizing, c.Plans...) })
 }
 
-func write[T any](o *output, doc T, found []report.Finding, text func(io.Writer, T) error, html func(io.Writer) error) error {
+func write[T any](o *output, doc T, found []api.Finding, text func(io.Writer, T) error, html func(io.Writer) error) error {
 	switch w := o.cmd.OutOrStdout(); o.format {
 	case "json":
 		return render.JSON(w, doc)
@@ -71,11 +71,11 @@ func write[T any](o *output, doc T, found []report.Finding, text func(io.Writer,
 }
 
 // follow draws the reports that watch hands it, and ends the command by the last.
-func (o *output) follow(watch func(each func(report.Document) error) error) error {
+func (o *output) follow(watch func(each func(api.Document) error) error) error {
 	out := o.cmd.OutOrStdout()
 	live := render.NewLive(out, terminalRows(out))
-	var last report.Document
-	err := watch(func(doc report.Document) error {
+	var last api.Document
+	err := watch(func(doc api.Document) error {
 		if last = doc; o.json() {
 			return nil
 		}
@@ -89,7 +89,7 @@ func (o *output) follow(watch func(each func(report.Document) error) error) erro
 	default:
 		err = live.Finish(last)
 	}
-	if s := last.Shutdown; err == nil && s != nil && s.Outcome == report.Aborted {
+	if s := last.Shutdown; err == nil && s != nil && s.Outcome == api.Aborted {
 		failure := s.Steps[len(s.Steps)-1]
 		return fmt.Errorf("nothing was stopped: %s", failure.Detail)
 	}

@@ -8,16 +8,15 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
-var triggers = []report.Trigger{report.Delete, report.NodeShutdown, report.Winddown}
+var triggers = []api.Trigger{api.Delete, api.NodeShutdown, api.Winddown}
 
 type planOptions struct {
 	planInput
@@ -43,10 +42,10 @@ func planCommand() *cobra.Command {
   winddown plan --node node-1 --compare -o html > node-1.html`,
 		Args: cobra.NoArgs,
 	}
-	o, source := planOptions{trigger: string(report.Delete)}, sourceFor(cmd, "", "budget", "settle", "replace")
+	o, source := planOptions{trigger: string(api.Delete)}, sourceFor(cmd, "", "budget", "settle", "replace")
 	o.bind(cmd)
 	out, verdict := outputFor(cmd, "html", "sarif"), failOnFor(cmd)
-	cmd.Flags().Var(config.Choice(&o.trigger, string(report.Delete), string(report.NodeShutdown), string(report.Winddown)), "trigger", "what stops the pods")
+	cmd.Flags().Var(config.Choice(&o.trigger, string(api.Delete), string(api.NodeShutdown), string(api.Winddown)), "trigger", "what stops the pods")
 	cmd.Flags().BoolVar(&o.compare, "compare", false, "show all three triggers side by side")
 	cmd.Flags().Int64Var(&o.gracePeriod, "grace-period", -1, "the delete request's grace period in seconds; ignored if negative")
 	cmd.Flags().Var(config.Duration(&o.trafficDelay, 0), "traffic-delay", "how long load balancers go on sending to a withdrawn address")
@@ -57,14 +56,14 @@ func planCommand() *cobra.Command {
 	cmd.MarkFlagsMutuallyExclusive("deadline", "compare")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		trigger := report.Trigger(o.trigger)
+		trigger := api.Trigger(o.trigger)
 		if o.deadline > 0 {
-			if cmd.Flags().Changed("trigger") && trigger != report.Winddown {
+			if cmd.Flags().Changed("trigger") && trigger != api.Winddown {
 				return errors.New("--deadline applies to --trigger winddown only")
 			}
-			trigger = report.Winddown
+			trigger = api.Winddown
 		}
-		if o.gracePeriod >= 0 && trigger != report.Delete {
+		if o.gracePeriod >= 0 && trigger != api.Delete {
 			return errors.New("--grace-period applies to --trigger delete only")
 		}
 		err := o.readFilter()
@@ -79,11 +78,11 @@ func planCommand() *cobra.Command {
 			return err
 		}
 		if w.policy != "" && !cmd.Flags().Changed("config") {
-			if o.settings, err = source().ReadText("annotation "+kube.SettingsAnnotation, w.policy); err != nil {
+			if o.settings, err = source().ReadText("annotation "+api.SettingsAnnotation, w.policy); err != nil {
 				return err
 			}
 		}
-		if o.compare || trigger != report.Delete {
+		if o.compare || trigger != api.Delete {
 			w.sizing = plan.Size(w.set.Specs(), w.version, w.kubelet, o.settings.Policy)
 		}
 		found, err := o.print(out, w, trigger)
@@ -96,7 +95,7 @@ func planCommand() *cobra.Command {
 }
 
 // print returns the findings that it has printed.
-func (o *planOptions) print(out *output, w whatIf, trigger report.Trigger) ([]report.Finding, error) {
+func (o *planOptions) print(out *output, w whatIf, trigger api.Trigger) ([]api.Finding, error) {
 	out.quiet = o.quiet
 	if o.compare {
 		c := o.comparison(w)
@@ -110,13 +109,13 @@ func (o *planOptions) print(out *output, w whatIf, trigger report.Trigger) ([]re
 	return doc.Findings, out.print(doc)
 }
 
-func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document {
+func (o *planOptions) predict(w whatIf, trigger api.Trigger) api.Document {
 	setting := findings.Setting{Kubelet: w.kubelet, Version: w.version, TrafficDelay: o.trafficDelay}
 	var scenario plan.Scenario
 	switch pods := w.set.Specs(); {
-	case trigger == report.NodeShutdown:
+	case trigger == api.NodeShutdown:
 		scenario = plan.NodeShutdown(pods, w.version, w.kubelet)
-	case trigger == report.Winddown:
+	case trigger == api.Winddown:
 		policy := o.settings.ShutdownPolicy().Within(o.deadline)
 		var prepared []graph.Pod
 		for _, scope := range w.set.Scopes() {
@@ -130,7 +129,7 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 	default:
 		scenario = plan.Delete(pods, w.version)
 	}
-	var doc report.Document
+	var doc api.Document
 	var wg sync.WaitGroup
 	wg.Go(func() { doc = scenario.Predict() })
 	found := w.check(scenario.BestCase(), setting)
@@ -145,9 +144,9 @@ func (o *planOptions) predict(w whatIf, trigger report.Trigger) report.Document 
 }
 
 // comparison lists a finding once, in the words of the first trigger that has it.
-func (o *planOptions) comparison(w whatIf) report.Comparison {
-	c := report.Comparison{APIVersion: report.APIVersion, Kind: report.KindComparison, Findings: []report.Finding{}}
-	seenUnder := map[report.Finding]report.Trigger{}
+func (o *planOptions) comparison(w whatIf) api.Comparison {
+	c := api.Comparison{APIVersion: api.APIVersion, Kind: api.KindComparison, Findings: []api.Finding{}}
+	seenUnder := map[api.Finding]api.Trigger{}
 	for _, trigger := range triggers {
 		doc := o.predict(w, trigger)
 		for _, f := range doc.Findings {

@@ -17,8 +17,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 )
 
 func planJSON(t *testing.T, args ...string) []byte {
@@ -31,7 +31,7 @@ func planJSON(t *testing.T, args ...string) []byte {
 	return out.Bytes()
 }
 
-func planOf(t *testing.T, args ...string) (doc report.Document) {
+func planOf(t *testing.T, args ...string) (doc api.Document) {
 	require.NoError(t, json.Unmarshal(planJSON(t, args...), &doc))
 	return doc
 }
@@ -53,7 +53,7 @@ func TestTheSmallestBudgetsCutNothingShortAndNoSmallerOneDoes(t *testing.T) {
 - kind: Pod
   metadata: {name: dns, annotations: {exit-after.winddown.dev/dns: 7s}}
   spec: {priority: 2000000000, containers: [{name: dns}]}`)}
-	byWinddown := func(budget int64) report.Document {
+	byWinddown := func(budget int64) api.Document {
 		return planOf(t, append(pods, "--trigger=winddown", fmt.Sprintf("--budget=%ds", budget))...)
 	}
 	ample := byWinddown(3600)
@@ -63,7 +63,7 @@ func TestTheSmallestBudgetsCutNothingShortAndNoSmallerOneDoes(t *testing.T) {
 	assert.Equal(t, ample.Waves, byWinddown(sizing.BudgetSeconds).Waves)
 	assert.NotEqual(t, ample.Waves, byWinddown(sizing.BudgetSeconds-1).Waves)
 
-	byKubelet := func(config string) report.Document {
+	byKubelet := func(config string) api.Document {
 		return planOf(t, append(pods, "--trigger=node-shutdown", "--kubelet-config", tempFile(t, config))...)
 	}
 	require.Equal(t, "shutdownGracePeriod: 57s\nshutdownGracePeriodCriticalPods: 7s", sizing.KubeletConfig)
@@ -114,14 +114,14 @@ func TestEachNodeIsPlannedAlone(t *testing.T) {
 	db, web, dns := pod("db", "n1", 0, 20), pod("web", "n2", 0, 1), pod("dns", "n2", 2e9, 5)
 	kubelet := tempFile(t, "shutdownGracePeriod: 60s\nshutdownGracePeriodCriticalPods: 30s")
 	for _, trigger := range []string{"winddown", "node-shutdown"} {
-		planned := func(pods string) report.Document {
+		planned := func(pods string) api.Document {
 			return planOf(t, "--trigger", trigger, "--kubelet-config", kubelet, "-f", tempFile(t, pods))
 		}
 		n1, n2, both := planned(db), planned(web+dns), planned(web+db+dns+unscheduled)
-		assert.Equal(t, []report.Pod{n2.Pods[0], n1.Pods[0], n2.Pods[1]}, both.Pods[:3])
+		assert.Equal(t, []api.Pod{n2.Pods[0], n1.Pods[0], n2.Pods[1]}, both.Pods[:3])
 		assert.Equal(t, "n1", both.Pods[1].Node)
 		assert.Equal(t, n1.Seconds, both.Seconds)
-		assert.Equal(t, []report.Wave{n1.Waves[0], n2.Waves[1]}, both.Waves)
+		assert.Equal(t, []api.Wave{n1.Waves[0], n2.Waves[1]}, both.Waves)
 		assert.Equal(t, max(n1.Sizing.BudgetSeconds, n2.Sizing.BudgetSeconds), both.Sizing.BudgetSeconds)
 
 		together := planned(db + dns + pod("unbound", "", 0, 1))
@@ -135,7 +135,7 @@ func TestTheAdviceForTheKubeletIsOneConfigThatAnswersEveryFinding(t *testing.T) 
 - {kind: Pod, metadata: {name: queue}, spec: {terminationGracePeriodSeconds: 300, containers: [{name: queue}]}}
 - {kind: Pod, metadata: {name: dns}, spec: {priority: 2000000000, terminationGracePeriodSeconds: 45, containers: [{name: dns}]}}`)
 	for _, config := range []string{"shutdownGracePeriod: 30s\nshutdownGracePeriodCriticalPods: 10s", "kind: KubeletConfiguration"} {
-		var c report.Comparison
+		var c api.Comparison
 		require.NoError(t, json.Unmarshal(planJSON(t, "-f", pods, "--compare", "--budget=1h", "--kubelet-config", tempFile(t, config)), &c))
 		advice := c.Sizing.AdvisedConfig
 		require.Equal(t, "shutdownGracePeriod: 345s\nshutdownGracePeriodCriticalPods: 45s", advice)
@@ -177,8 +177,8 @@ func TestATimelineKillsWhatAFindingSaysIsKilled(t *testing.T) {
 			}
 			doc := f.plan(t, name, "kubelet.yaml")
 			for _, found := range doc.Findings {
-				pod := doc.Pods[slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == found.Pod && p.Namespace == found.Namespace })]
-				i := slices.IndexFunc(pod.Containers, func(c report.Container) bool { return c.Name == found.Container })
+				pod := doc.Pods[slices.IndexFunc(doc.Pods, func(p api.Pod) bool { return p.Name == found.Pod && p.Namespace == found.Namespace })]
+				i := slices.IndexFunc(pod.Containers, func(c api.Container) bool { return c.Name == found.Container })
 				if i >= 0 && saysKilled.MatchString(found.Message) {
 					checked++
 					assert.True(t, pod.Containers[i].Killed, "%s/%s: %s: %s", rule.ID, name, found.Pod, found.Message)

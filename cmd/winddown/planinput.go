@@ -9,14 +9,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winddown-dev/winddown/internal/agent/history"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
+	"github.com/winddown-dev/winddown/internal/node/history"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -42,7 +42,7 @@ type whatIf struct {
 	policy  string
 	learned [][]string
 	// sizing is set for a whole node.
-	sizing *report.Sizing
+	sizing *api.Sizing
 }
 
 func (in *planInput) bind(cmd *cobra.Command) {
@@ -71,7 +71,7 @@ func (in *planInput) bind(cmd *cobra.Command) {
 	}
 }
 
-func (in *planInput) read(cmd *cobra.Command, trigger report.Trigger, compare bool) (w whatIf, err error) {
+func (in *planInput) read(cmd *cobra.Command, trigger api.Trigger, compare bool) (w whatIf, err error) {
 	if w.version, err = parseKubeletVersion(in.kubeletVersion); err != nil {
 		return w, err
 	}
@@ -80,7 +80,7 @@ func (in *planInput) read(cmd *cobra.Command, trigger report.Trigger, compare bo
 			return w, err
 		}
 	}
-	byKubelet := compare || trigger == report.NodeShutdown
+	byKubelet := compare || trigger == api.NodeShutdown
 	switch files := in.files; {
 	case len(files.Charts) == 0 && len(in.values)+len(in.set) > 0:
 		err = errors.New("--values and --set apply to --chart only")

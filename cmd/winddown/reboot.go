@@ -10,16 +10,16 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 func rebootCommand() *cobra.Command {
-	return endCommand(report.Reboot, "Reboot this node once that is safe")
+	return endCommand(api.Reboot, "Reboot this node once that is safe")
 }
 
 func poweroffCommand() *cobra.Command {
-	return endCommand(report.Poweroff, "Power this node off once that is safe")
+	return endCommand(api.Poweroff, "Power this node off once that is safe")
 }
 
 // rebootRun is one run of either command.
@@ -33,7 +33,7 @@ type rebootRun struct {
 	stopping bool
 }
 
-func endCommand(then report.Cause, short string) *cobra.Command {
+func endCommand(then api.Cause, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   string(then),
 		Short: short,
@@ -53,14 +53,14 @@ leaves the node as it was and exits 1.`,
 		if r.client = clientOf(settings); !r.DryRun {
 			return r.run(cmd)
 		}
-		return r.client.Reboot(cmd.Context(), r.Reboot, func(p agent.Progress) error { return r.out.printCheck(report.NewRebootCheck(p.Attempt.Check)) })
+		return r.client.Reboot(cmd.Context(), r.Reboot, func(p agent.Progress) error { return r.out.printCheck(api.NewRebootCheck(p.Attempt.Check)) })
 	}
 	return cmd
 }
 
 func (r *rebootRun) run(cmd *cobra.Command) error {
 	ctx := cmd.Context()
-	err := r.out.follow(func(each func(report.Document) error) error { return r.follow(ctx, each) })
+	err := r.out.follow(func(each func(api.Document) error) error { return r.follow(ctx, each) })
 	switch {
 	case ctx.Err() != nil && r.stopping:
 		return fmt.Errorf(`the %s goes on in the agent: "winddown resume" calls it off`, r.Then)
@@ -74,7 +74,7 @@ func (r *rebootRun) run(cmd *cobra.Command) error {
 	case !r.end.Refused:
 		return errors.New(r.end.Error)
 	case !r.stopping:
-		_ = r.out.printCheck(report.NewRebootCheck(r.attempt.Check)) // the refusal is the result
+		_ = r.out.printCheck(api.NewRebootCheck(r.attempt.Check)) // the refusal is the result
 	}
 	say(cmd, r.end.Error)
 	return errResult
@@ -82,7 +82,7 @@ func (r *rebootRun) run(cmd *cobra.Command) error {
 
 // follow says each new reason for waiting once, and hands the reports to each. It returns
 // errResult if there were none.
-func (r *rebootRun) follow(ctx context.Context, each func(report.Document) error) error {
+func (r *rebootRun) follow(ctx context.Context, each func(api.Document) error) error {
 	err := r.client.Reboot(ctx, r.Reboot, func(p agent.Progress) error {
 		switch a := p.Attempt; {
 		case p.Report != nil:

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -64,14 +64,14 @@ func TestRecordingsOfEachKubelet(t *testing.T) {
 	}
 }
 
-func steadyPlan(t *testing.T, file string, args []string) report.Document {
+func steadyPlan(t *testing.T, file string, args []string) api.Document {
 	args = append([]string{"-f", file}, args...)
 	first := planJSON(t, args...)
 	require.Equal(t, first, planJSON(t, args...), "the same input gives the same plan")
 	return planOf(t, args...)
 }
 
-func assertPlanned(t *testing.T, pod report.Pod, observed map[string]actors.Observed, tolerance float64) {
+func assertPlanned(t *testing.T, pod api.Pod, observed map[string]actors.Observed, tolerance float64) {
 	require.Len(t, pod.Containers, len(observed))
 	for _, c := range pod.Containers {
 		require.Contains(t, observed, c.Name)

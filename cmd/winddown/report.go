@@ -12,10 +12,10 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -81,7 +81,7 @@ func (o *reportOptions) fromDisk(args []string) error {
 		return fmt.Errorf("no shutdown has been recorded in %s: --all-nodes lists those of the cluster", o.settings.StateDir)
 	}
 	if o.list {
-		items := make([]report.Listed, len(kept))
+		items := make([]api.Listed, len(kept))
 		for i, k := range kept {
 			if items[i].Number = i + 1; k.Err != nil {
 				items[i].Error = k.Err.Error()
@@ -117,17 +117,17 @@ func (o *reportOptions) fromCluster(ctx context.Context) error {
 	case o.query.Node != "" && !o.list:
 		return o.printExcerpt(nodes[0])
 	}
-	items := make([]report.Listed, len(nodes))
+	items := make([]api.Listed, len(nodes))
 	for i, node := range nodes {
-		items[i] = report.Listed{Node: node.Node, Ready: &node.Ready}
-		if excerpt, err := report.ParseExcerpt(node.Text); err == nil {
+		items[i] = api.Listed{Node: node.Node, Ready: &node.Ready}
+		if excerpt, err := api.ParseExcerpt(node.Text); err == nil {
 			items[i].Shutdown = &excerpt.Summary
 		} else if node.Text != "" {
-			items[i].Error = fmt.Sprintf("annotation %s: %v", kube.ReportAnnotation, err)
+			items[i].Error = fmt.Sprintf("annotation %s: %v", api.ReportAnnotation, err)
 		}
 	}
-	slices.SortFunc(items, func(a, b report.Listed) int {
-		none := &report.Summary{}
+	slices.SortFunc(items, func(a, b api.Listed) int {
+		none := &api.Summary{}
 		return cmp.Or(cmp.Or(b.Shutdown, none).StartedAt.Compare(cmp.Or(a.Shutdown, none).StartedAt), cmp.Compare(a.Node, b.Node))
 	})
 	return o.printList(items)
@@ -137,15 +137,15 @@ func (o *reportOptions) printExcerpt(node kube.NodeReport) error {
 	if node.Text == "" {
 		return fmt.Errorf("node %q has published no shutdown: only an agent in enforce mode does, once it has carried one out", node.Node)
 	}
-	var doc report.Document
-	excerpt, err := report.ParseExcerpt(node.Text)
+	var doc api.Document
+	excerpt, err := api.ParseExcerpt(node.Text)
 	if err == nil {
 		doc, err = excerpt.Document()
 	}
 	if err != nil {
-		return fmt.Errorf("annotation %s of node %q: %w", kube.ReportAnnotation, node.Node, err)
+		return fmt.Errorf("annotation %s of node %q: %w", api.ReportAnnotation, node.Node, err)
 	}
-	if doc.Shutdown.Outcome == report.Unfinished {
+	if doc.Shutdown.Outcome == api.Unfinished {
 		say(o.out.cmd, "the shutdown had not ended when the node last published it; its agent publishes the rest when it can")
 	}
 	if omitted := doc.Shutdown.Omitted.Pods; omitted > 0 {
@@ -154,9 +154,9 @@ func (o *reportOptions) printExcerpt(node kube.NodeReport) error {
 	return o.out.print(doc)
 }
 
-func (o *reportOptions) printList(items []report.Listed) error {
+func (o *reportOptions) printList(items []api.Listed) error {
 	if o.out.format == "html" {
 		return errors.New("-o html draws one report, and not a list: pick one with --node or its NUMBER")
 	}
-	return write(o.out, report.Shutdowns{APIVersion: report.APIVersion, Kind: report.KindShutdowns, Items: items}, nil, render.Shutdowns, nil)
+	return write(o.out, api.Shutdowns{APIVersion: api.APIVersion, Kind: api.KindShutdowns, Items: items}, nil, render.Shutdowns, nil)
 }

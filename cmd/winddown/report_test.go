@@ -18,8 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -42,7 +41,7 @@ func reportOf(t *testing.T, args ...string) string {
 	return out
 }
 
-func releasedReport(t *testing.T) report.Document {
+func releasedReport(t *testing.T) api.Document {
 	doc, err := shutdown.LastReport(releasedState).Load()
 	require.NoError(t, err)
 	return doc
@@ -52,7 +51,7 @@ func TestANodesOwnReportsAreListedAndPicked(t *testing.T) {
 	assert.Regexp(t, `^NUMBER +STARTED.*\n1 +\S+ \S+ +command +complete +11.4s .*\n$`, reportOf(t, "--state-dir", releasedState, "--list"))
 
 	dir, doc := t.TempDir(), releasedReport(t)
-	doc.Shutdown.Outcome = report.Cancelled
+	doc.Shutdown.Outcome = api.Cancelled
 	require.NoError(t, shutdown.LastReport(dir).Save(doc))
 	require.NoError(t, os.Rename(filepath.Join(dir, "report.json"), filepath.Join(dir, "report.3.json")))
 	require.NoError(t, os.WriteFile(filepath.Join(dir, "report.2.json"), []byte("{"), 0o600))
@@ -75,11 +74,11 @@ func clusterWithReports(t *testing.T) string {
 	off, hostile, full := releasedReport(t), releasedReport(t), releasedReport(t)
 	off.Shutdown.StartedAt = time.Date(2026, 1, 2, 3, 4, 5, 0, time.UTC)
 	hostile.Shutdown.StartedAt, hostile.Shutdown.Cause, hostile.Pods[0].Name = off.Shutdown.StartedAt.Add(time.Hour), "\x1b[2J\t\n", "<script>\x1b[2J"
-	full.Shutdown.StartedAt, full.Shutdown.Outcome, full.Shutdown.Omitted = off.Shutdown.StartedAt, report.Unfinished, report.Tally{Pods: 100, Killed: 2}
+	full.Shutdown.StartedAt, full.Shutdown.Outcome, full.Shutdown.Omitted = off.Shutdown.StartedAt, api.Unfinished, api.Tally{Pods: 100, Killed: 2}
 	nodes := map[string]string{}
-	for name, text := range map[string]string{"off": report.ExcerptOf(off), "hostile": report.ExcerptOf(hostile), "full": report.ExcerptOf(full), "new": "", "garbled": "{"} {
+	for name, text := range map[string]string{"off": api.ExcerptOf(off), "hostile": api.ExcerptOf(hostile), "full": api.ExcerptOf(full), "new": "", "garbled": "{"} {
 		ready := map[bool]string{true: "Unknown", false: "True"}[name == "off"]
-		nodes[name] = fmt.Sprintf(`{"metadata": {"name": %q, "annotations": {%q: %q}}, "status": {"conditions": [{"type": "Ready", "status": %q}]}}`, name, kube.ReportAnnotation, text, ready)
+		nodes[name] = fmt.Sprintf(`{"metadata": {"name": %q, "annotations": {%q: %q}}, "status": {"conditions": [{"type": "Ready", "status": %q}]}}`, name, api.ReportAnnotation, text, ready)
 	}
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
@@ -113,12 +112,12 @@ new      yes    -                 -            no report   -      -     -       
 garbled: annotation winddown.dev/last-shutdown: unexpected end of JSON input
 `, reportOf(t, "--all-nodes"))
 
-	var list report.Shutdowns
+	var list api.Shutdowns
 	require.NoError(t, json.Unmarshal([]byte(reportOf(t, "--node=off", "--list", "-o", "json")), &list))
 	require.Len(t, list.Items, 1)
 	assert.Equal(t, releasedReport(t).Tally(), list.Items[0].Shutdown.Tally)
 
-	var doc report.Document
+	var doc api.Document
 	require.NoError(t, json.Unmarshal([]byte(reportOf(t, "--node=off", "-o", "json")), &doc))
 	assert.Equal(t, releasedReport(t).Pods, doc.Pods)
 	assert.Regexp(t, `(?s)had not ended.*no room for the 100 pod.*Shutdown unfinished: 1\d\d pods`, reportOf(t, "--node=full"))

@@ -9,7 +9,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 )
 
 func statusCommand() *cobra.Command {

@@ -15,9 +15,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/demo"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -45,7 +45,7 @@ func TestStatusFollowsAShutdownAndStopSaysWhenItWasCancelled(t *testing.T) {
 		fenced := errors.New("fenced")
 		require.ErrorIs(t, client.Status(t.Context(), true, func(s agent.Status) error {
 			if s.Fence.Up {
-				assert.Equal(t, report.Unfinished, s.Shutdown.Outcome)
+				assert.Equal(t, api.Unfinished, s.Shutdown.Outcome)
 				return fenced
 			}
 			return nil

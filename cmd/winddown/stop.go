@@ -9,9 +9,9 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
 )
 
 type stopOptions struct {
@@ -63,17 +63,17 @@ power-off. The node stays fenced until "winddown resume", a reboot or --hold.`,
 func (o *stopOptions) stopAll(cmd *cobra.Command) error {
 	ctx, client := cmd.Context(), clientOf(o.settings)
 	if o.DryRun {
-		return client.StopAll(ctx, o.StopAll, func(plan report.Document) error {
-			if slices.ContainsFunc(plan.Findings, func(f report.Finding) bool { return f.ID == agent.Refused }) {
+		return client.StopAll(ctx, o.StopAll, func(plan api.Document) error {
+			if slices.ContainsFunc(plan.Findings, func(f api.Finding) bool { return f.ID == agent.Refused }) {
 				say(cmd, "without --dry-run, the shutdown would be refused")
 			}
 			return o.out.print(plan)
 		})
 	}
 	var cancelled bool
-	err := o.out.follow(func(each func(report.Document) error) error {
-		return client.StopAll(ctx, o.StopAll, func(doc report.Document) error {
-			cancelled = doc.Shutdown.Outcome == report.Cancelled
+	err := o.out.follow(func(each func(api.Document) error) error {
+		return client.StopAll(ctx, o.StopAll, func(doc api.Document) error {
+			cancelled = doc.Shutdown.Outcome == api.Cancelled
 			return each(doc)
 		})
 	})

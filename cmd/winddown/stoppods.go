@@ -14,13 +14,13 @@ import (
 	"github.com/spf13/cobra"
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
@@ -42,7 +42,7 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 		return err
 	}
 	defer client.Close()
-	api, list, err := o.sources(cmd, client)
+	cluster, list, err := o.sources(cmd, client)
 	if err != nil {
 		return err
 	}
@@ -54,18 +54,18 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 	if o.settings.SignalPath != "cri" {
 		containers.Processes = &pidfd.Finder{Runtime: client}
 	}
-	handovers := handover.Runner{Execer: client, Cluster: api, StateDir: o.settings.StateDir, Uptime: clock.Uptime, Log: zap.NewNop()}
+	handovers := handover.Runner{Execer: client, Cluster: cluster, StateDir: o.settings.StateDir, Uptime: clock.Uptime, Log: zap.NewNop()}
 	predict, stop := podstop.PlanStop, func() *journal.Journal {
-		return podstop.Stopper{Containers: containers, Jobs: api, List: func(ctx context.Context) []inventory.Pod {
+		return podstop.Stopper{Containers: containers, Jobs: cluster, List: func(ctx context.Context) []inventory.Pod {
 			pods, _ := list(ctx) // the last list will do
 			return pods
 		}}.StopPods(ctx, pods, handovers)
 	}
 	live, err := kubeletRuns(client.PID())
 	if live {
-		evictor := podstop.Evictor{API: api, Handovers: handovers, Exits: containers.Exits, Settle: o.settings.Policy.Settle}
+		evictor := podstop.Evictor{API: cluster, Handovers: handovers, Exits: containers.Exits, Settle: o.settings.Policy.Settle}
 		predict, stop = podstop.PlanEvict, func() *journal.Journal { return evictor.Evict(ctx, pods) }
-		err = checkEvictable(ctx, api, pods)
+		err = checkEvictable(ctx, cluster, pods)
 	}
 	if o.DryRun {
 		if err != nil {
@@ -93,9 +93,9 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 	defer wg.Wait()
 	defer stopWatching()
 	wg.Go(func() { containers.Exits.Run(watching) })
-	return o.out.follow(func(each func(report.Document) error) (err error) {
+	return o.out.follow(func(each func(api.Document) error) (err error) {
 		// A stop that has begun is seen through, even if its output is lost.
-		stop().Follow(context.WithoutCancel(ctx), func(doc report.Document) bool {
+		stop().Follow(context.WithoutCancel(ctx), func(doc api.Document) bool {
 			err = each(doc)
 			return true
 		})
@@ -106,7 +106,7 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 type podLister = func(context.Context) ([]inventory.Pod, error)
 
 func (o *stopOptions) sources(cmd *cobra.Command, client *runtime.Client) (*kube.Client, podLister, error) {
-	api, sources := sourcesOnce(cmd.Context(), o.settings)
+	cluster, sources := sourcesOnce(cmd.Context(), o.settings)
 	if len(o.input.Paths) > 0 {
 		set, err := load(cmd, *o.input)
 		if err != nil {
@@ -114,7 +114,7 @@ func (o *stopOptions) sources(cmd *cobra.Command, client *runtime.Client) (*kube
 		}
 		sources.Files = set.Pods
 	}
-	return api, inventory.New(client, sources, zap.NewNop()).Refresh, nil
+	return cluster, inventory.New(client, sources, zap.NewNop()).Refresh, nil
 }
 
 // pick fails unless it finds every pod, so that a typing error stops nothing.
@@ -145,7 +145,7 @@ func kubeletRuns(runtimePID int) (bool, error) {
 }
 
 // checkEvictable comes first, so that no pod hands over for nothing.
-func checkEvictable(ctx context.Context, api *kube.Client, pods []inventory.Pod) error {
+func checkEvictable(ctx context.Context, cluster *kube.Client, pods []inventory.Pod) error {
 	for _, pod := range pods {
 		if podspec.IsStatic(pod.Spec) {
 			return fmt.Errorf("%s is a static pod, which the running kubelet would restart: remove its manifest", podspec.Key(pod.Spec))
@@ -153,5 +153,5 @@ func checkEvictable(ctx context.Context, api *kube.Client, pods []inventory.Pod)
 			return fmt.Errorf("a kubelet is running, so %s has to be evicted, but no API server shows it", podspec.Key(pod.Spec))
 		}
 	}
-	return shutdown.CheckBudgets(ctx, api, pods)
+	return shutdown.CheckBudgets(ctx, cluster, pods)
 }

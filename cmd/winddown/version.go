@@ -9,8 +9,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/render"
 )
 
 // build is what Go recorded about this binary. Only a build in a Git checkout
@@ -47,7 +47,7 @@ func thisBuild() build {
 		info = &debug.BuildInfo{}
 	}
 	b := build{
-		APIVersion: report.APIVersion, Kind: "Version", Version: cmp.Or(info.Main.Version, "(devel)"),
+		APIVersion: api.APIVersion, Kind: "Version", Version: cmp.Or(info.Main.Version, "(devel)"),
 		GoVersion: goruntime.Version(), Platform: goruntime.GOOS + "/" + goruntime.GOARCH,
 	}
 	for _, setting := range info.Settings {

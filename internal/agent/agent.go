@@ -20,11 +20,11 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/agent/history"
 	"github.com/winddown-dev/winddown/internal/agent/podreconciler"
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/node/fence"
+	"github.com/winddown-dev/winddown/internal/node/history"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"

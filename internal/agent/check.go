@@ -7,11 +7,11 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 const (
@@ -25,20 +25,20 @@ var errNoCluster = errors.New("this agent has no API server")
 
 // verdict is what the metrics show of the last check.
 type verdict struct {
-	report.NodeCheck
+	api.NodeCheck
 	at time.Time
 }
 
 // check judges a reboot of this node, by the agent's own settings and measurements.
-func (a *Agent) check(ctx context.Context, moreTime time.Duration) (report.NodeCheck, error) {
+func (a *Agent) check(ctx context.Context, moreTime time.Duration) (api.NodeCheck, error) {
 	if a.host.View == nil {
-		return report.NodeCheck{}, errNoCluster
+		return api.NodeCheck{}, errNoCluster
 	}
 	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
 	defer cancel()
 	view, err := a.host.View(ctx)
 	if err != nil {
-		return report.NodeCheck{}, err
+		return api.NodeCheck{}, err
 	}
 	s := a.settings.Under(a.host.Fence.Profile(ctx))
 	doc, err := check.Run(ctx, view, check.Query{
@@ -46,13 +46,13 @@ func (a *Agent) check(ctx context.Context, moreTime time.Duration) (report.NodeC
 		Settings: &check.Settings{Policy: s.ShutdownPolicy(), Release: s.Releases(), Enforce: s.Mode == config.Enforce, Learned: a.history.Apply},
 	})
 	if err != nil {
-		return report.NodeCheck{}, kube.WithRoleHint(err)
+		return api.NodeCheck{}, kube.WithRoleHint(err)
 	}
 	return doc.Nodes[0], nil
 }
 
 // checkAndKeep leaves no verdict behind if it fails, since an old one might be trusted.
-func (a *Agent) checkAndKeep(ctx context.Context) (report.NodeCheck, error) {
+func (a *Agent) checkAndKeep(ctx context.Context) (api.NodeCheck, error) {
 	result, err := a.check(ctx, 0)
 	if err == nil {
 		a.verdict.Store(&verdict{result, time.Now()})
@@ -73,7 +73,7 @@ func (a *Agent) serveCheck(w http.ResponseWriter, r *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusConflict)
 	}
-	send(w, report.NewRebootCheck(result))
+	send(w, api.NewRebootCheck(result))
 }
 
 // keepVerdict checks for the metrics, while they are scraped. The nodes of a cluster spread

@@ -13,8 +13,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -53,14 +53,14 @@ func follow[T any](ctx context.Context, c Client, path string, watch bool, each 
 
 // StopAll calls each with every report of the shutdown, or with its plan.
 // Ending ctx does not end the shutdown.
-func (c Client) StopAll(ctx context.Context, request StopAll, each func(report.Document) error) error {
+func (c Client) StopAll(ctx context.Context, request StopAll, each func(api.Document) error) error {
 	body, err := post(ctx, c, "/stop-all", request)
 	return stream(body, err, each)
 }
 
 // SystemStop returns once the pods are stopped for the system's shutdown.
-func (c Client) SystemStop(ctx context.Context) (report.Document, error) {
-	return last[report.Document](post(ctx, c, "/system-stop", struct{}{}))
+func (c Client) SystemStop(ctx context.Context) (api.Document, error) {
+	return last[api.Document](post(ctx, c, "/system-stop", struct{}{}))
 }
 
 // Resume undoes StopAll, and is false if there was nothing to undo.

@@ -8,7 +8,7 @@ import (
 	"net/http"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -71,7 +71,7 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 	if request.DryRun {
 		plan := a.manager.Plan(ctx, pods, policy, true)
 		if refusal != nil {
-			plan.Findings = append(plan.Findings, report.Finding{ID: Refused, Severity: report.Error, Message: "The shutdown would be refused: " + refusal.Error() + "."})
+			plan.Findings = append(plan.Findings, api.Finding{ID: Refused, Severity: api.Error, Message: "The shutdown would be refused: " + refusal.Error() + "."})
 		}
 		send(w, plan)
 		return nil
@@ -81,9 +81,9 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 	if policy.Hard {
 		policy.Budget = max(time.Second, policy.Budget-time.Since(asked).Truncate(100*time.Millisecond))
 	}
-	run, err := a.manager.Start(ctx, shutdown.Trigger{Cause: report.Command, Budget: policy.Budget, Hard: policy.Hard, Hold: request.Hold, Force: request.Force})
+	run, err := a.manager.Start(ctx, shutdown.Trigger{Cause: api.Command, Budget: policy.Budget, Hard: policy.Hard, Hold: request.Hold, Force: request.Force})
 	if err == nil {
-		run.Follow(ctx, func(doc report.Document) bool { return send(w, doc) })
+		run.Follow(ctx, func(doc api.Document) bool { return send(w, doc) })
 	}
 	return err
 }

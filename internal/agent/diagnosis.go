@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/doctor"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 // diagnosisMaxAge spares logind a call at each scrape.
@@ -18,7 +18,7 @@ const diagnosisMaxAge = 10 * time.Second
 type diagnosisCache struct {
 	mu        sync.Mutex
 	at        time.Time
-	diagnosis *report.Diagnosis
+	diagnosis *api.Diagnosis
 	problems  problemLog
 }
 
@@ -47,7 +47,7 @@ func (a *Agent) describe(ctx context.Context, w http.ResponseWriter, _ struct{})
 }
 
 // diagnose returns nil if there is no node to examine, or that failed.
-func (a *Agent) diagnose() *report.Diagnosis {
+func (a *Agent) diagnose() *api.Diagnosis {
 	c := &a.diagnosis
 	c.mu.Lock()
 	defer c.mu.Unlock()

@@ -11,6 +11,7 @@ import (
 	"go.uber.org/zap/zapcore"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/fence"
@@ -18,7 +19,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
@@ -90,18 +90,18 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		return Host{}, blind // it would find no kubelet to fence
 	}
 	locator := NewLocator(s, manager)
-	api := kube.New(locator.Identity)
-	watch := api.NewWatch(log)
+	cluster := kube.New(locator.Identity)
+	watch := cluster.NewWatch(log)
 	kubeletFence := &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log}
 	host := Host{
 		Host: shutdown.Host{
-			Cluster: api, Fence: kubeletFence, System: system{manager},
+			Cluster: cluster, Fence: kubeletFence, System: system{manager},
 			Volumes: &volumes.Unmounter{Machine: &volumes.Host{Proc: "/proc", FindKubelet: locator.Find, Exec: func(ctx context.Context, command ...string) error {
 				return manager.Run(ctx, "winddown-unmount", command...)
 			}}},
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch: watch, Publish: api.Publish, View: api.View, Claims: api, CheckFence: kubeletFence.Check, CheckCredentials: api.CheckCredentials,
+		Watch: watch, Publish: cluster.Publish, View: cluster.View, Claims: cluster, CheckFence: kubeletFence.Check, CheckCredentials: cluster.CheckCredentials,
 		Kubelet: locator.Find, StartService: manager.Start,
 		KubeletConfig: func() (kubelet.Config, error) {
 			p, err := locator.Find(context.Background())
@@ -134,7 +134,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 type system struct{ *systemd.Manager }
 
 // End goes through systemctl, which tells logind and heeds a prepared kexec.
-func (s system) End(ctx context.Context, how report.Cause) error {
+func (s system) End(ctx context.Context, how api.Cause) error {
 	return s.Run(ctx, "winddown-"+string(how), "systemctl", string(how))
 }
 

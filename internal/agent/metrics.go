@@ -7,10 +7,10 @@ import (
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 // described has each metric that the collector may send.
@@ -122,7 +122,7 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 }
 
-func (g gauges) diagnosis(d report.Diagnosis) {
+func (g gauges) diagnosis(d api.Diagnosis) {
 	g.flag(gracefulMetric, d.Graceful)
 	found := map[string]int{}
 	for _, rule := range doctor.NodeRules {
@@ -146,7 +146,7 @@ func (g gauges) verdict(v verdict) {
 	}
 }
 
-func (g gauges) shutdown(doc report.Document) {
+func (g gauges) shutdown(doc api.Document) {
 	s := doc.Shutdown
 	g.set(lastInfoMetric, 1, string(s.Cause), string(s.Outcome))
 	g.set(lastStartMetric, float64(s.StartedAt.Unix()))
@@ -155,7 +155,7 @@ func (g gauges) shutdown(doc report.Document) {
 
 	var containers int
 	steps := map[[2]string]int{}
-	tally := func(list []report.Step) {
+	tally := func(list []api.Step) {
 		for _, step := range list {
 			steps[[2]string{string(step.Phase), string(step.Result)}]++
 		}

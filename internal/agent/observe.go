@@ -5,9 +5,9 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/probes"
 )
 
@@ -115,7 +115,7 @@ func (a *Agent) updateTable() {
 	own, inPod := inventory.Find(a.pods, a.settings.Identity.PodUID)
 	probed := make([]probes.Pod, len(a.pods))
 	for i, pod := range a.pods {
-		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && report.Pending.Before(run.Pod(pod.UID()).State)))
+		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && api.Pending.Before(run.Pod(pod.UID()).State)))
 		probed[i].OffNode = inPod && !own.Spec.Spec.HostNetwork
 	}
 	a.table.Update(probed)

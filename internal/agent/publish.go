@@ -5,10 +5,10 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -33,7 +33,7 @@ func (a *Agent) publish(ctx context.Context) {
 // before its end, and whatever did not reach the API server in time, as after the next boot.
 func (a *Agent) publishReports(ctx context.Context) {
 	problems := problemLog{log: a.log, failed: "cannot publish the last shutdown yet", recovered: "published the last shutdown"}
-	var published report.Summary
+	var published api.Summary
 	for wait := time.Second; ; {
 		select {
 		case <-ctx.Done():
@@ -49,7 +49,7 @@ func (a *Agent) publishReports(ctx context.Context) {
 			continue
 		}
 		now := doc.Summary()
-		if now == published || (now.Outcome == report.Unfinished && now.StartedAt.Equal(published.StartedAt)) {
+		if now == published || (now.Outcome == api.Unfinished && now.StartedAt.Equal(published.StartedAt)) {
 			continue
 		}
 		err = shutdown.Publish(ctx, a.host.Cluster, doc)

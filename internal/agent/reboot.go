@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
@@ -16,8 +16,8 @@ import (
 // Reboot is the request behind "winddown reboot" and "winddown poweroff". The agent carries
 // it out, since the command may run in one of the pods that are stopped.
 type Reboot struct {
-	// Then is [report.Reboot] or [report.Poweroff].
-	Then report.Cause `json:"then"`
+	// Then is [api.Reboot] or [api.Poweroff].
+	Then api.Cause `json:"then"`
 	// Timeout is how long it may wait, for its turn and then for replacements.
 	Timeout time.Duration `json:"timeout"`
 	// Force skips the check and the turn, and overrides disruption budgets.
@@ -28,7 +28,7 @@ type Reboot struct {
 // Progress is one message of the answer: attempts come first, and then reports. An error ends it.
 type Progress struct {
 	Attempt *trigger.Attempt `json:"attempt,omitempty"`
-	Report  *report.Document `json:"report,omitempty"`
+	Report  *api.Document    `json:"report,omitempty"`
 	Error   string           `json:"error,omitempty"`
 	// Refused means that the error is a verdict, and not a failure.
 	Refused bool `json:"refused,omitempty"`
@@ -38,7 +38,7 @@ func (a *Agent) turn() trigger.Turn { return trigger.Turn{Claims: a.host.Claims,
 
 func (a *Agent) reboot(ctx context.Context, w http.ResponseWriter, request Reboot) error {
 	switch err := a.mayEnforce(ctx); {
-	case request.Then != report.Reboot && request.Then != report.Poweroff:
+	case request.Then != api.Reboot && request.Then != api.Poweroff:
 		return errors.New("want reboot or poweroff")
 	case err != nil:
 		return err
@@ -92,7 +92,7 @@ func (a *Agent) carryOut(ctx context.Context, request Reboot, tell func(Progress
 		defer cancel()
 		handed <- a.handOver(ctx, run, yield)
 	}()
-	run.Follow(ctx, func(doc report.Document) bool { return tell(Progress{Report: &doc}) })
+	run.Follow(ctx, func(doc api.Document) bool { return tell(Progress{Report: &doc}) })
 	return <-handed
 }
 

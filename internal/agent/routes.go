@@ -11,10 +11,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/web"
 )
@@ -82,20 +82,20 @@ func (a *Agent) addressesHandler() http.HandlerFunc {
 // servePlan predicts by default what would stop the pods: winddown if it
 // enforces, and otherwise their deletion.
 func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
-	trigger := report.Delete
+	trigger := api.Delete
 	if a.settings.Mode == config.Enforce {
-		trigger = report.Winddown
+		trigger = api.Winddown
 	}
-	byKubelet := func(scenario func([]*corev1.Pod) plan.Scenario) report.Document {
+	byKubelet := func(scenario func([]*corev1.Pod) plan.Scenario) api.Document {
 		pods := a.withLearned(a.snapshot())
 		return inventory.Annotate(scenario(inventory.SpecsAsRunning(pods)).Predict(), pods)
 	}
-	switch cmp.Or(report.Trigger(r.URL.Query().Get("trigger")), trigger) {
-	case report.Delete:
+	switch cmp.Or(api.Trigger(r.URL.Query().Get("trigger")), trigger) {
+	case api.Delete:
 		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, 0) }))
-	case report.Winddown:
+	case api.Winddown:
 		send(w, a.manager.Plan(r.Context(), a.withLearned(a.spareOwn(a.snapshot())), a.settings.ShutdownPolicy(), false))
-	case report.NodeShutdown:
+	case api.NodeShutdown:
 		kubelet, err := a.host.KubeletConfig()
 		if err != nil {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
@@ -107,7 +107,7 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (a *Agent) lastReport() (report.Document, error) {
+func (a *Agent) lastReport() (api.Document, error) {
 	if run := a.manager.Current(); run != nil {
 		return run.Report(), nil
 	}

@@ -7,8 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/web"
 	"github.com/winddown-dev/winddown/probes"
@@ -20,7 +20,7 @@ const statusInterval = 500 * time.Millisecond
 // Status is the address table, and what the agent is doing.
 type Status struct {
 	probes.Addresses
-	report.AgentStatus
+	api.AgentStatus
 }
 
 func (a *Agent) statusHandler() http.HandlerFunc {
@@ -42,16 +42,16 @@ func (a *Agent) statusHandler() http.HandlerFunc {
 	})
 }
 
-func (a *Agent) status() report.AgentStatus {
-	s := report.AgentStatus{Mode: a.settings.Mode, Lock: a.lockStatus(), Fence: report.FenceStatus{Detail: "winddown is not pausing the kubelet"}}
+func (a *Agent) status() api.AgentStatus {
+	s := api.AgentStatus{Mode: a.settings.Mode, Lock: a.lockStatus(), Fence: api.FenceStatus{Detail: "winddown is not pausing the kubelet"}}
 	run := a.manager.Current()
 	if run == nil {
 		return s
 	}
 	doc, status := run.Report(), run.Status()
 	s.Shutdown = progressOf(doc, status)
-	if i := slices.IndexFunc(doc.Shutdown.Steps, func(s report.Step) bool { return s.Phase == report.Fence && s.Result == report.Done }); i >= 0 {
-		s.Fence = report.FenceStatus{Up: true, Detail: doc.Shutdown.Steps[i].Detail}
+	if i := slices.IndexFunc(doc.Shutdown.Steps, func(s api.Step) bool { return s.Phase == api.Fence && s.Result == api.Done }); i >= 0 {
+		s.Fence = api.FenceStatus{Up: true, Detail: doc.Shutdown.Steps[i].Detail}
 		if run.Finished() && !status.GoingDown && !status.Cancelled {
 			s.Fence.Until = run.At(status.HoldFrom + status.Hold).UTC().Truncate(time.Second)
 		}
@@ -59,31 +59,31 @@ func (a *Agent) status() report.AgentStatus {
 	return s
 }
 
-func (a *Agent) lockStatus() report.LockStatus {
+func (a *Agent) lockStatus() api.LockStatus {
 	switch {
 	case a.settings.Mode != config.Enforce:
-		return report.LockStatus{Detail: "the agent only observes"}
+		return api.LockStatus{Detail: "the agent only observes"}
 	case a.logind == nil:
-		return report.LockStatus{Detail: "the agent has no way to logind"}
+		return api.LockStatus{Detail: "the agent has no way to logind"}
 	}
-	lock := report.LockStatus{Held: a.logind.Held(), LimitSeconds: report.SecondsOf(a.logind.Limit())}
+	lock := api.LockStatus{Held: a.logind.Held(), LimitSeconds: api.SecondsOf(a.logind.Limit())}
 	if problem := a.uncovered.Load(); problem != nil && *problem != nil {
 		lock.Detail = (*problem).Error()
 	}
 	return lock
 }
 
-func progressOf(doc report.Document, status journal.Status) *report.Progress {
+func progressOf(doc api.Document, status journal.Status) *api.Progress {
 	s := doc.Shutdown
-	p := &report.Progress{Cause: s.Cause, Outcome: s.Outcome, StartedAt: s.StartedAt, BudgetSeconds: s.BudgetSeconds, GoingDown: status.GoingDown, Pods: len(doc.Pods)}
+	p := &api.Progress{Cause: s.Cause, Outcome: s.Outcome, StartedAt: s.StartedAt, BudgetSeconds: s.BudgetSeconds, GoingDown: status.GoingDown, Pods: len(doc.Pods)}
 	if status.Cancelled {
-		p.Outcome = report.Cancelled
+		p.Outcome = api.Cancelled
 	}
 	if len(doc.Waves) > 0 {
 		p.Wave = doc.Waves[len(doc.Waves)-1].Name
 	}
 	for _, pod := range doc.Pods {
-		if pod.State == report.Stopped {
+		if pod.State == api.Stopped {
 			p.Stopped++
 		}
 	}

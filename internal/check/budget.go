@@ -6,14 +6,14 @@ import (
 
 	policyv1 "k8s.io/api/policy/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 )
 
-var budgetExhausted = report.Rule{
-	ID: replace.ExhaustedFinding, Severity: report.Error,
+var budgetExhausted = api.Rule{
+	ID: replace.ExhaustedFinding, Severity: api.Error,
 	Summary: "A disruption budget does not allow this node's pods to stop now.",
 	Detail: "It allows no disruption at all, or fewer than the number of its pods that would be down together. Pods that move take turns, so they need only one between them. " +
 		"A pod that several budgets select is reported too, since the API server refuses to evict it. " +
@@ -68,7 +68,7 @@ func (r *reboot) demands(ctx context.Context) (demands []*demand) {
 			d = &demand{budget: budgets[0], first: p}
 			byBudget[d.budget], demands = d, append(demands, d)
 		}
-		if p.fate == report.Moves && p.Move.Eviction != graph.NoEviction {
+		if p.fate == api.Moves && p.Move.Eviction != graph.NoEviction {
 			d.moving = true
 		} else {
 			d.staying++

@@ -19,9 +19,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/winddown-dev/winddown/internal/check/schedule"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/policy/schedule"
 	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 )
 
@@ -52,10 +52,10 @@ type Query struct {
 const preloadFrom = 4
 
 // Run returns the verdicts, the worst first. With an error, nothing can be told.
-func Run(ctx context.Context, cluster Cluster, q Query) (report.RebootCheck, error) {
+func Run(ctx context.Context, cluster Cluster, q Query) (api.RebootCheck, error) {
 	all, err := cluster.Nodes(ctx)
 	if err != nil {
-		return report.RebootCheck{}, err
+		return api.RebootCheck{}, err
 	}
 	picked, err := q.pick(all)
 	if err == nil && len(picked) >= preloadFrom {
@@ -63,19 +63,19 @@ func Run(ctx context.Context, cluster Cluster, q Query) (report.RebootCheck, err
 	}
 	c := newChecker(cluster, all, q)
 	c.note(err)
-	var verdicts []report.NodeCheck
+	var verdicts []api.NodeCheck
 	for _, node := range picked {
 		if c.note(ctx.Err()); c.err == nil {
 			verdicts = append(verdicts, c.check(ctx, node))
 		}
 	}
 	if c.err != nil {
-		return report.RebootCheck{}, c.err
+		return api.RebootCheck{}, c.err
 	}
-	slices.SortFunc(verdicts, func(a, b report.NodeCheck) int {
+	slices.SortFunc(verdicts, func(a, b api.NodeCheck) int {
 		return cmp.Or(len(b.Errors())-len(a.Errors()), len(b.Findings)-len(a.Findings), cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Name, b.Name))
 	})
-	return report.NewRebootCheck(verdicts...), nil
+	return api.NewRebootCheck(verdicts...), nil
 }
 
 func (q Query) pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {

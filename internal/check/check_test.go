@@ -15,9 +15,9 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/standin"
 )
@@ -49,7 +49,7 @@ func (w *world) others(change func(*corev1.Node)) {
 }
 
 func (w *world) shutDown(name string) {
-	w.nodes[name].Spec.Unschedulable, w.nodes[name].Annotations[kube.CordonAnnotation] = true, "2026-01-01T00:00:00Z"
+	w.nodes[name].Spec.Unschedulable, w.nodes[name].Annotations[api.CordonAnnotation] = true, "2026-01-01T00:00:00Z"
 }
 
 func (w *world) claim(volume corev1.PersistentVolumeSpec) {
@@ -60,14 +60,14 @@ func (w *world) claim(volume corev1.PersistentVolumeSpec) {
 	})
 }
 
-func run(t *testing.T, server *standin.Server, q Query) (report.RebootCheck, error) {
+func run(t *testing.T, server *standin.Server, q Query) (api.RebootCheck, error) {
 	reader, err := kube.NewReader(kube.Query{Kubeconfig: server.Kubeconfig})
 	require.NoError(t, err)
 	return Run(t.Context(), reader.View(), q)
 }
 
 // verdict also checks that one node by itself and the whole cluster give the same answer.
-func (w *world) verdict(t *testing.T, moreTime time.Duration) report.NodeCheck {
+func (w *world) verdict(t *testing.T, moreTime time.Duration) api.NodeCheck {
 	server := w.Serve(t)
 	alone, err := run(t, server, Query{Names: []string{"a1"}, MoreTime: moreTime})
 	require.NoError(t, err)
@@ -79,7 +79,7 @@ func (w *world) verdict(t *testing.T, moreTime time.Duration) report.NodeCheck {
 }
 
 // summary is as in "unsafe service-outage: stays moves".
-func summary(n report.NodeCheck) string {
+func summary(n api.NodeCheck) string {
 	words := []string{map[[2]bool]string{{true, false}: "safe", {false, true}: "later", {false, false}: "unsafe"}[[2]bool{n.Safe, n.MayPass}]}
 	for _, f := range n.Findings {
 		words = append(words, f.ID)
@@ -143,15 +143,15 @@ func TestWhichServiceLosesItsLastEndpoint(t *testing.T) {
 			w.run("Deployment", "a1").Served()
 		}, "later service-outage: stays", "no other node is ready"},
 		"a node set to replace after": {func(w *world) {
-			w.nodes["a1"].Annotations[kube.SettingsAnnotation] = `{"replace": "after"}`
+			w.nodes["a1"].Annotations[api.SettingsAnnotation] = `{"replace": "after"}`
 			w.run("Deployment", "a1").Served()
 		}, "unsafe service-outage: moves", "evict nothing"},
 		"a node set to release nothing": {func(w *world) {
-			w.nodes["a1"].Annotations[kube.SettingsAnnotation] = `{"release": "never"}`
+			w.nodes["a1"].Annotations[api.SettingsAnnotation] = `{"release": "never"}`
 			w.run("Deployment", "a1").Served()
 		}, "unsafe service-outage: stays", "deletes no pod"},
 		"an outage that is accepted": {func(w *world) {
-			w.pod.Annotations[podspec.IgnoreAnnotation] = "service-outage"
+			w.pod.Annotations[api.IgnoreAnnotation] = "service-outage"
 			w.run("StatefulSet", "a1").Served()
 		}, "safe: moves", "Accepted:[service-outage]"},
 		"the only API server": {func(w *world) {
@@ -178,12 +178,12 @@ func TestAReplacementHasToBeReadyWithinTheBudget(t *testing.T) {
 	require.Equal(t, "unsafe service-outage: moves", summary(verdict))
 	assert.Contains(t, verdict.Findings[0].Message, "needs about 100s to turn ready, and winddown's time budget lets it wait only 74s")
 
-	_, w.nodes["a1"].Annotations[kube.SettingsAnnotation], _ = strings.Cut(verdict.Findings[0].Remedy, "\n")
+	_, w.nodes["a1"].Annotations[api.SettingsAnnotation], _ = strings.Cut(verdict.Findings[0].Remedy, "\n")
 	assert.Equal(t, "safe: moves", summary(w.verdict(t, 0)), "the remedy mends it")
-	w.nodes["a1"].Annotations[kube.SettingsAnnotation] = "{}"
+	w.nodes["a1"].Annotations[api.SettingsAnnotation] = "{}"
 	verdict = w.verdict(t, time.Minute)
 	assert.Equal(t, "safe: moves", summary(verdict), "so does a reboot that can wait")
-	assert.Equal(t, report.Seconds(103), verdict.Seconds)
+	assert.Equal(t, api.Seconds(103), verdict.Seconds)
 }
 
 func TestWhichDisruptionBudgetBlocks(t *testing.T) {
@@ -216,7 +216,7 @@ func TestWhichDisruptionBudgetBlocks(t *testing.T) {
 			})
 		}, "unsafe disruption-budget-exhausted: moves", "app and every both select it"},
 		"only the first pod accepts it": {func(w *world) {
-			w.run("Deployment", "a1", "a1").Budgeted(0, 0).Pods[0].Annotations[podspec.IgnoreAnnotation] = budgetExhausted.ID
+			w.run("Deployment", "a1", "a1").Budgeted(0, 0).Pods[0].Annotations[api.IgnoreAnnotation] = budgetExhausted.ID
 		}, "unsafe disruption-budget-exhausted: moves moves", ""},
 	})
 }
@@ -242,12 +242,12 @@ func TestWhoIsLostOrKilled(t *testing.T) {
 		"a step of a workflow":         {func(w *world) { w.run("Workflow", "a1").Pods[0].Spec.RestartPolicy = "Never" }, "later pod-lost: lost", ""},
 		"a pod that has finished":      {func(w *world) { w.run("Job", "a1").Pods[0].Status.Phase = corev1.PodSucceeded }, "safe:", ""},
 		"a container that is killed": {func(w *world) {
-			w.pod.Annotations[podspec.ExitAfterPrefix+"main"] = "40s"
+			w.pod.Annotations[api.ExitAfterPrefix+"main"] = "40s"
 			w.run("Deployment", "a1")
 		}, "unsafe killed-at-deadline: moves", "[main]"},
 		"one that the agent saw killed": {func(w *world) {
 			clear(w.pod.Annotations)
-			w.nodes["a1"].Annotations[kube.DurationsAnnotation] = `{"default/ReplicaSet/app/main": [{"killed": true}]}`
+			w.nodes["a1"].Annotations[api.DurationsAnnotation] = `{"default/ReplicaSet/app/main": [{"killed": true}]}`
 			w.run("Deployment", "a1")
 		}, "unsafe killed-at-deadline: moves", "never exits"},
 	})
@@ -285,7 +285,7 @@ func TestACheckThatCannotReadSomethingCannotTell(t *testing.T) {
 }
 
 func TestABadAnnotationIsNamed(t *testing.T) {
-	for _, key := range []string{kube.SettingsAnnotation, kube.DurationsAnnotation} {
+	for _, key := range []string{api.SettingsAnnotation, api.DurationsAnnotation} {
 		w := newWorld()
 		w.nodes["b1"].Annotations[key] = "{"
 		_, err := run(t, w.Serve(t), Query{})

@@ -10,7 +10,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 // findAPIServerOutage goes by the number of endpoints, since those of this Service name no pod or node.

@@ -9,46 +9,46 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/check/schedule"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/policy/schedule"
 )
 
 // fateOf follows package release for which pods lose their objects, and their owners for
 // what comes of that.
-func (r *reboot) fateOf(ctx context.Context, p *pod, next kube.Replacement) (_ report.Fate, why string) {
+func (r *reboot) fateOf(ctx context.Context, p *pod, next kube.Replacement) (_ api.Fate, why string) {
 	switch owner := podspec.Owner(p.Spec); {
 	case podspec.IsStatic(p.Spec):
-		return report.Stays, "it is a static pod"
+		return api.Stays, "it is a static pod"
 	case owner == "DaemonSet":
-		return report.Stays, "it belongs to a DaemonSet"
+		return api.Stays, "it belongs to a DaemonSet"
 	case p.Spec.DeletionTimestamp != nil || podspec.IsSurged(p.Spec): // whatever replaces it has been asked for
-		return report.Moves, p.Move.WhyNotFirst
+		return api.Moves, p.Move.WhyNotFirst
 	case owner == "Job":
 		return r.fateOfJob(ctx, p)
 	case p.Spec.Spec.RestartPolicy != corev1.RestartPolicyAlways:
-		return report.Lost, "it belongs to no Job, and its restartPolicy is " + string(p.Spec.Spec.RestartPolicy)
+		return api.Lost, "it belongs to no Job, and its restartPolicy is " + string(p.Spec.Spec.RestartPolicy)
 	case owner == "":
-		return report.Stays, "it has no owner to replace it"
+		return api.Stays, "it has no owner to replace it"
 	case owner != "ReplicaSet" && owner != "StatefulSet":
-		return report.Stays, "winddown leaves the pods of a " + owner + " where they are"
+		return api.Stays, "winddown leaves the pods of a " + owner + " where they are"
 	case !r.Release:
-		return report.Stays, "winddown deletes no pod on this node"
+		return api.Stays, "winddown deletes no pod on this node"
 	case next.Node != "":
-		return report.Stays, "its template names its node"
+		return api.Stays, "its template names its node"
 	case owner == "StatefulSet" && podspec.NodeData(p.Spec) != "":
-		return report.Stays, "volume " + podspec.NodeData(p.Spec) + " has data on this node"
+		return api.Stays, "volume " + podspec.NodeData(p.Spec) + " has data on this node"
 	case p.Move.NoMove != "":
-		return report.Stays, p.Move.NoMove
+		return api.Stays, p.Move.NoMove
 	default:
 		return r.place(ctx, p)
 	}
 }
 
 // place looks for a node for p's replacement: beside p if that is allowed, or else after it.
-func (r *reboot) place(ctx context.Context, p *pod) (_ report.Fate, why string) {
+func (r *reboot) place(ctx context.Context, p *pod) (_ api.Fate, why string) {
 	request := schedule.Request{Pod: p.Spec, Beside: p.Move.Eviction == graph.EvictFirst}
 	for _, v := range p.Spec.Spec.Volumes {
 		if v.PersistentVolumeClaim == nil {
@@ -56,7 +56,7 @@ func (r *reboot) place(ctx context.Context, p *pod) (_ report.Fate, why string) 
 		}
 		volume, err := r.VolumeOf(ctx, p.Spec.Namespace, v.PersistentVolumeClaim.ClaimName)
 		if r.note(err); kube.IsLocal(volume) {
-			return report.Stays, "volume " + v.Name + " has data on this node"
+			return api.Stays, "volume " + v.Name + " has data on this node"
 		} else if volume.NodeAffinity != nil {
 			request.Volumes = append(request.Volumes, volume.NodeAffinity.Required)
 		}
@@ -68,21 +68,21 @@ func (r *reboot) place(ctx context.Context, p *pod) (_ report.Fate, why string) 
 		r.note(err)
 	}
 	if obstacle != "" {
-		return report.Stays, obstacle
+		return api.Stays, obstacle
 	}
-	return report.Moves, cmp.Or(why, p.Move.WhyNotFirst)
+	return api.Moves, cmp.Or(why, p.Move.WhyNotFirst)
 }
 
 // fateOfJob takes the pod to be interrupted, and so to be failed as disrupted.
-func (r *reboot) fateOfJob(ctx context.Context, p *pod) (_ report.Fate, why string) {
+func (r *reboot) fateOfJob(ctx context.Context, p *pod) (_ api.Fate, why string) {
 	job, err := r.Job(ctx, p.Spec.Namespace, metav1.GetControllerOfNoCopy(p.Spec).Name)
 	if r.note(err); !retries(job) {
-		return report.Lost, "its Job has no retry left"
+		return api.Lost, "its Job has no retry left"
 	}
-	if fate, why := r.place(ctx, p); fate != report.Moves {
+	if fate, why := r.place(ctx, p); fate != api.Moves {
 		return fate, why
 	}
-	return report.Moves, "its Job starts the work again"
+	return api.Moves, "its Job starts the work again"
 }
 
 // retries reports whether job makes another pod for one that fails as disrupted.
@@ -100,8 +100,8 @@ func isForDisruptions(rule batchv1.PodFailurePolicyRule) bool {
 	return slices.ContainsFunc(rule.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool { return c.Type == corev1.DisruptionTarget })
 }
 
-var podLost = report.Rule{
-	ID: "pod-lost", Severity: report.Error,
+var podLost = api.Rule{
+	ID: "pod-lost", Severity: api.Error,
 	Summary: "Nothing would start a pod again after the reboot.",
 	Detail: "That is so for the pod of a Job that has no retry left, and for any other pod whose restartPolicy is not Always, such as a step of a workflow. " +
 		"Such a pod is expected to finish, so `winddown reboot` waits for it. Silence the finding if the pod's owner retries.",
@@ -109,7 +109,7 @@ var podLost = report.Rule{
 
 func (r *reboot) findLostPods() {
 	for _, p := range r.pods {
-		if p.fate != report.Lost {
+		if p.fate != api.Lost {
 			continue
 		}
 		remedy := "Wait until it has finished, or run it as a Job. To accept the loss, annotate it:\n" + silence(podLost)

@@ -8,12 +8,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/check/schedule"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/policy/schedule"
 )
 
 // reboot is that of one node.
@@ -23,7 +23,7 @@ type reboot struct {
 	node      *corev1.Node
 	departure *schedule.Departure
 	pods      []*pod
-	verdict   report.NodeCheck
+	verdict   api.NodeCheck
 	// lasting means that some error will not go away by itself.
 	lasting bool
 }
@@ -31,7 +31,7 @@ type reboot struct {
 // pod is one of the node's.
 type pod struct {
 	graph.Pod
-	fate report.Fate
+	fate api.Fate
 	// why says why it does not move, or why its replacement is not ready before it stops.
 	why string
 	// startup is how long its replacement is expected to take, and patience how long it can wait for that.
@@ -40,9 +40,9 @@ type pod struct {
 	accepted []string
 }
 
-func (c *checker) check(ctx context.Context, node *corev1.Node) report.NodeCheck {
+func (c *checker) check(ctx context.Context, node *corev1.Node) api.NodeCheck {
 	r := &reboot{checker: c, Settings: c.settingsOf(node), node: node, departure: c.scheduler.Without(node.Name)}
-	r.verdict = report.NodeCheck{Name: node.Name, Pods: []report.PodFate{}, Findings: []report.Finding{}}
+	r.verdict = api.NodeCheck{Name: node.Name, Pods: []api.PodFate{}, Findings: []api.Finding{}}
 	r.Policy.Budget += c.query.MoreTime
 	r.readPods(ctx)
 	if c.err != nil {
@@ -55,7 +55,7 @@ func (c *checker) check(ctx context.Context, node *corev1.Node) report.NodeCheck
 	r.findExhaustedBudgets(ctx)
 	r.findLostPods()
 	for _, f := range plan.Findings {
-		r.verdict.Findings, r.lasting = append(r.verdict.Findings, f), r.lasting || f.Severity == report.Error
+		r.verdict.Findings, r.lasting = append(r.verdict.Findings, f), r.lasting || f.Severity == api.Error
 	}
 	if !r.Enforce {
 		r.verdict.Findings = append(r.verdict.Findings, notEnforcingFinding)
@@ -66,7 +66,7 @@ func (c *checker) check(ctx context.Context, node *corev1.Node) report.NodeCheck
 	for i, p := range r.pods {
 		r.verdict.Pods[i].Accepted = p.accepted
 	}
-	slices.SortStableFunc(r.verdict.Findings, func(a, b report.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	slices.SortStableFunc(r.verdict.Findings, func(a, b api.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
 	r.verdict.Safe = len(r.verdict.Errors()) == 0
 	r.verdict.MayPass = !r.verdict.Safe && !r.lasting
 	return r.verdict
@@ -99,7 +99,7 @@ func (r *reboot) readPods(ctx context.Context) {
 }
 
 // plan walks the shutdown's graph, which tells who is killed and how long each pod can wait.
-func (r *reboot) plan() report.Document {
+func (r *reboot) plan() api.Document {
 	pods := make([]graph.Pod, len(r.pods))
 	for i, p := range r.pods {
 		pods[i] = p.Pod
@@ -111,7 +111,7 @@ func (r *reboot) plan() report.Document {
 			p.startup, p.patience = startupOf(p.Spec), n.Slack(0, planned.DeadlineSeconds.Duration())
 			longestWait = max(longestWait, min(p.startup, p.patience))
 		}
-		fate := report.PodFate{Namespace: p.Spec.Namespace, Name: p.Spec.Name, Fate: p.fate, Why: p.why}
+		fate := api.PodFate{Namespace: p.Spec.Namespace, Name: p.Spec.Name, Fate: p.fate, Why: p.why}
 		for _, c := range planned.Containers {
 			if c.Killed {
 				fate.Killed = append(fate.Killed, c.Name)
@@ -119,12 +119,12 @@ func (r *reboot) plan() report.Document {
 		}
 		r.verdict.Pods = append(r.verdict.Pods, fate)
 	}
-	r.verdict.Seconds = plan.Seconds + report.SecondsOf(longestWait)
+	r.verdict.Seconds = plan.Seconds + api.SecondsOf(longestWait)
 	return plan
 }
 
 // add records a finding about a pod, unless that pod silences it. Without a pod it is about the node.
-func (r *reboot) add(rule report.Rule, p *pod, mayPass bool, message, remedy string) {
+func (r *reboot) add(rule api.Rule, p *pod, mayPass bool, message, remedy string) {
 	f := rule.Finding(message, remedy)
 	switch {
 	case p == nil:

@@ -5,13 +5,13 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
-var serviceOutage = report.Rule{
-	ID: "service-outage", Severity: report.Error,
+var serviceOutage = api.Rule{
+	ID: "service-outage", Severity: api.Error,
 	Summary: "A Service would have no endpoint for a time.",
 	Detail: "All of its ready endpoints are on this node, and none of those pods can be replaced before it stops. A pod can be if it belongs to a Deployment that allows an extra pod, " +
 		"another node has room for it, and the shutdown's budget leaves it the time to turn ready. The cluster's only API server counts as well, and so does a member of etcd that its quorum cannot spare.",
@@ -36,7 +36,7 @@ func (r *reboot) findOutages(ctx context.Context) {
 			}
 		}
 		if len(names) > 0 {
-			r.addOutage(ctx, p, "Service "+report.Some(names))
+			r.addOutage(ctx, p, "Service "+api.Some(names))
 		}
 	}
 }
@@ -46,11 +46,11 @@ func (p *pod) isReplacedInTime() bool { return p.why == "" && p.startup < p.pati
 func (r *reboot) addOutage(ctx context.Context, p *pod, services string) {
 	message := fmt.Sprintf("%s would have no endpoint until this pod's replacement is ready, as %s.", services, p.why)
 	remedy := "Run a second replica on another node. To accept the outage, annotate the pod:\n" + silence(serviceOutage)
-	if p.fate != report.Moves {
+	if p.fate != api.Moves {
 		message = fmt.Sprintf("%s would have no endpoint until the node is back, as %s.", services, p.why)
 	} else if p.why == "" {
 		message = fmt.Sprintf("%s would have no endpoint for a time: this pod's replacement needs about %s to turn ready, and winddown's time budget lets it wait only %s.",
-			services, report.SecondsOf(p.startup), report.SecondsOf(p.patience))
+			services, api.SecondsOf(p.startup), api.SecondsOf(p.patience))
 		enough := max(r.Policy.Budget, p.Containers.Grace+time.Minute) + 2*p.startup
 		remedy = fmt.Sprintf("Use \"winddown reboot\", which can wait longer, or set this in winddown's config:\nbudget: %.0fs", enough.Seconds())
 	}

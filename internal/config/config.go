@@ -15,10 +15,10 @@ import (
 
 	"github.com/spf13/pflag"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 // DefaultPath is the file that is read, if it exists, when none is named.
@@ -105,7 +105,7 @@ func New() *Settings {
 	f.StringVar(&s.BusAddress, "bus-address", "", "the D-Bus of logind and systemd (default: the system bus)")
 	f.Var(Duration(&s.Policy.Budget, time.Second), "budget", "the longest that a node's shutdown may take")
 	f.Var(Duration(&s.Policy.Settle, 0), "settle", "the pause between withdrawing pods and stopping them")
-	f.Var(Choice(&s.Policy.Replace, podspec.ReplaceFirst, podspec.ReplaceAfter), "replace", "first evicts pods, and lets them serve until they are replaced; after stops them without waiting")
+	f.Var(Choice(&s.Policy.Replace, api.ReplaceFirst, api.ReplaceAfter), "replace", "first evicts pods, and lets them serve until they are replaced; after stops them without waiting")
 	f.Var(Choice(&s.Release, "auto", "never"), "release", "whether to delete stopped pods that can move to another node")
 	f.Var(Choice(&s.SignalPath, "auto", "cri", "direct"), "signal-path", "how stop signals go: auto is direct where that is sure, and direct also warns where it is not")
 	f.Var(Choice(&s.Notice, NoNotice, "aws", "gcp", "azure"), "notice", "the cloud whose termination notice starts a shutdown")
@@ -120,7 +120,7 @@ func New() *Settings {
 func (s *Settings) ShutdownPolicy() graph.Policy {
 	policy := s.Policy
 	if !s.Releases() {
-		policy.Replace = podspec.ReplaceAfter
+		policy.Replace = api.ReplaceAfter
 	}
 	return policy
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 

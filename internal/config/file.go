@@ -13,8 +13,8 @@ import (
 	"github.com/spf13/pflag"
 	"k8s.io/apimachinery/pkg/labels"
 
-	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
 const (

@@ -5,7 +5,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 // Published is a node's policy, as its agent puts it on the Node for "plan --node" and "check".

@@ -9,6 +9,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -33,7 +34,7 @@ func newScene() *scene {
 	pod.UID, pod.Spec.NodeName, pod.Status.Phase, pod.CreationTimestamp, pod.DeletionTimestamp = "uid", "n1", corev1.PodRunning, ago(time.Hour), new(ago(time.Minute))
 	return &scene{Policy: Policy{MaxUnready: 0.55}, pod: pod, node: &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{Name: "n1", Annotations: map[string]string{
-			kube.ReceiptAnnotation: `{"bootID": "boot", "time": "2026-01-02T11:50:00Z", "pods": ["uid"]}`,
+			api.ReceiptAnnotation: `{"bootID": "boot", "time": "2026-01-02T11:50:00Z", "pods": ["uid"]}`,
 		}},
 		Status: corev1.NodeStatus{
 			NodeInfo:   corev1.NodeSystemInfo{BootID: "boot"},

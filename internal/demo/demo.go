@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/fakecri"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -85,7 +86,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 func confine(original *corev1.Pod) *corev1.Pod {
 	pod := original.DeepCopy()
 	pod.Spec.ReadinessGates, pod.Status.PodIPs = nil, nil
-	delete(pod.Annotations, podspec.HandoverAnnotation)
+	delete(pod.Annotations, api.HandoverAnnotation)
 	pod.DeletionTimestamp, pod.DeletionGracePeriodSeconds = nil, nil
 	for c := range podspec.Containers(pod) {
 		c.StartupProbe = nil

@@ -10,11 +10,11 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/agent"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -69,6 +69,6 @@ func (*host) Unmount(context.Context, string) (volumes.Released, error) {
 }
 func (*host) Remaining() (map[string]string, error) { return nil, nil }
 
-func (*host) Stopping(context.Context) (bool, error)  { return false, nil }
-func (*host) End(context.Context, report.Cause) error { return errors.ErrUnsupported }
-func (*host) BootID() string                          { return "demo" }
+func (*host) Stopping(context.Context) (bool, error) { return false, nil }
+func (*host) End(context.Context, api.Cause) error   { return errors.ErrUnsupported }
+func (*host) BootID() string                         { return "demo" }

@@ -8,35 +8,35 @@ import (
 	"strings"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 var (
-	inhibitDelayTooLow = report.Rule{
-		ID: "inhibit-delay-too-low", Severity: report.Error,
+	inhibitDelayTooLow = api.Rule{
+		ID: "inhibit-delay-too-low", Severity: api.Error,
 		Summary: "logind allows less delay than the shutdown needs.",
 		Detail:  "The kubelet raises InhibitDelayMaxSec with a drop-in of its own, 99-kubelet.conf. If a drop-in with a later name sets a lower limit, the kubelet takes no lock at all, and graceful node shutdown is off. The finding names the file whose limit applies. winddown's agent also raises the limit. If the agent cannot do so, the low limit shortens winddown's budget.",
 	}
-	noLogind = report.Rule{
-		ID: "no-logind", Severity: report.Error,
+	noLogind = api.Rule{
+		ID: "no-logind", Severity: api.Error,
 		Summary: "The node has no systemd-logind.",
 		Detail:  "Only logind can delay a shutdown. Without logind, the kubelet accepts its settings for graceful node shutdown, but they have no effect.",
 	}
-	inhibitorMissing = report.Rule{
-		ID: "inhibitor-missing", Severity: report.Error,
+	inhibitorMissing = api.Rule{
+		ID: "inhibitor-missing", Severity: api.Error,
 		Summary: "The kubelet or winddown should hold logind's delay lock, and does not.",
 		Detail:  "The system waits at shutdown only for programs that hold this lock. The kubelet asks for the lock once, when it starts. If that fails, it writes a line to its log and runs on without graceful node shutdown.",
 	}
-	twoEnforcers = report.Rule{
-		ID: "two-enforcers", Severity: report.Warning,
+	twoEnforcers = api.Rule{
+		ID: "two-enforcers", Severity: api.Warning,
 		Summary: "Both the kubelet and winddown are set to stop the pods.",
 		Detail:  "If both stopped the pods, every hook would run twice. winddown therefore only observes for as long as the kubelet holds logind's lock. The kubelet leaves each pod listed as ready until its containers have exited.",
 	}
-	kubeletPaused = report.Rule{
-		ID: "kubelet-paused", Severity: report.Error,
+	kubeletPaused = api.Rule{
+		ID: "kubelet-paused", Severity: api.Error,
 		Summary: "The kubelet's process is stopped.",
 		Detail:  "A paused kubelet starts no pod and reports no status. winddown pauses the kubelet during a shutdown, and keeps it paused for a time after \"stop --all\".",
 	}
@@ -44,8 +44,8 @@ var (
 
 const kubeletDropIn = "99-kubelet.conf"
 
-func (f *facts) diagnose() report.Diagnosis {
-	d := report.Diagnosis{APIVersion: report.APIVersion, Kind: report.KindDiagnosis, Findings: []report.Finding{}, Checks: f.checks()}
+func (f *facts) diagnose() api.Diagnosis {
+	d := api.Diagnosis{APIVersion: api.APIVersion, Kind: api.KindDiagnosis, Findings: []api.Finding{}, Checks: f.checks()}
 	kubeletOn := (f.kubelet.On() && !f.replaced()) || f.holds("kubelet") // its config may be out of sight
 	kubeletFaults, winddownFaults := f.kubeletFaults(), f.winddownFaults()
 	switch {
@@ -95,7 +95,7 @@ func (f *facts) winddownCovers() bool {
 	return f.agent.enforces() && f.agentRuns && len(f.unmet) == 0 && (byLogind || f.orderedUnitRuns)
 }
 
-func (f *facts) kubeletFaults() []report.Finding {
+func (f *facts) kubeletFaults() []api.Finding {
 	needed := f.kubelet.Total()
 	if needed == 0 || f.holds("kubelet") || f.replaced() {
 		return nil
@@ -104,17 +104,17 @@ func (f *facts) kubeletFaults() []report.Finding {
 	outranked := len(f.limits) > 0 && isDropIn(f.limits[len(f.limits)-1].File) && filepath.Base(f.limits[len(f.limits)-1].File) > kubeletDropIn
 	switch {
 	case f.limit < needed && (outranked || f.masked("logind.conf.d/"+kubeletDropIn) || f.process.PID != 0):
-		return []report.Finding{f.tooLow(needed, f.kubeletUnit, fmt.Sprintf(
+		return []api.Finding{f.tooLow(needed, f.kubeletUnit, fmt.Sprintf(
 			"The kubelet needs %s. It takes no lock with less, so graceful node shutdown is off, and not just shorter.", seconds(needed)))}
 	case f.live:
-		return []report.Finding{inhibitorMissing.Finding("The kubelet is set to shut the node down gracefully, but holds no lock.",
+		return []api.Finding{inhibitorMissing.Finding("The kubelet is set to shut the node down gracefully, but holds no lock.",
 			fmt.Sprintf("Restart it, and see what it logs:\nsystemctl restart %s\njournalctl -u %[1]s -g shutdown", f.kubeletUnit))}
 	default:
 		return nil
 	}
 }
 
-func (f *facts) winddownFaults() (found []report.Finding) {
+func (f *facts) winddownFaults() (found []api.Finding) {
 	if !f.agent.enforces() || !f.live {
 		return nil
 	}
@@ -138,7 +138,7 @@ func isDropIn(file string) bool { return strings.HasSuffix(filepath.Dir(file), "
 
 // tooLow offers a drop-in whose name sorts after the winner's, and is none of
 // winddown's own. It allows enough for winddown too, which then adds no file.
-func (f *facts) tooLow(needed time.Duration, restart, consequence string) report.Finding {
+func (f *facts) tooLow(needed time.Duration, restart, consequence string) api.Finding {
 	finding := inhibitDelayTooLow.Finding(fmt.Sprintf("logind allows a delay of %s. %s", seconds(f.limit), consequence), "")
 	name, prose := "zz-inhibit-delay.conf", "Add a drop-in that wins"
 	if len(f.limits) > 0 {
@@ -167,7 +167,7 @@ func (f *facts) tooLow(needed time.Duration, restart, consequence string) report
 	return finding
 }
 
-func (f *facts) twoEnforcersFinding() report.Finding {
+func (f *facts) twoEnforcersFinding() api.Finding {
 	message := "winddown is set to enforce, but only observes whenever the kubelet's graceful node shutdown is working."
 	remedy := "Have winddown take over, with this setting:\nkubelet-shutdown: replace"
 	if f.agent.ReplacesKubelet {
@@ -179,7 +179,7 @@ func (f *facts) twoEnforcersFinding() report.Finding {
 	return finding
 }
 
-func (f *facts) zeroPeriodFinding() report.Finding {
+func (f *facts) zeroPeriodFinding() api.Finding {
 	fixed := f.kubelet
 	fixed.Groups = slices.Clone(fixed.Groups)
 	fixed.Groups[fixed.GroupOf(0)].Period = kubelet.Config{}.OrDefault().Groups[0].Period
@@ -188,17 +188,17 @@ func (f *facts) zeroPeriodFinding() report.Finding {
 	return finding
 }
 
-func (f *facts) pausedFinding() report.Finding {
+func (f *facts) pausedFinding() api.Finding {
 	if f.agent.ShuttingDown {
 		held := kubeletPaused.Finding(fmt.Sprintf("winddown has paused the kubelet (process %d) for a shutdown.", f.process.PID), "To cancel that:\nwinddown resume")
-		held.Severity = report.Warning
+		held.Severity = api.Warning
 		return held
 	}
 	return kubeletPaused.Finding(fmt.Sprintf("The kubelet (process %d) is paused, and no agent is shutting the node down.", f.process.PID),
 		fmt.Sprintf("Restart it. Do not send it SIGCONT, as its caches are stale:\nsystemctl kill --signal=KILL %s\nsystemctl restart %[1]s", f.kubeletUnit))
 }
 
-func (f *facts) checks() []report.Check {
+func (f *facts) checks() []api.Check {
 	periods := "graceful node shutdown is off"
 	if f.kubelet.On() {
 		periods = fmt.Sprintf("graceful node shutdown is set to %s. It acts only on shutdowns that logind announces, and withdraws no traffic first", seconds(f.kubelet.Total()))
@@ -220,16 +220,16 @@ func (f *facts) checks() []report.Check {
 	if n := len(f.limits); n > 0 && f.limits[n-1].Value == f.limit {
 		logind += fmt.Sprintf(" (%s:%d)", filepath.Join(f.root, f.limits[n-1].File), f.limits[n-1].Line)
 	}
-	locks := report.Check{Name: "locks", Detail: cmp.Or(strings.Join(slices.Sorted(slices.Values(f.holders)), ", "), "none")}
+	locks := api.Check{Name: "locks", Detail: cmp.Or(strings.Join(slices.Sorted(slices.Values(f.holders)), ", "), "none")}
 	if !f.live {
 		locks.Skipped, locks.Detail = true, "only files were read"
 	}
-	return append([]report.Check{{Name: "kubelet", Detail: periods}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}, f.prerequisites...)
+	return append([]api.Check{{Name: "kubelet", Detail: periods}, {Name: "winddown", Detail: winddown}, {Name: "logind", Detail: cmp.Or(f.noLogind, logind)}, locks}, f.prerequisites...)
 }
 
 func seconds(d time.Duration) string {
 	if d > 365*24*time.Hour {
 		return "any length"
 	}
-	return report.SecondsOf(d).String()
+	return api.SecondsOf(d).String()
 }

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -59,35 +59,35 @@ type Agent struct {
 func (a Agent) enforces() bool { return a.Mode == config.Enforce }
 
 // Examine fails only for a file that is there and cannot be read.
-func Examine(ctx context.Context, node Node) (report.Diagnosis, error) {
+func Examine(ctx context.Context, node Node) (api.Diagnosis, error) {
 	f, err := gather(ctx, node)
 	if err != nil {
-		return report.Diagnosis{}, err
+		return api.Diagnosis{}, err
 	}
 	d := f.diagnose()
 	d.Findings = append(d.Findings, f.staticPodFindings()...)
 	switch {
 	case node.Live == nil:
-		d.Checks = append(d.Checks, report.Check{Name: "pods", Skipped: true, Detail: "only files were read"})
+		d.Checks = append(d.Checks, api.Check{Name: "pods", Skipped: true, Detail: "only files were read"})
 	case node.Live.Pods != nil:
 		check, found := f.examinePods(ctx, node.Live.Pods, d.Enforcer)
 		d.Checks, d.Findings = append(d.Checks, check), append(d.Findings, found...)
 	}
 	for i := range d.Findings {
 		if d.Graceful { // so that a Yes exits 0
-			d.Findings[i].Severity = report.Warning
+			d.Findings[i].Severity = api.Warning
 		}
 	}
 	return d, nil
 }
 
 // NodeRules describes what Examine can find in a node, as opposed to its pods.
-var NodeRules = []report.Rule{
+var NodeRules = []api.Rule{
 	findings.NoGracefulShutdown, inhibitDelayTooLow, noLogind, inhibitorMissing, twoEnforcers, kubeletPaused,
 	configInvalid, runtimeUnreachable, credentialsFail, fenceFails,
 }
 
 // Rules describes what only Examine can find.
-func Rules() []report.Rule {
-	return slices.Concat(NodeRules, []report.Rule{staleReadyAddress})
+func Rules() []api.Rule {
+	return slices.Concat(NodeRules, []api.Rule{staleReadyAddress})
 }

@@ -13,10 +13,10 @@ import (
 
 	securejoin "github.com/cyphar/filepath-securejoin"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -41,8 +41,8 @@ type facts struct {
 	agentRuns, orderedUnitRuns bool
 	configErr                  error
 	// prerequisites are the checks of what winddown depends on, and unmet those that failed.
-	prerequisites []report.Check
-	unmet         []report.Finding
+	prerequisites []api.Check
+	unmet         []api.Finding
 
 	// noLogind says why logind is missing, and is empty if it is not.
 	noLogind string

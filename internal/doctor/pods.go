@@ -12,18 +12,18 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )
 
-var staleReadyAddress = report.Rule{
-	ID: "stale-ready-address", Severity: report.Warning,
+var staleReadyAddress = api.Rule{
+	ID: "stale-ready-address", Severity: api.Warning,
 	Summary: "The API server has a pod as ready that cannot serve.",
 	Detail:  "Its Services go on sending it requests. The kubelet does not report a container's end until the whole pod is down, and the node controller leaves pods ready if the kubelet itself reported the node as not ready.",
 }
@@ -38,13 +38,13 @@ type Pods struct {
 }
 
 // planFindings returns those of plan's findings that have that ID.
-func (f *facts) planFindings(set *manifest.Set, scenario plan.Scenario, id string) []report.Finding {
+func (f *facts) planFindings(set *manifest.Set, scenario plan.Scenario, id string) []api.Finding {
 	found := findings.Check(set, scenario.BestCase(), findings.Setting{Kubelet: f.kubelet})
-	return slices.DeleteFunc(found, func(f report.Finding) bool { return f.ID != id })
+	return slices.DeleteFunc(found, func(f api.Finding) bool { return f.ID != id })
 }
 
 // staticPodFindings reads the manifests, since mirror pods hide the fault.
-func (f *facts) staticPodFindings() (found []report.Finding) {
+func (f *facts) staticPodFindings() (found []api.Finding) {
 	dir := f.kubelet.StaticPodPath
 	if !f.kubelet.On() || dir == "" {
 		return nil
@@ -62,10 +62,10 @@ func (f *facts) staticPodFindings() (found []report.Finding) {
 	return found
 }
 
-func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pods, error), enforcer string) (report.Check, []report.Finding) {
+func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pods, error), enforcer string) (api.Check, []api.Finding) {
 	pods, err := list(ctx)
 	if err != nil {
-		return report.Check{Name: "pods", Skipped: true, Detail: err.Error()}, nil
+		return api.Check{Name: "pods", Skipped: true, Detail: err.Error()}, nil
 	}
 	found := pods.stale()
 	var specs []*corev1.Pod
@@ -99,10 +99,10 @@ func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pod
 	if hidden > 0 {
 		detail += fmt.Sprintf("; the processes of %d container(s) could not be seen", hidden)
 	}
-	return report.Check{Name: "pods", Detail: detail}, found
+	return api.Check{Name: "pods", Detail: detail}, found
 }
 
-func appendFor(found []report.Finding, f report.Finding, pod *corev1.Pod, container string) []report.Finding {
+func appendFor(found []api.Finding, f api.Finding, pod *corev1.Pod, container string) []api.Finding {
 	if podspec.Ignores(pod.Annotations, f.ID) {
 		return found
 	}
@@ -110,7 +110,7 @@ func appendFor(found []report.Finding, f report.Finding, pod *corev1.Pod, contai
 	return append(found, f)
 }
 
-func (p Pods) stale() (found []report.Finding) {
+func (p Pods) stale() (found []api.Finding) {
 	running := map[string]inventory.Pod{}
 	for _, pod := range p.Running {
 		running[string(pod.Object)] = pod

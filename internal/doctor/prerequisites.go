@@ -6,8 +6,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
 // checkTimeout bounds the check of one prerequisite.
@@ -17,23 +17,23 @@ const checkTimeout = 5 * time.Second
 const pluginAllowance = 20 * time.Second
 
 var (
-	configInvalid = report.Rule{
-		ID: "config-invalid", Severity: report.Error,
+	configInvalid = api.Rule{
+		ID: "config-invalid", Severity: api.Error,
 		Summary: "winddown cannot use its settings.",
 		Detail:  "The agent goes on with the last settings that were valid. If it has never had valid settings, it does not start.",
 	}
-	runtimeUnreachable = report.Rule{
-		ID: "runtime-unreachable", Severity: report.Error,
+	runtimeUnreachable = api.Rule{
+		ID: "runtime-unreachable", Severity: api.Error,
 		Summary: "The container runtime does not answer winddown.",
 		Detail:  "winddown needs the runtime to list containers, run exec hooks and confirm exits.",
 	}
-	credentialsFail = report.Rule{
-		ID: "credentials-fail", Severity: report.Error,
+	credentialsFail = api.Rule{
+		ID: "credentials-fail", Severity: api.Error,
 		Summary: "winddown cannot act for this node in the API server.",
 		Detail:  "The API server does not answer, or refuses the credentials for this node's name. Pods would still stop in order, but the node would not be cordoned, and no traffic would be withdrawn first.",
 	}
-	fenceFails = report.Rule{
-		ID: "fence-fails", Severity: report.Error,
+	fenceFails = api.Rule{
+		ID: "fence-fails", Severity: api.Error,
 		Summary: "winddown could not pause the kubelet and bring it back.",
 		Detail:  "A running kubelet would restart whatever winddown stops, so winddown stops no pod unless it can pause the kubelet first.",
 	}
@@ -44,7 +44,7 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 	for _, p := range []struct {
 		name, passed string
 		check        func(context.Context) error
-		rule         report.Rule
+		rule         api.Rule
 		remedy       string
 	}{
 		{"runtime", "answers", live.Runtime, runtimeUnreachable, "Start the runtime, or set runtime-endpoint to its socket. To try it:\ncrictl version"},
@@ -52,7 +52,7 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 		{"fence", "the kubelet can be paused and restarted", live.Fence, fenceFails, "Make sure that systemd may restart the kubelet's service. If that was not found, set kubelet-unit, and run:\nsystemctl reload winddown"},
 	} {
 		if p.check == nil {
-			f.prerequisites = append(f.prerequisites, report.Check{Name: p.name, Skipped: true, Detail: "it takes root, and a runtime"})
+			f.prerequisites = append(f.prerequisites, api.Check{Name: p.name, Skipped: true, Detail: "it takes root, and a runtime"})
 			continue
 		}
 		timeout := checkTimeout
@@ -60,7 +60,7 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 			timeout += pluginAllowance
 		}
 		checkCtx, cancel := context.WithTimeout(ctx, timeout)
-		check := report.Check{Name: p.name, Detail: p.passed}
+		check := api.Check{Name: p.name, Detail: p.passed}
 		if err := p.check(checkCtx); err != nil {
 			check.Detail = "failed"
 			f.unmet = append(f.unmet, p.rule.Finding(fmt.Sprintf("%s The check says: %v.", p.rule.Summary, err), p.remedy))
@@ -70,7 +70,7 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 	}
 }
 
-func (f *facts) configFinding() report.Finding {
+func (f *facts) configFinding() api.Finding {
 	message := fmt.Sprintf("winddown cannot use its settings: %v.", f.configErr)
 	if f.agentRuns {
 		message += " The agent runs on the last valid ones."

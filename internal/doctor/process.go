@@ -13,15 +13,15 @@ import (
 	"golang.org/x/sys/unix"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/plan/findings"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/podspec/shell"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )
 
-func examineProcess(pod *corev1.Pod, c *corev1.Container, p runtime.Process) (found []report.Finding) {
+func examineProcess(pod *corev1.Pod, c *corev1.Container, p runtime.Process) (found []api.Finding) {
 	proc := "/proc/" + strconv.Itoa(p.PID)
 	if hook := podspec.PreStop(c); hook != nil && hook.Exec != nil {
 		programs := shell.Programs(hook.Exec.Command)

@@ -44,12 +44,12 @@ type Client struct {
 	answers  answers
 
 	mu          sync.Mutex
-	api         *api
+	connection  *connection
 	lastAnswer  time.Time
 	silentUntil time.Time
 }
 
-type api struct {
+type connection struct {
 	server
 	identity kubelet.Identity
 	node     string
@@ -62,15 +62,15 @@ func New(identity func() kubelet.Identity) *Client { return &Client{identity: id
 // Offline returns a client that reaches no server.
 func Offline() *Client { return &Client{} }
 
-func (c *Client) connect() (*api, error) {
+func (c *Client) connect() (*connection, error) {
 	if c.identity == nil {
 		return nil, ErrUnreachable
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	identity := c.identity()
-	if c.api != nil && c.api.identity == identity {
-		return c.api, nil
+	if c.connection != nil && c.connection.identity == identity {
+		return c.connection, nil
 	}
 	config, err := restConfig(identity)
 	if err != nil {
@@ -85,8 +85,8 @@ func (c *Client) connect() (*api, error) {
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	c.api = &api{s, identity, identity.NodeName, plugin}
-	return c.api, nil
+	c.connection = &connection{s, identity, identity.NodeName, plugin}
+	return c.connection, nil
 }
 
 // listener notes each answer, also one that client-go goes on to retry by itself.
@@ -112,7 +112,7 @@ func IsPassing(err error) bool {
 
 // retry repeats a call that is safe to repeat while the server refuses it for the
 // moment only. It begins no attempt after a second.
-func (c *Client) retry(ctx context.Context, f func(context.Context, *api) error) error {
+func (c *Client) retry(ctx context.Context, f func(context.Context, *connection) error) error {
 	began := time.Now()
 	for pause := 25 * time.Millisecond; ; pause *= 2 {
 		err := c.call(ctx, f)
@@ -124,7 +124,7 @@ func (c *Client) retry(ctx context.Context, f func(context.Context, *api) error)
 
 // call is attempt, unless the server has just kept silent: a shutdown cannot
 // afford to wait for that again at every step.
-func (c *Client) call(ctx context.Context, f func(context.Context, *api) error) error {
+func (c *Client) call(ctx context.Context, f func(context.Context, *connection) error) error {
 	c.mu.Lock()
 	silent := time.Now().Before(c.silentUntil)
 	c.mu.Unlock()
@@ -134,7 +134,7 @@ func (c *Client) call(ctx context.Context, f func(context.Context, *api) error) 
 	return c.attempt(ctx, f)
 }
 
-func (c *Client) attempt(ctx context.Context, f func(context.Context, *api) error) error {
+func (c *Client) attempt(ctx context.Context, f func(context.Context, *connection) error) error {
 	a, err := c.connect()
 	if err == nil {
 		err = a.plugin.await(ctx)

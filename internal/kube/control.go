@@ -14,7 +14,7 @@ import (
 
 // Node returns a Node as it is now, and not as a watch last saw it.
 func (c *Client) Node(ctx context.Context, name string) (digest *NodeDigest, err error) {
-	err = c.call(ctx, func(ctx context.Context, a *api) error {
+	err = c.call(ctx, func(ctx context.Context, a *connection) error {
 		node, err := a.nodes().Get(ctx, name)
 		if err == nil {
 			digest = DigestNode(node)
@@ -26,7 +26,7 @@ func (c *Client) Node(ctx context.Context, name string) (digest *NodeDigest, err
 
 // Pod returns a pod as it is now.
 func (c *Client) Pod(ctx context.Context, namespace, name string) (pod *corev1.Pod, err error) {
-	err = c.call(ctx, func(ctx context.Context, a *api) error {
+	err = c.call(ctx, func(ctx context.Context, a *connection) error {
 		pod, err = a.pods(namespace).Get(ctx, name)
 		return err
 	})
@@ -42,7 +42,7 @@ func (c *Client) Abandon(ctx context.Context, pod Ref, why string) error {
 // SetOutOfService adds or removes winddown's taint, unless the Node has changed
 // since it was seen.
 func (c *Client) SetOutOfService(ctx context.Context, seen *NodeDigest, tainted bool) error {
-	return c.call(ctx, func(ctx context.Context, a *api) error {
+	return c.call(ctx, func(ctx context.Context, a *connection) error {
 		node, err := a.nodes().Get(ctx, seen.Name)
 		if err != nil {
 			return err

@@ -16,6 +16,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"k8s.io/utils/ptr"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -23,7 +24,7 @@ import (
 
 const templateHash = appsv1.DefaultDeploymentUniqueLabelKey
 
-// Surge is the value of [podspec.SurgedAnnotation]: all that a controller needs to
+// Surge is the value of [api.SurgedAnnotation]: all that a controller needs to
 // finish or undo a surge that another one began.
 type Surge struct {
 	Hash          string    `json:"podTemplateHash"`
@@ -40,7 +41,7 @@ func surgeOf(pod *corev1.Pod) *Surge {
 		return nil
 	}
 	var s Surge
-	if json.Unmarshal([]byte(pod.Annotations[podspec.SurgedAnnotation]), &s) != nil || s.Hash == "" || s.ReplicaSet == "" || s.ReplicaSetUID == "" {
+	if json.Unmarshal([]byte(pod.Annotations[api.SurgedAnnotation]), &s) != nil || s.Hash == "" || s.ReplicaSet == "" || s.ReplicaSetUID == "" {
 		return nil
 	}
 	return &s
@@ -71,13 +72,13 @@ func (e NoSurgeError) Error() string { return string(e) }
 func (c *Client) PlanSurge(ctx context.Context, pod *corev1.Pod) (Surge, error) {
 	owner := metav1.GetControllerOf(pod)
 	switch {
-	case pod.Annotations[podspec.ReplaceAnnotation] == podspec.ReplaceAfter:
-		return Surge{}, NoSurgeError("it has " + podspec.ReplaceAnnotation + ": " + podspec.ReplaceAfter)
+	case pod.Annotations[api.ReplaceAnnotation] == api.ReplaceAfter:
+		return Surge{}, NoSurgeError("it has " + api.ReplaceAnnotation + ": " + api.ReplaceAfter)
 	case !isApps(owner, "ReplicaSet"):
 		return Surge{}, errNoDeployment
 	}
 	var around surroundings
-	err := c.call(ctx, func(ctx context.Context, a *api) error {
+	err := c.call(ctx, func(ctx context.Context, a *connection) error {
 		services, err := a.services(pod.Namespace).List(ctx, metav1.ListOptions{ResourceVersion: "0"})
 		around.services = services.Items
 		return cmp.Or(err, unlessGone(around.read(ctx, &View{server: a.server}, pod, owner.Name)))
@@ -155,7 +156,7 @@ func (r *surroundings) allowSurge(pod *corev1.Pod) error {
 }
 
 func (r *surroundings) whyOneCopy(pod *corev1.Pod) string {
-	if r.unknownOwner != "" && pod.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst {
+	if r.unknownOwner != "" && pod.Annotations[api.ReplaceAnnotation] != api.ReplaceFirst {
 		return "it is not known whether its " + r.unknownOwner + " allows an extra pod"
 	}
 	return WhyOneCopy(pod, r.deployment.Spec.Strategy, r.claims)
@@ -164,7 +165,7 @@ func (r *surroundings) whyOneCopy(pod *corev1.Pod) string {
 // WhyOneCopy says why pod's replacement may not run beside it, or is empty. claims has
 // the access modes of its claims, by name.
 func WhyOneCopy(pod *corev1.Pod, strategy appsv1.DeploymentStrategy, claims map[string][]corev1.PersistentVolumeAccessMode) string {
-	if pod.Annotations[podspec.ReplaceAnnotation] != podspec.ReplaceFirst && !strategySurges(strategy) {
+	if pod.Annotations[api.ReplaceAnnotation] != api.ReplaceFirst && !strategySurges(strategy) {
 		return "its Deployment's strategy allows no extra pod"
 	}
 	for _, v := range pod.Spec.Volumes {
@@ -220,9 +221,9 @@ func (c *Client) patchSurge(ctx context.Context, pod Ref, version string, hash, 
 		OwnerReferences []metav1.OwnerReference `json:"ownerReferences,omitempty"`
 	}
 	patch := encode(map[string]metadata{"metadata": {
-		pod.UID, version, map[string]*string{templateHash: hash}, map[string]*string{podspec.SurgedAnnotation: record}, owners,
+		pod.UID, version, map[string]*string{templateHash: hash}, map[string]*string{api.SurgedAnnotation: record}, owners,
 	}})
-	return c.call(ctx, func(ctx context.Context, a *api) error {
+	return c.call(ctx, func(ctx context.Context, a *connection) error {
 		return a.pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, patch)
 	})
 }

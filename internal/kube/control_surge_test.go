@@ -9,7 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 func TestWhatRulesASurgeOut(t *testing.T) {
@@ -21,7 +21,7 @@ func TestWhatRulesASurgeOut(t *testing.T) {
 	}
 	recreate := func(replace string) change {
 		return func(r *surroundings, pod *corev1.Pod) {
-			r.deployment.Spec.Strategy.Type, pod.Annotations = appsv1.RecreateDeploymentStrategyType, map[string]string{podspec.ReplaceAnnotation: replace}
+			r.deployment.Spec.Strategy.Type, pod.Annotations = appsv1.RecreateDeploymentStrategyType, map[string]string{api.ReplaceAnnotation: replace}
 		}
 	}
 	claim := func(modes ...corev1.PersistentVolumeAccessMode) change {
@@ -43,7 +43,7 @@ func TestWhatRulesASurgeOut(t *testing.T) {
 		"maxSurge 0%":            {maxSurge(intstr.FromString("0%")), "strategy"},
 		"maxSurge 0":             {maxSurge(intstr.FromInt32(0)), "strategy"},
 		"Recreate":               {recreate(""), "strategy"},
-		"Recreate, overridden":   {recreate(podspec.ReplaceFirst), ""},
+		"Recreate, overridden":   {recreate(api.ReplaceFirst), ""},
 		"a shared claim":         {claim(corev1.ReadWriteMany), ""},
 		"a read-only claim":      {claim(corev1.ReadOnlyMany), ""},
 		"a claim of one node":    {claim(corev1.ReadWriteOnce), "only one node"},

@@ -9,6 +9,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -118,7 +119,7 @@ func (n *NodeDigest) DeepCopyObject() runtime.Object { return new(*n) }
 func DigestNode(node *corev1.Node) *NodeDigest {
 	d := &NodeDigest{ObjectMeta: digestMeta(node.ObjectMeta), Ready: IsReady(node)}
 	var receipt Receipt
-	if json.Unmarshal([]byte(node.Annotations[ReceiptAnnotation]), &receipt) == nil && receipt.BootID != "" && receipt.BootID == node.Status.NodeInfo.BootID &&
+	if json.Unmarshal([]byte(node.Annotations[api.ReceiptAnnotation]), &receipt) == nil && receipt.BootID != "" && receipt.BootID == node.Status.NodeInfo.BootID &&
 		!slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {
 			return c.Type == corev1.NodeReady && c.LastHeartbeatTime.After(receipt.Time)
 		}) {

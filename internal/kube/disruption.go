@@ -20,7 +20,7 @@ import (
 // That misses a budget which allows one of the pods to go, but not two.
 func (c *Client) BlockingBudgets(ctx context.Context, namespace string, pods []*corev1.Pod) ([]string, error) {
 	var budgets *policyv1.PodDisruptionBudgetList
-	err := c.call(ctx, func(ctx context.Context, a *api) (err error) {
+	err := c.call(ctx, func(ctx context.Context, a *connection) (err error) {
 		budgets, err = a.budgets(namespace).List(ctx, metav1.ListOptions{})
 		return err
 	})
@@ -74,7 +74,7 @@ func (c *Client) evict(ctx context.Context, pod Ref, options *metav1.DeleteOptio
 	if err != nil {
 		return err
 	}
-	err = c.call(ctx, func(ctx context.Context, _ *api) error {
+	err = c.call(ctx, func(ctx context.Context, _ *connection) error {
 		eviction := &policyv1.Eviction{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,

@@ -53,20 +53,20 @@ func (c *Client) NewFleet(gone func(*PodDigest), log *zap.Logger) (*Fleet, error
 	return f, nil
 }
 
-func follow[List, Object, Digest runtime.Object](f *Fleet, api resource[Object, List], digest func(Object) Digest, changed, gone func(Digest), indexers cache.Indexers) cache.Indexer {
+func follow[List, Object, Digest runtime.Object](f *Fleet, objects resource[Object, List], digest func(Object) Digest, changed, gone func(Digest), indexers cache.Indexers) cache.Indexer {
 	var kind Digest
 	store, controller := cache.NewInformerWithOptions(cache.InformerOptions{
 		ObjectType: kind, Indexers: indexers,
 		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, _ metav1.ListOptions) (runtime.Object, error) {
-				list, err := listDigests(ctx, api, digest)
+				list, err := listDigests(ctx, objects, digest)
 				if err != nil && ctx.Err() == nil {
 					f.log.Warn("cannot list the cluster yet", zap.Error(err))
 				}
 				return list, err
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				w, err := api.Watch(ctx, options)
+				w, err := objects.Watch(ctx, options)
 				if err != nil {
 					return nil, err
 				}
@@ -96,10 +96,10 @@ func follow[List, Object, Digest runtime.Object](f *Fleet, api resource[Object, 
 }
 
 // listDigests asks for no version, since the API server would ignore the limit.
-func listDigests[List, Object, Digest runtime.Object](ctx context.Context, api resource[Object, List], digest func(Object) Digest) (runtime.Object, error) {
+func listDigests[List, Object, Digest runtime.Object](ctx context.Context, objects resource[Object, List], digest func(Object) Digest) (runtime.Object, error) {
 	var all internalversion.List
 	for options := (metav1.ListOptions{Limit: pageSize}); ; {
-		page, err := api.List(ctx, options)
+		page, err := objects.List(ctx, options)
 		if err != nil {
 			return nil, err
 		}

@@ -31,7 +31,7 @@ func (c *Client) EvictWithGrace(ctx context.Context, pod Ref, grace time.Duratio
 // DeleteWithGrace asks no disruption budget. The object stays until its grace period is
 // cut to 0, which only a pod whose containers have all ended may have.
 func (c *Client) DeleteWithGrace(ctx context.Context, pod Ref, grace time.Duration) error {
-	return c.retry(ctx, func(ctx context.Context, a *api) error {
+	return c.retry(ctx, func(ctx context.Context, a *connection) error {
 		return unlessGone(a.pods(pod.Namespace).Delete(ctx, pod.Name, withGrace(pod, grace)))
 	})
 }
@@ -43,7 +43,7 @@ func (c *Client) Delete(ctx context.Context, pod Ref) error { return c.DeleteWit
 // until a kubelet says otherwise.
 func (c *Client) ClearAddresses(ctx context.Context, pod Ref) error {
 	patch := fmt.Appendf(nil, `{"metadata": {"uid": %q}, "status": {"podIP": null, "podIPs": null}}`, pod.UID)
-	return c.retry(ctx, func(ctx context.Context, a *api) error {
+	return c.retry(ctx, func(ctx context.Context, a *connection) error {
 		return unlessGone(a.pods(pod.Namespace).Patch(ctx, pod.Name, types.MergePatchType, patch, "status"))
 	})
 }

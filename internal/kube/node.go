@@ -9,18 +9,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
-)
 
-// Annotations that winddown puts on its Node for the length of a shutdown.
-const (
-	CordonAnnotation  = "winddown.dev/cordoned"
-	ReceiptAnnotation = "winddown.dev/receipt"
-)
-
-// Annotations that an enforcing agent keeps on its Node, for plans that are made elsewhere.
-const (
-	SettingsAnnotation  = "winddown.dev/settings"
-	DurationsAnnotation = "winddown.dev/durations"
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 // NodeSettings has their values. Each is JSON.
@@ -29,8 +19,8 @@ type NodeSettings struct{ Config, Durations string }
 // Publish puts s on the Node.
 func (c *Client) Publish(ctx context.Context, s NodeSettings) error {
 	var patch nodePatch
-	patch.Metadata.Annotations = map[string]*string{SettingsAnnotation: &s.Config, DurationsAnnotation: &s.Durations}
-	return c.call(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
+	patch.Metadata.Annotations = map[string]*string{api.SettingsAnnotation: &s.Config, api.DurationsAnnotation: &s.Durations}
+	return c.call(ctx, func(ctx context.Context, a *connection) error { return a.patchNode(ctx, patch) })
 }
 
 // excludeValue marks the label that takes a node out of load balancers as winddown's.
@@ -56,13 +46,13 @@ type nodePatch struct {
 	} `json:"spec"`
 }
 
-func (a *api) patchNode(ctx context.Context, patch nodePatch) error {
+func (a *connection) patchNode(ctx context.Context, patch nodePatch) error {
 	return a.nodes().Patch(ctx, a.node, types.MergePatchType, encode(patch))
 }
 
 // updateNode applies the patch that decide makes of the current Node, if it makes one.
 func (c *Client) updateNode(ctx context.Context, decide func(*corev1.Node, *nodePatch) bool) error {
-	return c.retry(ctx, func(ctx context.Context, a *api) error {
+	return c.retry(ctx, func(ctx context.Context, a *connection) error {
 		node, err := a.nodes().Get(ctx, a.node)
 		var patch nodePatch
 		if err != nil || !decide(node, &patch) {
@@ -80,7 +70,7 @@ func (c *Client) Cordon(ctx context.Context) (ours bool, err error) {
 		ours = !node.Spec.Unschedulable || cordonIsOurs(node)
 		patch.Metadata.Annotations = map[string]*string{}
 		if !node.Spec.Unschedulable {
-			patch.Spec.Unschedulable, patch.Metadata.Annotations[CordonAnnotation] = new(true), new(time.Now().UTC().Format(time.RFC3339))
+			patch.Spec.Unschedulable, patch.Metadata.Annotations[api.CordonAnnotation] = new(true), new(time.Now().UTC().Format(time.RFC3339))
 		}
 		if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; !excluded {
 			patch.Metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: new(excludeValue)}
@@ -93,7 +83,7 @@ func (c *Client) Cordon(ctx context.Context) (ours bool, err error) {
 // cordonIsOurs also asks who set the field: after an uncordon and a new cordon
 // by someone else, our annotation is still there.
 func cordonIsOurs(node *corev1.Node) bool {
-	return node.Annotations[CordonAnnotation] != "" && !slices.ContainsFunc(node.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
+	return node.Annotations[api.CordonAnnotation] != "" && !slices.ContainsFunc(node.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
 		return f.Manager != manager && f.FieldsV1 != nil && bytes.Contains(f.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
 	})
 }
@@ -105,7 +95,7 @@ func (c *Client) Restore(ctx context.Context) error {
 		if cordonIsOurs(node) {
 			patch.Spec.Unschedulable = new(false)
 		}
-		patch.Metadata.Annotations = map[string]*string{CordonAnnotation: nil, ReceiptAnnotation: nil}
+		patch.Metadata.Annotations = map[string]*string{api.CordonAnnotation: nil, api.ReceiptAnnotation: nil}
 		patch.Metadata.Labels = map[string]*string{TurnLabel: nil} // a node that ran the API server could not yield it
 		if node.Labels[corev1.LabelNodeExcludeBalancers] == excludeValue {
 			patch.Metadata.Labels[corev1.LabelNodeExcludeBalancers] = nil
@@ -116,28 +106,28 @@ func (c *Client) Restore(ctx context.Context) error {
 
 // IsShuttingDown reports whether node has any mark of a shutdown that has not been undone.
 func IsShuttingDown(node *corev1.Node) bool {
-	return node.Labels[corev1.LabelNodeExcludeBalancers] == excludeValue || node.Annotations[CordonAnnotation] != "" || node.Annotations[ReceiptAnnotation] != ""
+	return node.Labels[corev1.LabelNodeExcludeBalancers] == excludeValue || node.Annotations[api.CordonAnnotation] != "" || node.Annotations[api.ReceiptAnnotation] != ""
 }
 
 // WriteReceipt puts r on the Node.
 func (c *Client) WriteReceipt(ctx context.Context, r Receipt) error {
 	var patch nodePatch
-	patch.Metadata.Annotations = map[string]*string{ReceiptAnnotation: new(string(encode(r)))}
-	return c.retry(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
+	patch.Metadata.Annotations = map[string]*string{api.ReceiptAnnotation: new(string(encode(r)))}
+	return c.retry(ctx, func(ctx context.Context, a *connection) error { return a.patchNode(ctx, patch) })
 }
 
 // RenewLease does for a paused kubelet what keeps its node from being declared
 // lost. It also finds out when a silent API server answers again.
 func (c *Client) RenewLease(ctx context.Context) error {
 	patch := map[string]map[string]metav1.MicroTime{"spec": {"renewTime": metav1.NowMicro()}}
-	return c.attempt(ctx, func(ctx context.Context, a *api) error {
+	return c.attempt(ctx, func(ctx context.Context, a *connection) error {
 		return a.leases(corev1.NamespaceNodeLease).Patch(ctx, a.node, types.MergePatchType, encode(patch))
 	})
 }
 
 // NodeNotReady reports whether the Node is known to be not ready.
 func (c *Client) NodeNotReady(ctx context.Context) (notReady bool) {
-	_ = c.call(ctx, func(ctx context.Context, a *api) error { // without an answer it is not known
+	_ = c.call(ctx, func(ctx context.Context, a *connection) error { // without an answer it is not known
 		node, err := a.nodes().Get(ctx, a.node)
 		notReady = err == nil && !IsReady(node)
 		return err

@@ -44,7 +44,7 @@ func (c *Client) patchStatus(ctx context.Context, pod Ref, version string, statu
 	if version != "" { // a conflict is then the answer
 		call = c.call
 	}
-	return call(ctx, func(ctx context.Context, a *api) error {
+	return call(ctx, func(ctx context.Context, a *connection) error {
 		return unlessGone(a.pods(pod.Namespace).Patch(ctx, pod.Name, types.StrategicMergePatchType, encode(patch), "status"))
 	})
 }
@@ -138,7 +138,7 @@ type Event struct {
 
 // WriteEvent creates e.
 func (c *Client) WriteEvent(ctx context.Context, e Event) error {
-	return c.call(ctx, func(ctx context.Context, a *api) error {
+	return c.call(ctx, func(ctx context.Context, a *connection) error {
 		namespace, about := e.Pod.Namespace, corev1.ObjectReference{Kind: "Pod", APIVersion: "v1", Namespace: e.Pod.Namespace, Name: e.Pod.Name, UID: e.Pod.UID}
 		if e.Pod == (Ref{}) {
 			// "kubectl describe node" looks for the name in place of the UID.

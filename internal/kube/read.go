@@ -13,6 +13,7 @@ import (
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -105,7 +106,7 @@ func (r *Reader) Node(ctx context.Context) (kubeletVersion string, _ NodeSetting
 	if err != nil {
 		return "", NodeSettings{}, fmt.Errorf("get the kubelet's version: %w", err)
 	}
-	return node.Status.NodeInfo.KubeletVersion, NodeSettings{node.Annotations[SettingsAnnotation], node.Annotations[DurationsAnnotation]}, nil
+	return node.Status.NodeInfo.KubeletVersion, NodeSettings{node.Annotations[api.SettingsAnnotation], node.Annotations[api.DurationsAnnotation]}, nil
 }
 
 // KubeletConfig returns the /configz of the query's node. It takes nodes/proxy.

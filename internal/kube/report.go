@@ -6,23 +6,20 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-)
 
-// ReportAnnotation holds an excerpt of the report of a Node's last shutdown. It is on the
-// Node since a kubelet may write nothing else that lasts: Events expire, and its Lease is
-// stored anew every ten seconds.
-const ReportAnnotation = "winddown.dev/last-shutdown"
+	"github.com/winddown-dev/winddown/internal/api"
+)
 
 // WriteReport puts text on the Node, unless it is there already or keep wants what is there.
 func (c *Client) WriteReport(ctx context.Context, text string, keep func(present string) bool) error {
 	return c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
-		present := node.Annotations[ReportAnnotation]
-		patch.Metadata.Annotations = map[string]*string{ReportAnnotation: &text}
+		present := node.Annotations[api.ReportAnnotation]
+		patch.Metadata.Annotations = map[string]*string{api.ReportAnnotation: &text}
 		return present != text && !keep(present)
 	})
 }
 
-// NodeReport is a Node's [ReportAnnotation]. Text is empty if it has none.
+// NodeReport is a Node's [api.ReportAnnotation]. Text is empty if it has none.
 type NodeReport struct {
 	Node  string
 	Ready bool
@@ -32,7 +29,7 @@ type NodeReport struct {
 // Reports returns that of the query's node, or else of each node that its selector picks.
 func (r *Reader) Reports(ctx context.Context) (reports []NodeReport, _ error) {
 	add := func(node *corev1.Node) {
-		reports = append(reports, NodeReport{node.Name, IsReady(node), node.Annotations[ReportAnnotation]})
+		reports = append(reports, NodeReport{node.Name, IsReady(node), node.Annotations[api.ReportAnnotation]})
 	}
 	if r.query.Node != "" {
 		node, err := r.server.nodes().Get(ctx, r.query.Node)

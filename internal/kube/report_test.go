@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 func TestAReportIsWrittenOnlyIfItIsNews(t *testing.T) {
@@ -19,7 +21,7 @@ func TestAReportIsWrittenOnlyIfItIsNews(t *testing.T) {
 			patches <- string(body)
 		}
 		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprintf(w, `{"metadata": {"resourceVersion": "7", "annotations": {%q: "present"}}}`, ReportAnnotation)
+		fmt.Fprintf(w, `{"metadata": {"resourceVersion": "7", "annotations": {%q: "present"}}}`, api.ReportAnnotation)
 	})
 	for text, keep := range map[string]bool{"present": false, "stale": true, "news": false} {
 		require.NoError(t, c.WriteReport(t.Context(), text, func(present string) bool { return keep && present == "present" }))

@@ -23,7 +23,7 @@ type answer[T any] struct {
 
 // get returns the answer for key that is being fetched, or that came less than maxAge ago.
 // Nobody modifies it. what names it in the error for a missing role.
-func (s *shared[T]) get(ctx context.Context, c *Client, key string, maxAge time.Duration, what string, ask func(context.Context, *api) (T, error)) (T, error) {
+func (s *shared[T]) get(ctx context.Context, c *Client, key string, maxAge time.Duration, what string, ask func(context.Context, *connection) (T, error)) (T, error) {
 	s.mu.Lock()
 	a := s.answers[key]
 	if a == nil {
@@ -32,8 +32,8 @@ func (s *shared[T]) get(ctx context.Context, c *Client, key string, maxAge time.
 		}
 		s.answers[key] = a
 		go func() { // others wait for it, so this caller's end does not cut it short
-			a.err = c.retry(context.WithoutCancel(ctx), func(ctx context.Context, api *api) (err error) {
-				a.value, err = ask(ctx, api)
+			a.err = c.retry(context.WithoutCancel(ctx), func(ctx context.Context, conn *connection) (err error) {
+				a.value, err = ask(ctx, conn)
 				return err
 			})
 			if apierrors.IsForbidden(a.err) {

@@ -36,11 +36,11 @@ func byName[Object metav1.Object](s *shelf) label[Object] {
 }
 
 // stock fills shelves, or leaves them nil if the list is forbidden. trim may be nil.
-func stock[T any, Object packable[T], List runtime.Object](ctx context.Context, api resource[Object, List], trim func(Object), labels ...label[Object]) error {
+func stock[T any, Object packable[T], List runtime.Object](ctx context.Context, objects resource[Object, List], trim func(Object), labels ...label[Object]) error {
 	for _, l := range labels {
 		*l.shelf = shelf{}
 	}
-	err := eachItem(ctx, api.List, metav1.ListOptions{}, func(item *T) {
+	err := eachItem(ctx, objects.List, metav1.ListOptions{}, func(item *T) {
 		object := Object(item)
 		object.SetManagedFields(nil)
 		if delete(object.GetAnnotations(), corev1.LastAppliedConfigAnnotation); trim != nil {
@@ -60,11 +60,11 @@ func stock[T any, Object packable[T], List runtime.Object](ctx context.Context, 
 	if apierrors.IsForbidden(err) {
 		return nil
 	}
-	return fmt.Errorf("list %s: %w", api.grant.resource, err)
+	return fmt.Errorf("list %s: %w", objects.grant.resource, err)
 }
 
 // listFrom takes the objects under key from s if that is stocked, and otherwise lists them.
-func listFrom[T any, Object packable[T], List runtime.Object](ctx context.Context, s shelf, key string, api resource[Object, List], options metav1.ListOptions) ([]T, error) {
+func listFrom[T any, Object packable[T], List runtime.Object](ctx context.Context, s shelf, key string, objects resource[Object, List], options metav1.ListOptions) ([]T, error) {
 	items := make([]T, len(s[key]))
 	for i, packed := range s[key] {
 		if err := Object(&items[i]).Unmarshal(packed); err != nil {
@@ -74,17 +74,17 @@ func listFrom[T any, Object packable[T], List runtime.Object](ctx context.Contex
 	if s != nil {
 		return items, nil
 	}
-	if err := eachItem(ctx, api.List, options, func(item *T) { items = append(items, *item) }); err != nil {
-		return nil, fmt.Errorf("list %s: %w", api.grant.resource, err)
+	if err := eachItem(ctx, objects.List, options, func(item *T) { items = append(items, *item) }); err != nil {
+		return nil, fmt.Errorf("list %s: %w", objects.grant.resource, err)
 	}
 	return items, nil
 }
 
 // getFrom asks the API server for an object that s lacks, since it may be newer than s.
-func getFrom[T any, Object packable[T], List runtime.Object](ctx context.Context, s shelf, name string, api resource[Object, List]) (Object, error) {
-	if packed := s[api.grant.namespace+"/"+name]; len(packed) > 0 {
-		object := api.newObject()
+func getFrom[T any, Object packable[T], List runtime.Object](ctx context.Context, s shelf, name string, objects resource[Object, List]) (Object, error) {
+	if packed := s[objects.grant.namespace+"/"+name]; len(packed) > 0 {
+		object := objects.newObject()
 		return object, object.Unmarshal(packed[0])
 	}
-	return api.Get(ctx, name)
+	return objects.Get(ctx, name)
 }

@@ -62,7 +62,7 @@ func TakesPods(node *corev1.Node) bool {
 
 // OtherNodes looks at the cluster's.
 func (c *Client) OtherNodes(ctx context.Context) (OtherNodes, error) {
-	return c.answers.nodes.get(ctx, c, "", recent, "Nodes", func(ctx context.Context, a *api) (others OtherNodes, _ error) {
+	return c.answers.nodes.get(ctx, c, "", recent, "Nodes", func(ctx context.Context, a *connection) (others OtherNodes, _ error) {
 		list, err := a.nodes().List(ctx, metav1.ListOptions{FieldSelector: "spec.unschedulable=false,metadata.name!=" + a.node, Limit: nodePage})
 		for i := range list.Items {
 			others.Add(&list.Items[i])
@@ -73,14 +73,14 @@ func (c *Client) OtherNodes(ctx context.Context) (OtherNodes, error) {
 
 // Services returns those of a namespace.
 func (c *Client) Services(ctx context.Context, namespace string) ([]corev1.Service, error) {
-	return c.answers.services.get(ctx, c, namespace, recent, "Services", func(ctx context.Context, a *api) ([]corev1.Service, error) {
+	return c.answers.services.get(ctx, c, namespace, recent, "Services", func(ctx context.Context, a *connection) ([]corev1.Service, error) {
 		list, err := a.services(namespace).List(ctx, metav1.ListOptions{})
 		return list.Items, err
 	})
 }
 
 func (c *Client) endpointSlices(ctx context.Context, namespace string) (*discoveryv1.EndpointSliceList, error) {
-	return c.answers.slices.get(ctx, c, namespace, fresh, "EndpointSlices", func(ctx context.Context, a *api) (*discoveryv1.EndpointSliceList, error) {
+	return c.answers.slices.get(ctx, c, namespace, fresh, "EndpointSlices", func(ctx context.Context, a *connection) (*discoveryv1.EndpointSliceList, error) {
 		return a.endpointSlices(namespace).List(ctx, metav1.ListOptions{})
 	})
 }
@@ -96,7 +96,7 @@ func (c *Client) EndpointSlices(ctx context.Context, namespace string) ([]discov
 
 // Budgets returns the disruption budgets of a namespace.
 func (c *Client) Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error) {
-	return c.answers.budgets.get(ctx, c, namespace, fresh, "disruption budgets", func(ctx context.Context, a *api) ([]policyv1.PodDisruptionBudget, error) {
+	return c.answers.budgets.get(ctx, c, namespace, fresh, "disruption budgets", func(ctx context.Context, a *connection) ([]policyv1.PodDisruptionBudget, error) {
 		list, err := a.budgets(namespace).List(ctx, metav1.ListOptions{})
 		return list.Items, err
 	})
@@ -109,7 +109,7 @@ func (c *Client) Siblings(ctx context.Context, pod *corev1.Pod) ([]corev1.Pod, e
 		delete(common, own)
 	}
 	selector := labels.SelectorFromValidatedSet(common).String()
-	return c.answers.siblings.get(ctx, c, pod.Namespace+" "+selector, recent, "pods", func(ctx context.Context, a *api) ([]corev1.Pod, error) {
+	return c.answers.siblings.get(ctx, c, pod.Namespace+" "+selector, recent, "pods", func(ctx context.Context, a *connection) ([]corev1.Pod, error) {
 		list, err := a.pods(pod.Namespace).List(ctx, metav1.ListOptions{LabelSelector: selector})
 		return list.Items, err
 	})
@@ -118,7 +118,7 @@ func (c *Client) Siblings(ctx context.Context, pod *corev1.Pod) ([]corev1.Pod, e
 // WhyOneCopy says why the replacement of a ReplicaSet's pod may not run beside it, or is empty.
 func (c *Client) WhyOneCopy(ctx context.Context, pod *corev1.Pod) (string, error) {
 	owner := metav1.GetControllerOf(pod)
-	return c.answers.oneCopy.get(ctx, c, string(owner.UID), recent, "Deployments", func(ctx context.Context, a *api) (string, error) {
+	return c.answers.oneCopy.get(ctx, c, string(owner.UID), recent, "Deployments", func(ctx context.Context, a *connection) (string, error) {
 		var around surroundings
 		err := around.read(ctx, &View{server: a.server}, pod, owner.Name)
 		return around.whyOneCopy(pod), err
@@ -127,7 +127,7 @@ func (c *Client) WhyOneCopy(ctx context.Context, pod *corev1.Pod) (string, error
 
 // ClaimIsLocal reports whether a claim's volume is tied to this node.
 func (c *Client) ClaimIsLocal(ctx context.Context, namespace, name string) (local bool, err error) {
-	err = c.retry(ctx, func(ctx context.Context, a *api) error {
+	err = c.retry(ctx, func(ctx context.Context, a *connection) error {
 		claim, err := a.claims(namespace).Get(ctx, name)
 		if err != nil {
 			return err

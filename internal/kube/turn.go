@@ -20,7 +20,7 @@ func (c *Client) ClaimTurn(ctx context.Context, lasts time.Duration) error {
 
 // Rivals returns the other nodes whose claims have not lapsed. It needs the optional role.
 func (c *Client) Rivals(ctx context.Context) (rivals []string, _ error) {
-	err := c.retry(ctx, func(ctx context.Context, a *api) error {
+	err := c.retry(ctx, func(ctx context.Context, a *connection) error {
 		list, err := a.nodes().List(ctx, metav1.ListOptions{LabelSelector: TurnLabel})
 		for _, node := range list.Items {
 			if until, _ := strconv.ParseInt(node.Labels[TurnLabel], 10, 64); node.Name != a.node && until > time.Now().Unix() {
@@ -38,5 +38,5 @@ func (c *Client) YieldTurn(ctx context.Context) error { return c.labelTurn(ctx, 
 func (c *Client) labelTurn(ctx context.Context, value *string) error {
 	var patch nodePatch
 	patch.Metadata.Labels, patch.Metadata.Annotations = map[string]*string{TurnLabel: value}, map[string]*string{}
-	return c.retry(ctx, func(ctx context.Context, a *api) error { return a.patchNode(ctx, patch) })
+	return c.retry(ctx, func(ctx context.Context, a *connection) error { return a.patchNode(ctx, patch) })
 }

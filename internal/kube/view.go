@@ -13,6 +13,8 @@ import (
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 // View reads a cluster for one check, and writes nothing. It asks the API server each
@@ -75,7 +77,7 @@ func trimPod(pod *corev1.Pod) {
 
 // Nodes returns all of them, with little of their status and few of their annotations.
 func (v *View) Nodes(ctx context.Context) (nodes []*corev1.Node, _ error) {
-	kept := []string{SettingsAnnotation, DurationsAnnotation, CordonAnnotation, ReceiptAnnotation}
+	kept := []string{api.SettingsAnnotation, api.DurationsAnnotation, api.CordonAnnotation, api.ReceiptAnnotation}
 	err := eachItem(ctx, v.server.nodes().List, metav1.ListOptions{}, func(n *corev1.Node) {
 		maps.DeleteFunc(n.Annotations, func(key, _ string) bool { return !slices.Contains(kept, key) })
 		nodes = append(nodes, &corev1.Node{

@@ -28,7 +28,7 @@ type volumesPatch struct {
 func (c *Client) ClearVolumesInUse(ctx context.Context, names []string) (cleared int, err error) {
 	clearing.Lock()
 	defer clearing.Unlock()
-	err = c.retry(ctx, func(ctx context.Context, a *api) error {
+	err = c.retry(ctx, func(ctx context.Context, a *connection) error {
 		node, err := a.nodes().Get(ctx, a.node)
 		if err != nil {
 			return err

@@ -62,10 +62,10 @@ func (w *Watch) newInformer() *informer {
 		},
 		ListerWatcher: listThenWatch{&cache.ListWatch{
 			ListWithContextFunc: func(ctx context.Context, options metav1.ListOptions) (runtime.Object, error) {
-				return request(c, w, func(a *api) (*corev1.PodList, error) { return a.pods("").List(ctx, onNode(in.node, options)) })
+				return request(c, w, func(a *connection) (*corev1.PodList, error) { return a.pods("").List(ctx, onNode(in.node, options)) })
 			},
 			WatchFuncWithContext: func(ctx context.Context, options metav1.ListOptions) (watch.Interface, error) {
-				return request(c, w, func(a *api) (watch.Interface, error) { return a.pods("").Watch(ctx, onNode(in.node, options)) })
+				return request(c, w, func(a *connection) (watch.Interface, error) { return a.pods("").Watch(ctx, onNode(in.node, options)) })
 			},
 		}},
 		Handler: cache.ResourceEventHandlerFuncs{
@@ -81,7 +81,7 @@ func (w *Watch) newInformer() *informer {
 }
 
 // request makes one of the watch's calls, and logs only a change of fortune.
-func request[T any](c *Client, w *Watch, f func(*api) (T, error)) (result T, err error) {
+func request[T any](c *Client, w *Watch, f func(*connection) (T, error)) (result T, err error) {
 	a, err := c.connect()
 	if err == nil {
 		result, err = f(a)
@@ -161,7 +161,7 @@ func (w *Watch) Pods() ([]*corev1.Pod, bool) {
 
 // Pods lists this node's pods once. It is false if that failed.
 func (c *Client) Pods(ctx context.Context) (pods []*corev1.Pod, ok bool) {
-	err := c.call(ctx, func(ctx context.Context, a *api) error {
+	err := c.call(ctx, func(ctx context.Context, a *connection) error {
 		list, err := a.pods("").List(ctx, onNode(a.node, metav1.ListOptions{}))
 		if err != nil {
 			return err

@@ -42,7 +42,7 @@ func (w Webhook) Trust(ctx context.Context, bundle []byte) error {
 }
 
 func (w Webhook) update(ctx context.Context, change func(*admissionv1.WebhookClientConfig) bool) error {
-	return w.Client.call(ctx, func(ctx context.Context, a *api) error {
+	return w.Client.call(ctx, func(ctx context.Context, a *connection) error {
 		configs := resourceAt[admissionv1.ValidatingWebhookConfiguration, admissionv1.ValidatingWebhookConfigurationList](
 			a.server, "apis/admissionregistration.k8s.io/v1", "", "validatingwebhookconfigurations")
 		config, err := configs.Get(ctx, w.Name)
@@ -63,7 +63,7 @@ func (w Webhook) update(ctx context.Context, change func(*admissionv1.WebhookCli
 // Keys stores what renew makes of the stored keys, and returns that. It fails if
 // another replica has stored its own meanwhile.
 func (w Webhook) Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) (keys []byte, err error) {
-	err = w.Client.call(ctx, func(ctx context.Context, a *api) error {
+	err = w.Client.call(ctx, func(ctx context.Context, a *connection) error {
 		secrets := resourceAt[corev1.Secret, corev1.SecretList](a.server, "api/v1", w.Namespace, "secrets")
 		secret, err := secrets.Get(ctx, w.Name)
 		if apierrors.IsNotFound(err) {

@@ -6,9 +6,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
-// HandoverAnnotation says how a pod hands its work over before it stops.
-const HandoverAnnotation = "winddown.dev/handover"
-
 // The conditions through which the agent, the controller and the CLI speak of a pod.
 const (
 	// Serving is the readiness gate.

@@ -10,14 +10,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec/shell"
 	"github.com/winddown-dev/winddown/ordering"
-)
-
-// Annotations that declare durations for simulation. The container's name follows.
-const (
-	ExitAfterPrefix    = "exit-after.winddown.dev/"
-	PreStopTakesPrefix = "prestop-takes.winddown.dev/"
 )
 
 // Estimate is how long something takes.
@@ -58,7 +53,7 @@ func declared(pod *corev1.Pod, key string) (Estimate, bool) {
 
 // DeclaredExit is the exit time that an annotation gives c, if one does.
 func DeclaredExit(pod *corev1.Pod, c *corev1.Container) (Estimate, bool) {
-	return declared(pod, ExitAfterPrefix+c.Name)
+	return declared(pod, api.ExitAfterPrefix+c.Name)
 }
 
 // ExitTime is how long after its stop signal c exits.
@@ -81,7 +76,7 @@ func HookLength(pod *corev1.Pod, c *corev1.Container) Estimate {
 	if hook == nil || HookObstacle(pod, c) != "" {
 		return known(0)
 	}
-	if e, ok := declared(pod, PreStopTakesPrefix+c.Name); ok {
+	if e, ok := declared(pod, api.PreStopTakesPrefix+c.Name); ok {
 		return e
 	}
 	switch {

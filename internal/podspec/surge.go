@@ -1,6 +1,10 @@
 package podspec
 
-import corev1 "k8s.io/api/core/v1"
+import (
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+)
 
 // SurgeRequested asks the controller to start a pod's replacement while the pod is
 // still ready. It is a condition because the kubelet's credentials cannot change
@@ -8,24 +12,10 @@ import corev1 "k8s.io/api/core/v1"
 // it gives up.
 const SurgeRequested corev1.PodConditionType = "winddown.dev/surge-requested"
 
-// SurgedAnnotation marks a pod that the controller has taken from its ReplicaSet. The
-// write that removes pod-template-hash adds it, and it holds what is needed to put
-// that label back.
-const SurgedAnnotation = "winddown.dev/surged"
-
-// ReplaceAnnotation says whether a pod's replacement may run beside it.
-const ReplaceAnnotation = "winddown.dev/replace"
-
-// The values of ReplaceAnnotation.
-const (
-	ReplaceFirst = "first"
-	ReplaceAfter = "after"
-)
-
 // IsSurged reports whether the controller has taken the pod from its ReplicaSet. Such
 // a pod loses its owner reference a moment later.
 func IsSurged(pod *corev1.Pod) bool {
-	_, marked := pod.Annotations[SurgedAnnotation]
+	_, marked := pod.Annotations[api.SurgedAnnotation]
 	return marked
 }
 

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -17,7 +17,7 @@ func BenchmarkShutdown(b *testing.B) {
 		b.Run(fmt.Sprint("pods=", pods), func(b *testing.B) {
 			for b.Loop() {
 				b.StopTimer()
-				w := newWorld(b, report.Direct)
+				w := newWorld(b, api.Direct)
 				for i := range pods {
 					w.run(actors.OwnedBy("ReplicaSet", actors.Pod(fmt.Sprint("p", i), 30, actors.Sidecar("logs", "0s"), actors.Sidecar("proxy", "0s"), actors.Main("app", "0s"))))
 				}
@@ -26,7 +26,7 @@ func BenchmarkShutdown(b *testing.B) {
 				b.StartTimer()
 				doc := w.shutDown(budget)
 				b.StopTimer()
-				require.Equal(b, report.Complete, doc.Shutdown.Outcome)
+				require.Equal(b, api.Complete, doc.Shutdown.Outcome)
 				w.close()
 				b.StartTimer()
 			}

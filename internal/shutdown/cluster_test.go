@@ -12,6 +12,7 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
@@ -154,7 +155,7 @@ func (l *life) DeleteWithGrace(ctx context.Context, pod kube.Ref, grace time.Dur
 func (l *life) SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error {
 	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds), func() {
 		if c.Type == podspec.SurgeRequested && c.Holds && l.controller {
-			l.change(pod.Name, func(p *corev1.Pod) { p.Annotations[podspec.SurgedAnnotation], p.OwnerReferences = "{}", nil })
+			l.change(pod.Name, func(p *corev1.Pod) { p.Annotations[api.SurgedAnnotation], p.OwnerReferences = "{}", nil })
 			l.replace(pod.Name)
 		}
 	})

@@ -11,8 +11,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )
@@ -25,18 +25,18 @@ const (
 
 // conclude settles what the budget cut short, and leaves the record.
 func (e *execution) conclude(ctx context.Context, phaseErr error) {
-	fenced := e.Status().Done(report.Fence)
+	fenced := e.Status().Done(api.Fence)
 	if fenced && time.Now().Before(e.fencedUntil()) {
 		lastLook(ctx, e.stopper, e.pods)
 	}
-	outcome := report.Complete
+	outcome := api.Complete
 	for _, p := range e.Report().Pods {
-		if p.State == report.Stopping && !e.isCancelled() {
-			e.Step(p.UID, report.Stop, errors.New("it still ran when the budget ended; "+fateOfStraggler(e.Status())), "")
+		if p.State == api.Stopping && !e.isCancelled() {
+			e.Step(p.UID, api.Stop, errors.New("it still ran when the budget ended; "+fateOfStraggler(e.Status())), "")
 		}
-		if p.State != report.Stopped {
-			e.Write(journal.Reached{Pod: p.UID, State: report.LeftRunning})
-			outcome = report.Partial
+		if p.State != api.Stopped {
+			e.Write(journal.Reached{Pod: p.UID, State: api.LeftRunning})
+			outcome = api.Partial
 		}
 	}
 	end, _ := ctx.Deadline()
@@ -45,11 +45,11 @@ func (e *execution) conclude(ctx context.Context, phaseErr error) {
 	reachable := true
 	switch {
 	case e.isCancelled():
-		outcome = report.Cancelled
+		outcome = api.Cancelled
 	case phaseErr == nil:
 		reachable = e.receipts().write(calls)
 	case !fenced:
-		outcome = report.Aborted
+		outcome = api.Aborted
 	}
 	e.Write(journal.Concluded{Outcome: outcome})
 	doc := e.Report()
@@ -90,9 +90,9 @@ func lastLook(ctx context.Context, stopper *podstop.Stopper, list *podList) {
 			}
 			if err == nil && len(pod.Running) == 0 {
 				stopper.RecordExits(ctx, pod)
-				j.Write(journal.Reached{Pod: p.UID, State: report.Stopped})
-				if report.ResultOf(p.Steps, report.Stop) != "" {
-					j.Step(p.UID, report.Stop, nil, "the runtime showed it stopped in the end")
+				j.Write(journal.Reached{Pod: p.UID, State: api.Stopped})
+				if api.ResultOf(p.Steps, api.Stop) != "" {
+					j.Step(p.UID, api.Stop, nil, "the runtime showed it stopped in the end")
 				}
 			}
 			stopper.SettleJob(ctx, pod)

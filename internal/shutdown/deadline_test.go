@@ -8,13 +8,12 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
 func notice(left time.Duration) Trigger {
-	return Trigger{Cause: report.Notice, Budget: left, Hard: true}
+	return Trigger{Cause: api.Notice, Budget: left, Hard: true}
 }
 
 func stubborn() *corev1.Pod {
@@ -28,8 +27,8 @@ func TestADeadlineCutsAGracePeriodAndKeepsTheOrder(t *testing.T) {
 		doc := w.finish(notice(30 * time.Second))
 		assert.Equal(t, "app signal 0s, app killed 17s, proxy signal 17s, proxy exit 18s", w.story("stubborn"))
 		assert.Equal(t, "app signal 18s, app exit 19s", w.story("logs"))
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
-		assert.Equal(t, "killed within its 600s grace period, to meet the deadline", doc.Pods[slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == "stubborn" })].Containers[1].Why)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, "killed within its 600s grace period, to meet the deadline", doc.Pods[slices.IndexFunc(doc.Pods, func(p api.Pod) bool { return p.Name == "stubborn" })].Containers[1].Why)
 		assert.Equal(t, "grace-cut-by-node", doc.Findings[0].ID)
 	})
 }
@@ -41,7 +40,7 @@ func TestUnderADeadlineWaitsGiveWayBeforeGracePeriods(t *testing.T) {
 	} {
 		inCluster(t, func(t *testing.T, w *world) {
 			pod := web()
-			pod.Annotations[graph.TrafficDelayAnnotation] = "22s"
+			pod.Annotations[api.TrafficDelayAnnotation] = "22s"
 			w.run(pod)
 			w.finish(notice(left))
 			assert.Contains(t, w.story("web"), story)
@@ -53,11 +52,11 @@ func TestUnderADeadlineWaitsGiveWayBeforeGracePeriods(t *testing.T) {
 func TestADeadlineReachesAStopThatIsUnderWay(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(stubborn())
-		w.begin(report.Logind, budget)
+		w.begin(api.Logind, budget)
 		time.Sleep(time.Second)
 		doc := w.finish(notice(30 * time.Second))
 		assert.Equal(t, "app signal 0s, app killed 25s, proxy signal 25s, proxy exit 26s", w.story("stubborn"))
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 	})
 }
 

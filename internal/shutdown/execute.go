@@ -9,13 +9,12 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
@@ -86,14 +85,14 @@ func (e *execution) run(ctx context.Context) {
 func (e *execution) listPods(ctx context.Context) error {
 	err := e.pods.first(ctx)
 	if err != nil {
-		e.Step("", report.Stop, err, "")
+		e.Step("", api.Stop, err, "")
 	}
 	return err
 }
 
 // announce cordons the node. /v1/serving has been failing since the trigger.
 func (e *execution) announce(ctx context.Context) error {
-	if e.Status().Done(report.Announce) {
+	if e.Status().Done(api.Announce) {
 		return nil
 	}
 	if err := e.settings.undoFile().SaveWithin(ctx, e.host.System.BootID()); err != nil {
@@ -104,7 +103,7 @@ func (e *execution) announce(ctx context.Context) error {
 	if !ours {
 		detail = "the node was cordoned already, and will stay so"
 	}
-	e.Step("", report.Announce, err, detail)
+	e.Step("", api.Announce, err, detail)
 	return nil
 }
 
@@ -113,14 +112,14 @@ func (e *execution) plan(ctx context.Context) error {
 	pods := e.pods.last()
 	e.profile = e.host.Fence.Profile(ctx)
 	switch err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile); {
-	case err != nil && e.Status().IsOptional() && !e.Status().Done(report.Fence):
-		e.Step("", report.Evict, fmt.Errorf("the shutdown is called off, as no pod could be moved: %w", err), "")
+	case err != nil && e.Status().IsOptional() && !e.Status().Done(api.Fence):
+		e.Step("", api.Evict, fmt.Errorf("the shutdown is called off, as no pod could be moved: %w", err), "")
 		e.callOff()
-	case err != nil && e.policy.Replace == podspec.ReplaceFirst:
-		e.Step("", report.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
+	case err != nil && e.policy.Replace == api.ReplaceFirst:
+		e.Step("", api.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
 	}
 	for _, pod := range pods {
-		if e.Pod(pod.UID()).State.Before(report.Withdrawn) && e.stopper.Marks.Begun(pod) {
+		if e.Pod(pod.UID()).State.Before(api.Withdrawn) && e.stopper.Marks.Begun(pod) {
 			delete(e.pods.moves, pod.UID()) // the journal has lost its stop, which must not wait for a replacement
 		}
 	}
@@ -138,7 +137,7 @@ func (e *execution) plan(ctx context.Context) error {
 // way to the API server are paused with its kubelet. That kubelet marks its pods ready
 // again every ten seconds, so it may take a second go.
 func (e *execution) withdrawAhead(ctx context.Context) error {
-	if !e.profile.PausesNetwork || e.Status().Done(report.Fence) {
+	if !e.profile.PausesNetwork || e.Status().Done(api.Fence) {
 		return nil
 	}
 	first, settle, deadline := graph.New(e.pods.forGraph(e.pods.last()), e.policy).FirstWave(e.Now())
@@ -156,7 +155,7 @@ func (e *execution) withdrawAhead(ctx context.Context) error {
 // pauseKubelet also records which pods the kubelet had begun to stop, and after a
 // crash also which have come since, as they may yet be evicted. If it fails, nothing is stopped.
 func (e *execution) pauseKubelet(ctx context.Context) error {
-	first, ran := !e.Status().Done(report.Fence), false
+	first, ran := !e.Status().Done(api.Fence), false
 	if first && slices.ContainsFunc(e.pods.last(), func(pod inventory.Pod) bool { return pod.Spec.DeletionTimestamp != nil }) {
 		ran = e.host.Fence.KubeletRuns(ctx)
 		for ran && slices.ContainsFunc(e.pods.fresh(ctx), podstop.KubeletIsReacting) && clock.Sleep(ctx, 50*time.Millisecond) {
@@ -179,7 +178,7 @@ func (e *execution) pauseKubelet(ctx context.Context) error {
 		}
 		e.Write(fenced)
 	}
-	e.Step("", report.Fence, err, detail)
+	e.Step("", api.Fence, err, detail)
 	e.settings.saveReport(ctx, e.Journal)
 	return err
 }
@@ -198,7 +197,7 @@ func (e *execution) steps() *steps {
 		journal: e.Journal, pods: e.pods, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
 		releaser: release.Releaser{
 			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,
-			Delete: e.settings.Release, Evicts: e.policy.Replace == podspec.ReplaceFirst,
+			Delete: e.settings.Release, Evicts: e.policy.Replace == api.ReplaceFirst,
 		},
 	}
 }

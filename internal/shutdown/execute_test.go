@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -44,9 +44,9 @@ func osd() *corev1.Pod {
 	return with(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/dev"}}, plain("ReplicaSet", "osd", "1s"))
 }
 
-func result(doc report.Document, pod string, phase report.Phase) report.Result {
-	p := doc.Pods[slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == pod })]
-	return report.ResultOf(p.Steps, phase)
+func result(doc api.Document, pod string, phase api.Phase) api.Result {
+	p := doc.Pods[slices.IndexFunc(doc.Pods, func(p api.Pod) bool { return p.Name == pod })]
+	return api.ResultOf(p.Steps, phase)
 }
 
 func TestPhasesRunInOrderAndAsPlanned(t *testing.T) {
@@ -70,7 +70,7 @@ func TestPhasesRunInOrderAndAsPlanned(t *testing.T) {
 		}, w.take())
 		assert.Equal(t, "app hook 2s, app signal 5s, app exit 6s, proxy signal 6s, proxy exit 7s", w.story("web"))
 		assert.Equal(t, "app signal 9s, app killed 39s", w.story("logs"))
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 		for _, p := range doc.Pods {
 			for _, c := range p.Containers {
 				assert.Equal(t, *c.Planned, c.Times, p.Name)
@@ -100,9 +100,9 @@ func TestNothingThatHangsOutlastsTheBudgetOrHoldsUpAnotherPod(t *testing.T) {
 		assert.Equal(t, "app hook 7.4s, app signal 10.4s, app exit 11.4s, proxy signal 11.4s, proxy exit 12.4s", w.story("web"))
 		assert.Equal(t, "app hook 7.4s, app signal 44.4s, app exit 45.4s", w.story("hook"))
 		assert.Contains(t, w.story("logs"), "app exit")
-		assert.Equal(t, report.Partial, doc.Shutdown.Outcome)
-		assert.Equal(t, report.Unconfirmed, result(doc, "web", report.Withdraw))
-		assert.Equal(t, report.Failed, result(doc, "mount", report.Unmount))
+		assert.Equal(t, api.Partial, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Unconfirmed, result(doc, "web", api.Withdraw))
+		assert.Equal(t, api.Failed, result(doc, "mount", api.Unmount))
 		calls := w.take()
 		assert.NotContains(t, calls, "delete shim", "nothing shows that it has stopped")
 		assert.NotContains(t, calls, "delete mount")
@@ -139,7 +139,7 @@ func TestStorageWaitsForAStraggler(t *testing.T) {
 		w.mounts["db"] = true
 		doc := w.shutDown(time.Minute)
 		assert.Equal(t, "app signal 52s, app exit 53s", w.story("osd"))
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 	})
 }
 
@@ -148,7 +148,7 @@ func TestLateStartersAreStoppedAndNotKilled(t *testing.T) {
 		pod := actors.Pod("slow", 30, actors.Main("app", "5s"), actors.Main("late", "1s"))
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{Name: "app", State: corev1.ContainerState{Running: &corev1.ContainerStateRunning{}}}}
 		w.run(pod)
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.runtime.StartContainer(pod, "late")
 		w.runtime.Start(actors.Pod("unknown", 30, actors.Main("app", "1s").ExecHook("1s")))
@@ -186,7 +186,7 @@ func TestAPodThatIsDeletedBehindTheFenceGetsItsHook(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(actors.OwnedBy("DaemonSet", actors.Pod("logs", 30, actors.Main("app", "1s").ExecHook("1s"))))
 		w.run(plain("ReplicaSet", "slow", "10s"))
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.edit("logs", func(pod *corev1.Pod) { pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(30 * time.Second))) })
 		<-r.Done()
@@ -255,7 +255,7 @@ func TestAnInterruptedJobNeverCountsAsSucceeded(t *testing.T) {
 func TestAJobIsGuardedBeforeItsSidecarsHaveEnded(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(actors.OwnedBy("Job", actors.Pod("job", 30, actors.Sidecar("proxy", "20s"), actors.Main("app", "2s"))))
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		assert.NotContains(t, w.take(), "fail job", "its replacement would run beside it")
 		time.Sleep(2 * time.Second)

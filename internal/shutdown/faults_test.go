@@ -21,9 +21,9 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -37,12 +37,12 @@ var (
 // seeThrough triggers a shutdown and returns its report, as a system that is going
 // down would: it restarts a dead agent, after between, and asks again of one that
 // knows of no shutdown.
-func (w *world) seeThrough(budget time.Duration, between func()) report.Document {
+func (w *world) seeThrough(budget time.Duration, between func()) api.Document {
 	for {
 		l := w.life
 		ctx, cancel := context.WithCancel(w.t.Context())
 		l.wg.Go(func() { <-l.died; cancel() })
-		if r, err := w.manager.Start(ctx, Trigger{Cause: report.Logind, GoingDown: true, Budget: budget, Hold: 10 * time.Second}); err == nil {
+		if r, err := w.manager.Start(ctx, Trigger{Cause: api.Logind, GoingDown: true, Budget: budget, Hold: 10 * time.Second}); err == nil {
 			select {
 			case <-r.Done():
 				if !l.dead.Load() {
@@ -58,7 +58,7 @@ func (w *world) seeThrough(budget time.Duration, between func()) report.Document
 }
 
 func TestTheAgentIsKilledAtEveryStep(t *testing.T) {
-	for _, path := range []report.SignalPath{report.OverCRI, report.Direct} {
+	for _, path := range []api.SignalPath{api.OverCRI, api.Direct} {
 		t.Run(string(path), func(t *testing.T) {
 			t.Parallel()
 			step, lost := 0, map[string]int{}
@@ -69,7 +69,7 @@ func TestTheAgentIsKilledAtEveryStep(t *testing.T) {
 					w.do(func() { w.steps, w.killAt, w.lag = 0, []int{step + 1}, 3*time.Second })
 					reached = false
 					doc := w.seeThrough(budget, func() { reached = true; time.Sleep(100 * time.Millisecond) })
-					assert.Equal(t, report.Complete, doc.Shutdown.Outcome, "killed at step %d", step+1)
+					assert.Equal(t, api.Complete, doc.Shutdown.Outcome, "killed at step %d", step+1)
 					for pod, containers := range map[string][]string{"web": {"app", "proxy"}, "job": {"app"}} {
 						for _, name := range containers {
 							if !actors.EmbeddedLog(&w.runtime, pod).Has(name, actors.Term) {
@@ -83,7 +83,7 @@ func TestTheAgentIsKilledAtEveryStep(t *testing.T) {
 			// Only a direct signal has an instant in which it is marked and not sent. Goroutines
 			// take turns differently in each run, so a neighbouring step may hit it too.
 			for container, n := range lost {
-				assert.LessOrEqual(t, n, map[report.SignalPath]int{report.Direct: 6}[path], container)
+				assert.LessOrEqual(t, n, map[api.SignalPath]int{api.Direct: 6}[path], container)
 			}
 		})
 	}
@@ -98,7 +98,7 @@ func TestFaults(t *testing.T) {
 			for seed := *firstSeed + lane; seed < *firstSeed+*seeds; seed += lanes {
 				t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 					d := dice{rand.New(rand.NewPCG(seed, 0))}
-					onPath(t, pick(d, report.OverCRI, report.Direct), func(t *testing.T, w *world) { (&trial{world: w, dice: d}).run(t) })
+					onPath(t, pick(d, api.OverCRI, api.Direct), func(t *testing.T, w *world) { (&trial{world: w, dice: d}).run(t) })
 				})
 			}
 		})
@@ -135,7 +135,7 @@ func (d dice) pod(name string) *corev1.Pod {
 		budgeted("db", pod)
 	}
 	if d.oneIn(8) {
-		pod.Annotations[podspec.HandoverAnnotation] = fmt.Sprintf(`{container: c0, timeoutSeconds: 4, done: {exec: {command: [%q]}}}`, pick(d, "true", "false"))
+		pod.Annotations[api.HandoverAnnotation] = fmt.Sprintf(`{container: c0, timeoutSeconds: 4, done: {exec: {command: [%q]}}}`, pick(d, "true", "false"))
 	}
 	return pod
 }
@@ -237,7 +237,7 @@ var faults = []struct {
 			ctx, cancel := context.WithTimeout(t.t.Context(), time.Second)
 			defer cancel()
 			if m := t.present(); m.Current() != nil {
-				_, _ = m.Start(ctx, Trigger{Cause: report.SystemStop, GoingDown: true, Budget: time.Hour, Hold: time.Second}) // the agent may be dead
+				_, _ = m.Start(ctx, Trigger{Cause: api.SystemStop, GoingDown: true, Budget: time.Hour, Hold: time.Second}) // the agent may be dead
 			}
 		})
 	}},
@@ -272,7 +272,7 @@ var faults = []struct {
 
 func (t *trial) run(test *testing.T) {
 	if !t.oneIn(4) {
-		t.reconfigure(func(s *Settings) { s.Policy.Replace = podspec.ReplaceFirst })
+		t.reconfigure(func(s *Settings) { s.Policy.Replace = api.ReplaceFirst })
 	}
 	for i := range 2 + t.IntN(3) {
 		t.world.run(t.pod(fmt.Sprint("p", i)))
@@ -333,7 +333,7 @@ const ample = 30 * time.Minute
 
 // checkUnhurried holds the agent to what the checker has to take its word for: that it
 // cuts no pod's time short, and leaves none running, without a reason.
-func (t *trial) checkUnhurried(test *testing.T, doc report.Document, faults []string) {
+func (t *trial) checkUnhurried(test *testing.T, doc api.Document, faults []string) {
 	if slices.Contains(faults, "StopContainer hangs") || slices.Contains(faults, "it is called off") {
 		return
 	}
@@ -343,7 +343,7 @@ func (t *trial) checkUnhurried(test *testing.T, doc report.Document, faults []st
 			assert.False(test, t.limitAt[pod.Name].Before(t.startAt[pod.Name].Add(podspec.Grace(pod))), pod.Name)
 		}
 	}
-	assert.Equal(test, report.Complete, doc.Shutdown.Outcome)
+	assert.Equal(test, api.Complete, doc.Shutdown.Outcome)
 }
 
 // longestRestart is what a lost journal may cost a pod. It is withdrawn and settles
@@ -380,7 +380,7 @@ func (t *trial) present() (m *Manager) {
 // shutdown of its own with an hour's budget.
 func (t *trial) secondRuns() bool {
 	r := t.present().Current()
-	return r != nil && r.Status().Cause == report.SystemStop && r.Now() < time.Hour
+	return r != nil && r.Status().Cause == api.SystemStop && r.Now() < time.Hour
 }
 
 func (t *trial) fenceNoted() bool {
@@ -388,7 +388,7 @@ func (t *trial) fenceNoted() bool {
 	var m *Manager
 	t.do(func() { l, m = t.life, t.manager })
 	r := m.Current()
-	return r != nil && r.Status().Done(report.Fence) && !l.dead.Load()
+	return r != nil && r.Status().Done(api.Fence) && !l.dead.Load()
 }
 
 func (t *trial) kill() { t.planned.killAt = append(t.planned.killAt, 1+t.IntN(pick(t.dice, 100, 400))) }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report/render"
+	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )

@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )
 
@@ -20,7 +20,7 @@ import (
 func handingOver(name, done string, timeout int) *corev1.Pod {
 	pod := plain("StatefulSet", name, "1s")
 	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: podspec.Serving}}
-	pod.Annotations[podspec.HandoverAnnotation] = fmt.Sprintf(
+	pod.Annotations[api.HandoverAnnotation] = fmt.Sprintf(
 		`{timeoutSeconds: %d, begin: {exec: {command: [sleep, "2"]}}, done: {exec: {command: [%q]}}, undo: {exec: {command: ["true"]}}}`, timeout, done)
 	return pod
 }
@@ -30,7 +30,7 @@ func TestAHandoverDelaysOnlyItsPodAndOnlyByItsTimeout(t *testing.T) {
 		w.run(handingOver("leader", "false", 20))
 		w.run(handingOver("follower", "true", 20))
 		malformed := plain("StatefulSet", "malformed", "1s")
-		malformed.Annotations[podspec.HandoverAnnotation] = "done: {"
+		malformed.Annotations[api.HandoverAnnotation] = "done: {"
 		w.run(malformed)
 		w.run(plain("DaemonSet", "logs", "1s"))
 		doc := w.shutDown(budget)
@@ -39,9 +39,9 @@ func TestAHandoverDelaysOnlyItsPodAndOnlyByItsTimeout(t *testing.T) {
 		assert.Equal(t, "app signal 0s, app exit 1s", w.story("malformed"))
 		assert.Equal(t, "app signal 20s, app exit 21s", w.story("leader"))
 		assert.Equal(t, "app signal 21s, app exit 22s", w.story("logs"))
-		assert.Equal(t, report.Done, result(doc, "follower", report.Handover))
-		assert.Equal(t, report.Failed, result(doc, "leader", report.Handover))
-		assert.Equal(t, report.Failed, result(doc, "malformed", report.Handover))
+		assert.Equal(t, api.Done, result(doc, "follower", api.Handover))
+		assert.Equal(t, api.Failed, result(doc, "leader", api.Handover))
+		assert.Equal(t, api.Failed, result(doc, "malformed", api.Handover))
 		calls := w.take()
 		assert.Subset(t, calls, []string{"set leader undo-owed=true", "not-ready leader and its gate"})
 		assert.NotContains(t, calls, "set follower undo-owed=true")
@@ -52,7 +52,7 @@ func TestAHandoverKeepsItsDeadlineAcrossACrashAndWithinTheBudget(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(handingOver("short", "false", 20))
 		w.run(handingOver("long", "false", 3600))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(10 * time.Second)
 		w.crash()
 		w.startAgent()
@@ -66,7 +66,7 @@ func TestALaterPatchOfTheAnnotationIsIgnored(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("StatefulSet", "db", "1s"))
 		w.edit("db", func(pod *corev1.Pod) { pod.Annotations = handingOver("db", "false", 20).Annotations })
-		assert.Empty(t, result(w.shutDown(budget), "db", report.Handover))
+		assert.Empty(t, result(w.shutDown(budget), "db", api.Handover))
 	})
 }
 

@@ -12,8 +12,8 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -25,12 +25,12 @@ func TestADeletedPodGetsAHookUnlessTheKubeletBeganIt(t *testing.T) {
 		observed   int64
 		kubeletRan bool
 		story      string
-		evidence   report.Result
+		evidence   api.Result
 	}{
-		"acknowledged":            {2, false, "app signal 0s, app exit 1s", report.Done},
-		"not acknowledged":        {1, true, "app hook 0s, app signal 1s, app exit 2s", report.Done},
-		"an old kubelet that ran": {0, true, "app signal 0s, app exit 1s", report.Unconfirmed},
-		"an old one that did not": {0, false, "app hook 0s, app signal 1s, app exit 2s", report.Unconfirmed},
+		"acknowledged":            {2, false, "app signal 0s, app exit 1s", api.Done},
+		"not acknowledged":        {1, true, "app hook 0s, app signal 1s, app exit 2s", api.Done},
+		"an old kubelet that ran": {0, true, "app signal 0s, app exit 1s", api.Unconfirmed},
+		"an old one that did not": {0, false, "app hook 0s, app signal 1s, app exit 2s", api.Unconfirmed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
@@ -39,10 +39,10 @@ func TestADeletedPodGetsAHookUnlessTheKubeletBeganIt(t *testing.T) {
 				w.run(pod)
 				doc := w.shutDown(budget)
 				assert.Equal(t, tt.story, w.story("p"))
-				assert.Equal(t, tt.evidence, result(doc, "p", report.Fence))
+				assert.Equal(t, tt.evidence, result(doc, "p", api.Fence))
 				c := doc.Pods[0].Containers[0]
 				assert.Equal(t, !strings.Contains(tt.story, "hook"), c.PreStop.ByKubelet)
-				assert.Equal(t, report.OverCRI, c.SignalPath)
+				assert.Equal(t, api.OverCRI, c.SignalPath)
 			})
 		})
 	}
@@ -53,7 +53,7 @@ func TestTheFenceWaitsForAKubeletThatIsAboutToBeginAHook(t *testing.T) {
 		pod := terminating(actors.Pod("p", 30, actors.Main("app", "1s").ExecHook("1s")), w.t0.Add(29*time.Second))
 		pod.Status.ObservedGeneration, w.breached = 1, true
 		w.run(pod)
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(990 * time.Millisecond)
 		assert.NotContains(t, w.take(), "pause")
 		w.edit("p", func(pod *corev1.Pod) { pod.Status.ObservedGeneration = 2 })
@@ -78,7 +78,7 @@ func TestAJobCountsAsSucceededOnlyIfNothingInterruptedIt(t *testing.T) {
 			inWorld(t, func(t *testing.T, w *world) {
 				w.run(web())
 				w.run(actors.OwnedBy("Job", actors.Pod("job", 30, tt.app)))
-				r := w.begin(report.Command, budget)
+				r := w.begin(api.Command, budget)
 				time.Sleep(tt.ends)
 				w.runtime.Finish("job", "app")
 				<-r.Done()
@@ -95,7 +95,7 @@ func TestAHungDiskDelaysAShutdownOnlyOnce(t *testing.T) {
 			w.run(web())
 			w.hangDisk(dir(w.settings))
 			doc := w.shutDown(budget)
-			assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+			assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 			assert.Equal(t, "app hook 4s, app signal 7s, app exit 8s, proxy signal 8s, proxy exit 9s", w.story("web"))
 			assert.Equal(t, 9*time.Second, time.Since(w.t0).Round(time.Millisecond))
 			assert.Contains(t, w.take(), "receipt web")
@@ -107,18 +107,18 @@ func TestASecondTriggerBringsItsDeadlineAndItsHold(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(actors.Pod("slow", 100, actors.Main("app", "90s")))
 		w.run(plain("DaemonSet", "logs", "1s"))
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(5 * time.Second)
-		_, err := w.manager.Start(t.Context(), Trigger{Cause: report.Command, Budget: 30 * time.Second, Hold: time.Hour})
+		_, err := w.manager.Start(t.Context(), Trigger{Cause: api.Command, Budget: 30 * time.Second, Hold: time.Hour})
 		require.NoError(t, err)
 		<-r.Done()
 		assert.LessOrEqual(t, time.Since(w.t0), 35*time.Second)
 		assert.Contains(t, w.story("logs"), "app exit")
-		assert.Equal(t, report.Failed, result(r.Report(), "logs", report.Order))
+		assert.Equal(t, api.Failed, result(r.Report(), "logs", api.Order))
 
 		time.Sleep(59 * time.Minute)
 		assert.True(t, w.isFenced())
-		_, err = w.manager.Start(t.Context(), Trigger{Cause: report.Command, Budget: budget, Hold: 2 * time.Hour})
+		_, err = w.manager.Start(t.Context(), Trigger{Cause: api.Command, Budget: budget, Hold: 2 * time.Hour})
 		require.NoError(t, err)
 		w.take()
 		time.Sleep(119 * time.Minute)
@@ -159,7 +159,7 @@ func TestAPodWhoseUnmountFailedIsNotInTheReceiptAndKeepsItsServer(t *testing.T) 
 		doc := w.shutDown(budget)
 		assert.Contains(t, w.take(), "receipt other")
 		assert.Empty(t, w.story("osd"))
-		assert.Equal(t, report.Skipped, result(doc, "osd", report.Stop))
+		assert.Equal(t, api.Skipped, result(doc, "osd", api.Stop))
 	})
 }
 
@@ -180,9 +180,9 @@ func TestASlowAPIServerDoesNotPassTheBudgetCheck(t *testing.T) {
 func TestASecondTriggerCutsShortAHookThatNoLongerFits(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(actors.Pod("p", 100, actors.Main("app", "0s").SleepHook(90)))
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(5 * time.Second)
-		_, err := w.manager.Start(t.Context(), Trigger{Cause: report.Command, Budget: 30 * time.Second, Hold: time.Hour})
+		_, err := w.manager.Start(t.Context(), Trigger{Cause: api.Command, Budget: 30 * time.Second, Hold: time.Hour})
 		require.NoError(t, err)
 		<-r.Done()
 		assert.Equal(t, "app signal 30s, app exit 30s", w.story("p"))
@@ -192,7 +192,7 @@ func TestASecondTriggerCutsShortAHookThatNoLongerFits(t *testing.T) {
 func TestAPodThatStartsJustBeforeTheFenceKeepsItsHook(t *testing.T) {
 	j := journal.New(func(journal.Record) error { return nil }, zap.NewNop())
 	j.Write(journal.Fenced{Untouched: []string{"late"}})
-	j.Write(journal.Admitted{Pods: []report.Pod{{UID: "late", Name: "late"}}})
+	j.Write(journal.Admitted{Pods: []api.Pod{{UID: "late", Name: "late"}}})
 	assert.True(t, j.Pod("late").Untouched)
 	assert.Len(t, j.Report().Pods, 1)
 }

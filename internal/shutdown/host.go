@@ -10,11 +10,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
@@ -76,7 +76,7 @@ type System interface {
 	Stopping(ctx context.Context) (bool, error)
 	BootID() string
 	// End asks it to reboot or to power off.
-	End(ctx context.Context, how report.Cause) error
+	End(ctx context.Context, how api.Cause) error
 }
 
 // stopping takes a system that does not answer to be staying up.

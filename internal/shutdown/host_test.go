@@ -9,11 +9,11 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 // This file has the Host of a world, which notes what is done to it.
@@ -164,7 +164,7 @@ func (l *life) Stopping(context.Context) (stopping bool, _ error) {
 	return stopping, nil
 }
 
-func (l *life) End(ctx context.Context, how report.Cause) error {
+func (l *life) End(ctx context.Context, how api.Cause) error {
 	return l.note(ctx, "systemctl "+string(how))
 }
 

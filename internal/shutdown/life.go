@@ -7,8 +7,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/ordering"
@@ -64,10 +64,10 @@ func (m *Manager) Run(ctx context.Context) {
 // execute goes through the phases, unless an earlier process has. If a further trigger
 // brings the deadline forward, it starts over from the journal with the time that is left.
 func (m *Manager) execute(ctx context.Context, s *shutdown, fence *keptFence) {
-	if s.Status().Outcome != report.Unfinished && m.host.Fence.KubeletRuns(ctx) {
+	if s.Status().Outcome != api.Unfinished && m.host.Fence.KubeletRuns(ctx) {
 		s.cancel() // its pods are back
 	}
-	for s.Status().Outcome == report.Unfinished && ctx.Err() == nil {
+	for s.Status().Outcome == api.Unfinished && ctx.Err() == nil {
 		attempt, stop := context.WithCancelCause(ctx)
 		e, done := newExecution(m.host, m.settings, s, fence), make(chan struct{})
 		go func() {
@@ -85,7 +85,7 @@ func (m *Manager) execute(ctx context.Context, s *shutdown, fence *keptFence) {
 		}
 		stop(nil)
 	}
-	if outcome := s.Status().Outcome; outcome == report.Aborted || outcome == report.Cancelled {
+	if outcome := s.Status().Outcome; outcome == api.Aborted || outcome == api.Cancelled {
 		s.cancel()
 	}
 }

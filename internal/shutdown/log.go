@@ -3,12 +3,12 @@ package shutdown
 import (
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
 // logEnd names each container that was killed or left running, and then sums up.
-func logEnd(log *zap.Logger, doc report.Document) {
+func logEnd(log *zap.Logger, doc api.Document) {
 	level := zap.InfoLevel
 	for _, p := range doc.Pods {
 		for _, c := range p.Containers {
@@ -21,7 +21,7 @@ func logEnd(log *zap.Logger, doc report.Document) {
 		zap.Int("killed", doc.Killed()), zap.Int("leftRunning", doc.LeftRunning()))
 }
 
-func logMishap(log *zap.Logger, outcome report.Outcome, p report.Pod, c report.Container) (logged bool) {
+func logMishap(log *zap.Logger, outcome api.Outcome, p api.Pod, c api.Container) (logged bool) {
 	fields := []zap.Field{zap.String("pod", p.Key()), zap.String("container", c.Name), zap.String("why", c.Why)}
 	switch mishapOf(outcome, p, c) {
 	case killedReason:
@@ -35,7 +35,7 @@ func logMishap(log *zap.Logger, outcome report.Outcome, p report.Pod, c report.C
 }
 
 // logLateKill names a container that outlived the shutdown, if it was then killed.
-func logLateKill(log *zap.Logger, doc report.Document, late journal.Container) {
+func logLateKill(log *zap.Logger, doc api.Document, late journal.Container) {
 	for _, p := range doc.Pods {
 		for _, c := range p.Containers {
 			if p.UID == late.Pod && c.Name == late.Name {

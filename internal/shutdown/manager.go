@@ -10,8 +10,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
@@ -140,7 +140,7 @@ func (m *Manager) joinOr(ctx context.Context, trigger Trigger, otherwise func() 
 
 func (m *Manager) begin(trigger Trigger) *shutdown {
 	if m.last != nil && trigger.GoingDown {
-		if last := m.last.Status(); last.GoingDown && last.Outcome == report.Aborted && m.last.Now() < last.HoldFrom+retryWindow {
+		if last := m.last.Status(); last.GoingDown && last.Outcome == api.Aborted && m.last.Now() < last.HoldFrom+retryWindow {
 			trigger.Budget = max(time.Second, trigger.Budget-last.HoldFrom) // the two share one budget
 		}
 	}

@@ -11,8 +11,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -23,7 +23,7 @@ func TestACrashAtAnyMomentKeepsOrderAndDeadlines(t *testing.T) {
 				web := w.run(web())
 				db := w.run(actors.Pod("db", 10, actors.Sidecar("proxy", "1s"), actors.Main("app", "never").SleepHook(4)))
 				logs := w.run(actors.OwnedBy("DaemonSet", actors.Pod("logs", 30, actors.Main("app", "1s").ExecHook("1s"))))
-				w.begin(report.Command, budget)
+				w.begin(api.Command, budget)
 				time.Sleep(crashAt)
 				w.crash()
 				time.Sleep(400 * time.Millisecond)
@@ -39,7 +39,7 @@ func TestACrashAtAnyMomentKeepsOrderAndDeadlines(t *testing.T) {
 				began := w.t0.Add(doc.Pods[0].StartAt.Duration())
 				assert.WithinRange(t, log.At(t, "app", actors.Term), began.Add(3999*time.Millisecond), began.Add(4500*time.Millisecond))
 				assert.WithinRange(t, log.At(t, "app", actors.Last), began.Add(9999*time.Millisecond), began.Add(12500*time.Millisecond))
-				assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+				assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 				assert.Zero(t, doc.LeftRunning())
 			})
 		})
@@ -54,12 +54,12 @@ func TestCancellingFinishesThePodsUnderWayAndBeginsNoOthers(t *testing.T) {
 		inWorld(t, func(t *testing.T, w *world) {
 			w.run(web())
 			w.run(plain("DaemonSet", "logs", "1s"))
-			r := w.begin(report.Logind, budget)
+			r := w.begin(api.Logind, budget)
 			time.Sleep(after)
 			<-w.manager.Cancel()
 			assert.Equal(t, want, w.story("web"))
 			assert.Empty(t, w.story("logs"))
-			assert.Equal(t, report.Cancelled, r.Report().Shutdown.Outcome)
+			assert.Equal(t, api.Cancelled, r.Report().Shutdown.Outcome)
 			calls := w.take()
 			assert.Equal(t, []string{"lift", "restore"}, calls[len(calls)-2:])
 			assert.False(t, InProgress(w.settings.RunDir))
@@ -71,7 +71,7 @@ func TestACancellationOutlivesACrash(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("ReplicaSet", "slow", "20s"))
 		w.run(plain("DaemonSet", "logs", "1s"))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.manager.Cancel()
 		w.crash()
@@ -86,7 +86,7 @@ func TestAnAgentInAPodUndoesWhatItFindsBegun(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("ReplicaSet", "slow", "20s"))
 		w.run(plain("DaemonSet", "logs", "1s"))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.crash()
 		w.take()
@@ -115,7 +115,7 @@ func TestNothingStopsIfTheKubeletCannotBeFenced(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(web())
 		w.fault("pause", errors.New("no timer"))
-		assert.Equal(t, report.Aborted, w.shutDown(budget).Shutdown.Outcome)
+		assert.Equal(t, api.Aborted, w.shutDown(budget).Shutdown.Outcome)
 		synctest.Wait()
 		assert.Equal(t, []string{"cordon", "pause", "lift", "restore"}, w.take())
 		assert.Empty(t, w.story("web"))
@@ -148,7 +148,7 @@ func TestNothingIsUndoneWhileTheSystemStops(t *testing.T) {
 
 		w.run(web())
 		w.manager.Cancel()
-		<-w.begin(report.SystemStop, budget).Done()
+		<-w.begin(api.SystemStop, budget).Done()
 		assert.Contains(t, w.story("web"), "proxy exit", "a shutdown that was called off makes way for the system's")
 		assert.NotContains(t, w.take(), "lift")
 	})
@@ -158,7 +158,7 @@ func TestAnAgentThatIsBackAfterTheBudgetStopsNothingMore(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("Job", "job", "5s"))
 		w.run(plain("DaemonSet", "logs", "1s"))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.crash()
 		time.Sleep(budget)
@@ -168,7 +168,7 @@ func TestAnAgentThatIsBackAfterTheBudgetStopsNothingMore(t *testing.T) {
 		<-r.Done()
 		assert.Equal(t, []string{"fail job", "pause"}, w.take())
 		assert.Empty(t, w.story("logs"))
-		assert.Equal(t, report.Partial, r.Status().Outcome)
+		assert.Equal(t, api.Partial, r.Status().Outcome)
 	})
 }
 
@@ -181,7 +181,7 @@ func TestStateOfVersion1Opens(t *testing.T) {
 		require.NoError(t, os.CopyFS(w.settings.RunDir, os.DirFS("testdata/v1")))
 		doc, err := LastReport(w.settings.RunDir).Load()
 		require.NoError(t, err)
-		assert.Equal(t, report.Seconds(6), *doc.Pods[0].Containers[1].Planned.EndAt)
+		assert.Equal(t, api.Seconds(6), *doc.Pods[0].Containers[1].Planned.EndAt)
 
 		time.Sleep(4 * time.Second)
 		w.startAgent()

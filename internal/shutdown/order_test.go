@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -23,9 +23,9 @@ func randomPod(d dice, i int) *corev1.Pod {
 	case 0:
 		with(claim("remote"), pod)
 	case 1:
-		pod.Annotations[graph.ClassAnnotation] = string(pick(d, graph.Storage, graph.Storage, graph.Critical))
+		pod.Annotations[api.ClassAnnotation] = string(pick(d, graph.Storage, graph.Storage, graph.Critical))
 	}
-	for _, key := range []string{graph.StopAfterAnnotation, graph.StopBeforeAnnotation} {
+	for _, key := range []string{api.StopAfterAnnotation, api.StopBeforeAnnotation} {
 		if d.oneIn(4) {
 			pod.Annotations[key] = fmt.Sprintf("app in (p%d, p%d)", d.IntN(8), d.IntN(8))
 		}
@@ -37,13 +37,13 @@ func TestThePlanAndTheRealShutdownAgree(t *testing.T) {
 	for seed := range uint64(150) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			d := dice{rand.New(rand.NewPCG(seed, 1))}
-			onPath(t, report.Direct, func(t *testing.T, w *world) {
+			onPath(t, api.Direct, func(t *testing.T, w *world) {
 				for i := range 2 + d.IntN(7) {
 					w.run(randomPod(d, i))
 				}
 				// These budgets are no whole seconds, so that a deadline does not tie with an exit.
 				budget := pick(d, 25137*time.Millisecond, 61137*time.Millisecond, ample)
-				doc := w.finish(Trigger{Cause: report.Command, Budget: budget, Hard: d.oneIn(3)})
+				doc := w.finish(Trigger{Cause: api.Command, Budget: budget, Hard: d.oneIn(3)})
 				for _, p := range doc.Pods {
 					planned, log := p.Containers[0].Planned, actors.EmbeddedLog(&w.runtime, p.Name)
 					if planned.SignalAt.Duration() < (graph.Policy{Budget: doc.Shutdown.BudgetSeconds.Duration()}).StopBudget() {
@@ -64,11 +64,11 @@ func TestAnnotationsOrderPodsAcrossWavesAndACycleIsReported(t *testing.T) {
 			pod.Annotations[key] = selector
 			w.run(pod)
 		}
-		run("DaemonSet", "logs", graph.StopBeforeAnnotation, "app=cache")
-		run("ReplicaSet", "cache", graph.StopAfterAnnotation, "app=nothing")
-		run("ReplicaSet", "a", graph.StopAfterAnnotation, "app=b")
-		run("ReplicaSet", "b", graph.StopAfterAnnotation, "app=a")
-		run("ReplicaSet", "c", graph.StopAfterAnnotation, "app=a")
+		run("DaemonSet", "logs", api.StopBeforeAnnotation, "app=cache")
+		run("ReplicaSet", "cache", api.StopAfterAnnotation, "app=nothing")
+		run("ReplicaSet", "a", api.StopAfterAnnotation, "app=b")
+		run("ReplicaSet", "b", api.StopAfterAnnotation, "app=a")
+		run("ReplicaSet", "c", api.StopAfterAnnotation, "app=a")
 		doc := w.shutDown(budget)
 		for pod, at := range map[string]string{"a": "0s", "b": "0s", "c": "1s", "logs": "2s", "cache": "3s"} {
 			assert.Contains(t, w.story(pod), "app signal "+at, pod)
@@ -82,9 +82,9 @@ func TestNoPodHoldsAnotherPastTheBudget(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(actors.Pod("slow", 600, actors.Main("app", "500s")))
 		second := plain("ReplicaSet", "second", "1s")
-		second.Annotations[graph.StopAfterAnnotation] = "app=slow"
+		second.Annotations[api.StopAfterAnnotation] = "app=slow"
 		w.run(second)
-		assert.Equal(t, report.Failed, result(w.shutDown(budget), "second", report.Order))
+		assert.Equal(t, api.Failed, result(w.shutDown(budget), "second", api.Order))
 		assert.Equal(t, "app signal 1m25s, app exit 1m26s", w.story("second"))
 	})
 }
@@ -92,7 +92,7 @@ func TestNoPodHoldsAnotherPastTheBudget(t *testing.T) {
 func TestStorageStopsTierByTierAfterACriticalClient(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		client, gateway := with(claim("remote"), plain("ReplicaSet", "client", "1s")), with(claim("remote"), plain("ReplicaSet", "gateway", "1s"))
-		client.Spec.PriorityClassName, gateway.Annotations[graph.ClassAnnotation] = "system-cluster-critical", "storage"
+		client.Spec.PriorityClassName, gateway.Annotations[api.ClassAnnotation] = "system-cluster-critical", "storage"
 		w.run(osd())
 		w.run(gateway)
 		w.run(client)
@@ -107,7 +107,7 @@ func TestStorageStopsTierByTierAfterACriticalClient(t *testing.T) {
 func TestAStorageServerOutwaitsASlowServerThatKeepsItsDataOnIt(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		gateway := with(claim("remote"), actors.Pod("gateway", 100, actors.Main("app", "95s")))
-		gateway.Annotations[graph.ClassAnnotation] = "storage"
+		gateway.Annotations[api.ClassAnnotation] = "storage"
 		w.run(osd())
 		w.run(gateway)
 		w.mounts["gateway"] = true

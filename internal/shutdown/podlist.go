@@ -8,11 +8,11 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/replace"
@@ -117,12 +117,12 @@ func (l *podList) corrected(pod inventory.Pod) inventory.Pod {
 }
 
 // survey asks the API server which pods take traffic, and how each leaves.
-func (l *podList) survey(ctx context.Context, api Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile) (err error) {
+func (l *podList) survey(ctx context.Context, cluster Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile) (err error) {
 	if profile.PausesNetwork { // no eviction would get through the fence
-		policy.Replace = podspec.ReplaceAfter
+		policy.Replace = api.ReplaceAfter
 	}
-	l.idle = traffic.FindIdle(ctx, api, pods)
-	l.moves, err = replace.Survey(ctx, api, pods, policy)
+	l.idle = traffic.FindIdle(ctx, cluster, pods)
+	l.moves, err = replace.Survey(ctx, cluster, pods, policy)
 	return err
 }
 

@@ -9,12 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan/findings"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 )
@@ -26,7 +26,7 @@ type BudgetAPI interface {
 
 // Plan predicts a shutdown of pods that begins now, as that shutdown itself would. With
 // ask, it asks the API server which pods take traffic. Without, all of them may.
-func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, policy graph.Policy, ask bool) report.Document {
+func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, policy graph.Policy, ask bool) api.Document {
 	list := &podList{mounts: m.host.Volumes, journal: journal.New(nil, m.settings.Log)}
 	if ask {
 		_ = list.survey(ctx, m.host.Cluster, pods, policy, m.host.Fence.Profile(ctx)) // without an API server, no pod moves
@@ -36,14 +36,14 @@ func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, policy graph.P
 
 // CheckBudgets returns what disruption budgets have against stopping the pods that a drain
 // would evict. An API server that is down has nothing against it, but one that is slow may.
-func CheckBudgets(ctx context.Context, api BudgetAPI, pods []inventory.Pod) error {
+func CheckBudgets(ctx context.Context, cluster BudgetAPI, pods []inventory.Pod) error {
 	evictable := slices.DeleteFunc(slices.Clone(pods), func(p inventory.Pod) bool {
 		return podspec.IsStatic(p.Spec) || podspec.Owner(p.Spec) == "DaemonSet" || !podspec.IsReady(p.Spec) || p.Spec.DeletionTimestamp != nil ||
 			podspec.Ignores(p.Spec.Annotations, replace.ExhaustedFinding)
 	})
 	var blocking []string
 	for namespace, pods := range inventory.InAPI(evictable) {
-		found, err := api.BlockingBudgets(ctx, namespace, inventory.SpecsAsRunning(pods))
+		found, err := cluster.BlockingBudgets(ctx, namespace, inventory.SpecsAsRunning(pods))
 		if err != nil && (errors.Is(err, kube.ErrSlow) || !errors.Is(err, kube.ErrUnreachable)) {
 			return fmt.Errorf("check disruption budgets: %w", err)
 		}

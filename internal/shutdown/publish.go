@@ -9,8 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 const (
@@ -29,14 +29,14 @@ const (
 
 // Publish puts an excerpt of a shutdown's report on the Node, and writes its Events. What
 // was written before is not written again.
-func Publish(ctx context.Context, api NodeAPI, doc report.Document) error {
+func Publish(ctx context.Context, cluster NodeAPI, doc api.Document) error {
 	var calls errgroup.Group
 	calls.Go(func() error {
-		return api.WriteReport(ctx, report.ExcerptOf(doc), func(present string) bool { return supersedes(present, doc.Summary()) })
+		return cluster.WriteReport(ctx, api.ExcerptOf(doc), func(present string) bool { return supersedes(present, doc.Summary()) })
 	})
 	if time.Since(doc.Shutdown.StartedAt.Add(doc.Seconds.Duration())) < eventLifetime {
 		for _, event := range eventsOf(doc) {
-			calls.Go(func() error { return api.WriteEvent(ctx, event) })
+			calls.Go(func() error { return cluster.WriteEvent(ctx, event) })
 		}
 	}
 	return calls.Wait()
@@ -45,28 +45,28 @@ func Publish(ctx context.Context, api NodeAPI, doc report.Document) error {
 // supersedes reports whether the Node's excerpt is newer than ours. That happens when a
 // write is overtaken, or the disk has lost a report. A start in the future shows only that
 // the clock was set back.
-func supersedes(present string, ours report.Summary) bool {
-	theirs, err := report.ParseExcerpt(present)
+func supersedes(present string, ours api.Summary) bool {
+	theirs, err := api.ParseExcerpt(present)
 	switch {
 	case err != nil:
 		return false
 	case theirs.StartedAt.Equal(ours.StartedAt):
-		return ours.Outcome == report.Unfinished && (theirs.Outcome != report.Unfinished || theirs.Seconds > ours.Seconds)
+		return ours.Outcome == api.Unfinished && (theirs.Outcome != api.Unfinished || theirs.Seconds > ours.Seconds)
 	default:
 		return theirs.StartedAt.After(ours.StartedAt) && theirs.StartedAt.Before(time.Now())
 	}
 }
 
 // publishInTime is Publish for a shutdown, which cannot wait.
-func publishInTime(ctx context.Context, api NodeAPI, doc report.Document, log *zap.Logger) {
+func publishInTime(ctx context.Context, cluster NodeAPI, doc api.Document, log *zap.Logger) {
 	ctx, cancel := context.WithTimeout(ctx, publishTimeout)
 	defer cancel()
-	if err := Publish(ctx, api, doc); err != nil {
+	if err := Publish(ctx, cluster, doc); err != nil {
 		log.Warn("cannot publish the report yet", zap.Error(err))
 	}
 }
 
-func eventsOf(doc report.Document) (events []kube.Event) {
+func eventsOf(doc api.Document) (events []kube.Event) {
 	s, stopped := doc.Shutdown, 0
 	add := func(e kube.Event, container string) {
 		e.ID, e.At = fmt.Sprint(s.StartedAt.UnixNano(), e.Reason, e.Pod.UID, container), s.StartedAt.Add(doc.Seconds.Duration())
@@ -82,9 +82,9 @@ func eventsOf(doc report.Document) (events []kube.Event) {
 			}
 		}
 	}
-	if report.ResultOf(s.Steps, report.Receipt) != "" {
+	if api.ResultOf(s.Steps, api.Receipt) != "" {
 		add(kube.Event{
-			Reason: "NodeShutdown", Warning: doc.Killed() > 0 || s.Outcome == report.Partial,
+			Reason: "NodeShutdown", Warning: doc.Killed() > 0 || s.Outcome == api.Partial,
 			Message: fmt.Sprintf("winddown stopped %d of %d pod(s) in %s, and killed %d container(s).", stopped, len(doc.Pods), doc.Seconds, doc.Killed()),
 		}, "")
 	}
@@ -93,11 +93,11 @@ func eventsOf(doc report.Document) (events []kube.Event) {
 
 // mishapOf returns the reason for an Event about c, if there is one. A container that was
 // never told to stop is meant to run on after a shutdown that was cancelled or aborted.
-func mishapOf(outcome report.Outcome, p report.Pod, c report.Container) string {
+func mishapOf(outcome api.Outcome, p api.Pod, c api.Container) string {
 	switch {
 	case c.Killed:
 		return killedReason
-	case c.EndAt == nil && p.State == report.LeftRunning && (outcome == report.Partial || c.SignalAt != nil || c.PreStop != nil):
+	case c.EndAt == nil && p.State == api.LeftRunning && (outcome == api.Partial || c.SignalAt != nil || c.PreStop != nil):
 		return leftReason
 	case c.HookFailed():
 		return failedHookReason

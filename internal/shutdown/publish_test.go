@@ -15,9 +15,9 @@ import (
 	"go.uber.org/zap"
 	"go.uber.org/zap/zaptest/observer"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -50,10 +50,10 @@ func (l *life) WriteEvent(ctx context.Context, e kube.Event) error {
 	return l.publishing(ctx, func() { l.published.events[e.ID] = e.Reason + " " + e.Pod.Name })
 }
 
-func (w *world) onTheNode() (doc report.Document, events []string) {
+func (w *world) onTheNode() (doc api.Document, events []string) {
 	w.do(func() {
 		events = slices.Sorted(maps.Values(w.published.events))
-		if e, err := report.ParseExcerpt(w.published.excerpt); err == nil {
+		if e, err := api.ParseExcerpt(w.published.excerpt); err == nil {
 			doc, err = e.Document()
 			assert.NoError(w.t, err)
 		}
@@ -81,7 +81,7 @@ func TestEachContainerThatWasCutShortIsLoggedAndGetsAnEvent(t *testing.T) {
 		doc := w.shutDown(20 * time.Second)
 
 		excerpt, events := w.onTheNode()
-		assert.Equal(t, report.Summary{Cause: report.Command, Outcome: report.Partial, StartedAt: doc.Shutdown.StartedAt, Seconds: doc.Seconds, Tally: report.Tally{Pods: 3, Killed: 1, LeftRunning: 1}}, excerpt.Summary())
+		assert.Equal(t, api.Summary{Cause: api.Command, Outcome: api.Partial, StartedAt: doc.Shutdown.StartedAt, Seconds: doc.Seconds, Tally: api.Tally{Pods: 3, Killed: 1, LeftRunning: 1}}, excerpt.Summary())
 		assert.Equal(t, []string{"KilledAtDeadline brief", "LeftRunning long", "NodeShutdown "}, events)
 		assert.ElementsMatch(t, []string{"warn: a container was killed: default/brief app", "error: a container was left running: default/long app"}, logged())
 
@@ -98,11 +98,11 @@ func TestAPodThatACancelledShutdownNeverReachedGetsNoEvent(t *testing.T) {
 		logged := w.observeLog()
 		w.run(plain("ReplicaSet", "slow", "10s"))
 		w.run(plain("DaemonSet", "logs", "0s"))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(5 * time.Second)
 		<-w.manager.Cancel()
 		doc, events := w.onTheNode()
-		assert.Equal(t, report.Cancelled, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Cancelled, doc.Shutdown.Outcome)
 		assert.Empty(t, events)
 		assert.Empty(t, logged())
 	})
@@ -114,7 +114,7 @@ func TestPublishingNeverHoldsAShutdownUpForLong(t *testing.T) {
 		costs   time.Duration
 	}{"the server is gone": {kube.ErrUnreachable, 0}, "it hangs after the receipt": {nil, publishTimeout}} {
 		t.Run(name, func(t *testing.T) {
-			onPath(t, report.Direct, func(t *testing.T, w *world) {
+			onPath(t, api.Direct, func(t *testing.T, w *world) {
 				w.run(actors.Pod("brief", 3, actors.Main("app", "never")))
 				w.fault("receipt", c.receipt)
 				w.do(func() { w.published.delay = time.Hour })
@@ -135,28 +135,28 @@ func TestPublishingNeverHoldsAShutdownUpForLong(t *testing.T) {
 
 func TestWhatTheNodeHasIsNotReplacedByLess(t *testing.T) {
 	now := time.Now().UTC()
-	of := func(ago time.Duration, outcome report.Outcome, seconds report.Seconds) report.Document {
-		return report.Document{Seconds: seconds, Shutdown: &report.Shutdown{StartedAt: now.Add(-ago), Outcome: outcome}}
+	of := func(ago time.Duration, outcome api.Outcome, seconds api.Seconds) api.Document {
+		return api.Document{Seconds: seconds, Shutdown: &api.Shutdown{StartedAt: now.Add(-ago), Outcome: outcome}}
 	}
-	ours := of(time.Hour, report.Unfinished, 5)
+	ours := of(time.Hour, api.Unfinished, 5)
 	for name, c := range map[string]struct {
-		present report.Document
+		present api.Document
 		stays   bool
 	}{
-		"an earlier shutdown":             {of(2*time.Hour, report.Complete, 9), false},
-		"an earlier moment":               {of(time.Hour, report.Unfinished, 1), false},
-		"a later moment":                  {of(time.Hour, report.Unfinished, 6), true},
-		"its end":                         {of(time.Hour, report.Complete, 5), true},
-		"one that the disk has lost":      {of(time.Minute, report.Complete, 1), true},
-		"one from before a clock's reset": {of(-time.Hour, report.Complete, 1), false},
+		"an earlier shutdown":             {of(2*time.Hour, api.Complete, 9), false},
+		"an earlier moment":               {of(time.Hour, api.Unfinished, 1), false},
+		"a later moment":                  {of(time.Hour, api.Unfinished, 6), true},
+		"its end":                         {of(time.Hour, api.Complete, 5), true},
+		"one that the disk has lost":      {of(time.Minute, api.Complete, 1), true},
+		"one from before a clock's reset": {of(-time.Hour, api.Complete, 1), false},
 	} {
-		assert.Equal(t, c.stays, supersedes(report.ExcerptOf(c.present), ours.Summary()), name)
+		assert.Equal(t, c.stays, supersedes(api.ExcerptOf(c.present), ours.Summary()), name)
 	}
 	assert.False(t, supersedes("{", ours.Summary()))
 }
 
 func TestANodeKeepsItsLastTenReports(t *testing.T) {
-	onPath(t, report.Direct, func(t *testing.T, w *world) {
+	onPath(t, api.Direct, func(t *testing.T, w *world) {
 		earlier, err := os.ReadFile(string(LastReport(released + "after/state")))
 		require.NoError(t, err)
 		require.NoError(t, os.WriteFile(string(LastReport(w.settings.StateDir)), earlier, 0o600))

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 )
@@ -62,7 +62,7 @@ func TestTheStateOfAnEarlierReleaseOpensWhole(t *testing.T) {
 	want, err := LastReport(after.StateDir).Load()
 	require.NoError(t, err)
 	assert.Equal(t, want, j.Report())
-	assert.Equal(t, Trigger{Cause: report.Command, Budget: 2 * time.Minute, Hold: 10 * time.Minute}, j.Status().Trigger)
+	assert.Equal(t, Trigger{Cause: api.Command, Budget: 2 * time.Minute, Hold: 10 * time.Minute}, j.Status().Trigger)
 	assert.True(t, j.Pod("40bea7b0-a501-4d55-beef-820f7445ac0a").Untouched)
 	assert.Equal(t, -105953261*time.Nanosecond, *j.Pod("d0e605de-cf3a-4853-bd74-2bd4e9ca26fb").DeletedAt)
 }

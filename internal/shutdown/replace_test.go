@@ -12,17 +12,15 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
 // inCluster runs test with replace: first, as by default.
 func inCluster(t *testing.T, test func(*testing.T, *world)) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.reconfigure(func(s *Settings) { s.Policy.Replace = podspec.ReplaceFirst })
+		w.reconfigure(func(s *Settings) { s.Policy.Replace = api.ReplaceFirst })
 		test(t, w)
 	})
 }
@@ -32,9 +30,9 @@ func budgeted(budget string, pod *corev1.Pod) *corev1.Pod {
 	return pod
 }
 
-func detail(doc report.Document, pod string, phase report.Phase) string {
-	steps := doc.Pods[slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == pod })].Steps
-	return steps[slices.IndexFunc(steps, func(s report.Step) bool { return s.Phase == phase })].Detail
+func detail(doc api.Document, pod string, phase api.Phase) string {
+	steps := doc.Pods[slices.IndexFunc(doc.Pods, func(p api.Pod) bool { return p.Name == pod })].Steps
+	return steps[slices.IndexFunc(steps, func(s api.Step) bool { return s.Phase == phase })].Detail
 }
 
 func TestAPodServesUntilItIsReplacedAndThenGetsItsHookAndGrace(t *testing.T) {
@@ -44,18 +42,18 @@ func TestAPodServesUntilItIsReplacedAndThenGetsItsHookAndGrace(t *testing.T) {
 		dns.Spec.PriorityClassName = "system-cluster-critical"
 		w.run(dns)
 		w.run(plain("DaemonSet", "logs", "1s"))
-		r := w.begin(report.Logind, budget)
+		r := w.begin(api.Logind, budget)
 		time.Sleep(4 * time.Second)
 		assert.ElementsMatch(t, []string{"cordon", "pause", "set web surge-requested=true", "evict web", "evict dns"}, w.take(), "all that can move is evicted at the start")
-		assert.Equal(t, report.Waiting, result(r.Report(), "web", report.Wait))
+		assert.Equal(t, api.Waiting, result(r.Report(), "web", api.Wait))
 		<-r.Done()
 		assert.Equal(t, "app hook 7s, app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
 		assert.Equal(t, "app signal 12s, app exit 13s", w.story("logs"))
 		assert.Equal(t, "app signal 13s, app killed 43s", w.story("dns"))
-		assert.Equal(t, report.Done, result(r.Report(), "web", report.Wait))
+		assert.Equal(t, api.Done, result(r.Report(), "web", api.Wait))
 		assert.Subset(t, w.take(), []string{"delete web", "delete dns"})
 		assert.Equal(t, []string{"logs"}, w.shownStopped)
-		assert.Equal(t, w.host.Containers.Processes != nil, r.Report().Pods[0].Containers[0].SignalPath == report.Direct)
+		assert.Equal(t, w.host.Containers.Processes != nil, r.Report().Pods[0].Containers[0].SignalPath == api.Direct)
 	})
 }
 
@@ -63,7 +61,7 @@ func TestASurgedPodIsEvictedOnlyOnceItsReplacementIsReady(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		w.controller = true
 		w.run(web())
-		r := w.begin(report.Logind, budget)
+		r := w.begin(api.Logind, budget)
 		time.Sleep(4 * time.Second)
 		assert.NotContains(t, w.take(), "evict web")
 		<-r.Done()
@@ -75,7 +73,7 @@ func TestACancelledSurgeIsWithdrawn(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		w.controller = true
 		w.run(web())
-		w.begin(report.Logind, budget)
+		w.begin(api.Logind, budget)
 		time.Sleep(time.Second)
 		w.take()
 		<-w.manager.Cancel()
@@ -88,7 +86,7 @@ func TestASurgeIsWithdrawnFromAPodThatWaitsForItsTurn(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		w.controller, w.refusesUntil = true, w.t0.Add(time.Hour)
 		w.run(budgeted("db", web()))
-		w.begin(report.Logind, budget)
+		w.begin(api.Logind, budget)
 		time.Sleep(10 * time.Second)
 		w.take()
 		<-w.manager.Cancel()
@@ -99,9 +97,9 @@ func TestASurgeIsWithdrawnFromAPodThatWaitsForItsTurn(t *testing.T) {
 func TestAStorageServerIsNeverReplacedFirst(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		server := web()
-		server.Annotations[graph.ClassAnnotation] = "storage"
+		server.Annotations[api.ClassAnnotation] = "storage"
 		w.run(server)
-		assert.Contains(t, detail(w.shutDown(budget), "web", report.Wait), "it serves volumes")
+		assert.Contains(t, detail(w.shutDown(budget), "web", api.Wait), "it serves volumes")
 		assert.NotContains(t, w.take(), "evict web")
 	})
 }
@@ -124,7 +122,7 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 	}{
 		"a single node": {func(w *world, _ *corev1.Pod) { w.others = kube.OtherNodes{} }, "2s", "no other node", false},
 		"Recreate":      {func(w *world, _ *corev1.Pod) { w.oneCopy = "it is Recreate" }, "2s", "it is Recreate", false},
-		"the opt-out":   {func(_ *world, p *corev1.Pod) { p.Annotations[podspec.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
+		"the opt-out":   {func(_ *world, p *corev1.Pod) { p.Annotations[api.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
 		"a StatefulSet": {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
 		"no role":       {func(w *world, p *corev1.Pod) { w.noRole = true; budgeted("", p) }, "2s", "the optional role", false},
 		"a bad image":   {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "2s", "new is in ImagePullBackOff", true},
@@ -144,7 +142,7 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 				w.run(pod)
 				doc := w.shutDown(budget)
 				assert.Contains(t, w.story("web"), "app hook "+tt.hookAt+",")
-				assert.Contains(t, detail(doc, "web", report.Wait), tt.why)
+				assert.Contains(t, detail(doc, "web", api.Wait), tt.why)
 				assert.Zero(t, doc.Pods[0].LimitSeconds, "a wait costs no grace")
 				assert.Equal(t, tt.evicted, slices.Contains(w.take(), "evict web"))
 			})
@@ -159,15 +157,15 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 		prepare  func(*world)
 		signalAt string
 		call     string
-		result   report.Result
+		result   api.Result
 	}{
-		"a StatefulSet":     {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
-		"with local data":   {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", report.Done},
-		"a ReplicaSet":      {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", report.Done},
-		"no turn in time":   {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", report.Failed},
-		"it never allows":   {plain("ReplicaSet", "db", "1s"), func(w *world) { w.strict = true }, "1.5s", "terminate db", report.Failed},
-		"all nodes go down": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others = kube.OtherNodes{} }, "0s", "not-ready db", report.Failed},
-		"it is not ready":   {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", report.Skipped},
+		"a StatefulSet":     {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
+		"with local data":   {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", api.Done},
+		"a ReplicaSet":      {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
+		"no turn in time":   {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", api.Failed},
+		"it never allows":   {plain("ReplicaSet", "db", "1s"), func(w *world) { w.strict = true }, "1.5s", "terminate db", api.Failed},
+		"all nodes go down": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others = kube.OtherNodes{} }, "0s", "not-ready db", api.Failed},
+		"it is not ready":   {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", api.Skipped},
 		"the server falters": {plain("StatefulSet", "db", "1s"), func(w *world) {
 			w.apiSays = func() error {
 				if since := time.Since(w.t0); since > 5*time.Second && since < 12*time.Second {
@@ -175,19 +173,19 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 				}
 				return nil
 			}
-		}, "20s", "evict db", report.Done},
+		}, "20s", "evict db", api.Done},
 		"--force joins": {plain("StatefulSet", "db", "1s"), func(w *world) {
 			time.AfterFunc(4900*time.Millisecond, func() {
-				_, _ = w.manager.Start(context.Background(), Trigger{Cause: report.Command, Budget: time.Hour, Force: true})
+				_, _ = w.manager.Start(context.Background(), Trigger{Cause: api.Command, Budget: time.Hour, Force: true})
 			})
-		}, "5s", "not-ready db", report.Failed},
-		"only a master left": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others.TakePods = false }, "20s", "evict db", report.Done},
+		}, "5s", "not-ready db", api.Failed},
+		"only a master left": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others.TakePods = false }, "20s", "evict db", api.Done},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(t *testing.T, w *world) {
 				w.refusesUntil = w.t0.Add(20 * time.Second)
 				tt.prepare(w)
-				if budgeted("db", tt.pod); tt.result == report.Skipped {
+				if budgeted("db", tt.pod); tt.result == api.Skipped {
 					tt.pod.Status.Conditions = nil
 				}
 				w.run(tt.pod)
@@ -195,10 +193,10 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 				doc := w.shutDown(budget)
 				assert.Contains(t, w.story("db"), "app signal "+tt.signalAt+",")
 				assert.Contains(t, w.story("other"), "app signal 0s,")
-				assert.Equal(t, tt.result, result(doc, "db", report.Evict))
+				assert.Equal(t, tt.result, result(doc, "db", api.Evict))
 				calls := w.take()
 				require.Contains(t, calls, tt.call)
-				if tt.result != report.Skipped {
+				if tt.result != api.Skipped {
 					assert.LessOrEqual(t, slices.Index(calls, tt.call), slices.Index(calls, "not-ready db"))
 				}
 			})
@@ -221,12 +219,12 @@ func TestServicesThatNeedMoreThanReadiness(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		serving := func(name string, delay string, spec corev1.ServiceSpec) {
 			w.run(actors.OwnedBy("ReplicaSet", actors.Pod(name, 30, actors.Main("app", "1s").Serving("tcp"))))
-			w.services = append(w.services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{graph.TrafficDelayAnnotation: delay}}, Spec: spec})
+			w.services = append(w.services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: name, Annotations: map[string]string{api.TrafficDelayAnnotation: delay}}, Spec: spec})
 		}
 		serving("local", "", corev1.ServiceSpec{ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal})
 		serving("slow", "20s", corev1.ServiceSpec{})
 		serving("peers", "", corev1.ServiceSpec{PublishNotReadyAddresses: true})
-		r := w.begin(report.Logind, budget)
+		r := w.begin(api.Logind, budget)
 		time.Sleep(14 * time.Second)
 		calls := w.take()
 		assert.NotContains(t, calls, "not-ready local", "kube-proxy would drop what load balancers still send")
@@ -242,7 +240,7 @@ func TestServicesThatNeedMoreThanReadiness(t *testing.T) {
 func TestAPodThatStartedBehindTheFenceKeepsItsHookWhenTheNextProcessEvictsIt(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		w.run(plain("StatefulSet", "slow", "20s"))
-		w.begin(report.Logind, budget)
+		w.begin(api.Logind, budget)
 		time.Sleep(time.Second)
 		w.run(web())
 		w.crash()
@@ -258,7 +256,7 @@ func TestACrashBetweenTheEvictionAndTheStopCostsNoHook(t *testing.T) {
 		inCluster(t, func(t *testing.T, w *world) {
 			w.controller = controller
 			w.run(web())
-			w.begin(report.Logind, budget)
+			w.begin(api.Logind, budget)
 			time.Sleep(2 * time.Second)
 			w.crash()
 			w.startAgent()

@@ -10,7 +10,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 )
@@ -19,20 +19,20 @@ import (
 const KeptReports = 10
 
 // LastReport is the file with the report of the last shutdown.
-func LastReport(stateDir string) state.File[report.Document] { return reportFile(stateDir, 1) }
+func LastReport(stateDir string) state.File[api.Document] { return reportFile(stateDir, 1) }
 
 // reportFile goes by a number and not by a time, since a node's clock may be set back.
-func reportFile(stateDir string, number int) state.File[report.Document] {
+func reportFile(stateDir string, number int) state.File[api.Document] {
 	name := "report.json"
 	if number > 1 {
 		name = fmt.Sprintf("report.%d.json", number)
 	}
-	return state.File[report.Document](filepath.Join(stateDir, name))
+	return state.File[api.Document](filepath.Join(stateDir, name))
 }
 
 // Kept is a report on disk, or why it cannot be read.
 type Kept struct {
-	report.Document
+	api.Document
 	Err error
 }
 
@@ -60,8 +60,8 @@ func (s Settings) saveReport(ctx context.Context, j *journal.Journal) {
 
 // shelveEarlier moves every report one number up, if the last one is not of this shutdown.
 // It only renames, which takes no room on a full disk.
-func (s Settings) shelveEarlier(ctx context.Context, this *report.Shutdown) error {
-	last, err := state.File[struct{ Shutdown report.Shutdown }](LastReport(s.StateDir)).LoadWithin(ctx)
+func (s Settings) shelveEarlier(ctx context.Context, this *api.Shutdown) error {
+	last, err := state.File[struct{ Shutdown api.Shutdown }](LastReport(s.StateDir)).LoadWithin(ctx)
 	if errors.Is(err, fs.ErrNotExist) || errors.Is(err, state.ErrHung) || last.Shutdown.StartedAt.Equal(this.StartedAt) {
 		return nil
 	}

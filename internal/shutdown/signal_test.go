@@ -9,13 +9,13 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
 func TestOnlyAPodThatNobodyElseIsStoppingIsSignalledDirectly(t *testing.T) {
-	onPath(t, report.Direct, func(t *testing.T, w *world) {
+	onPath(t, api.Direct, func(t *testing.T, w *world) {
 		leaving := plain("ReplicaSet", "leaving", "1s")
 		w.run(terminating(leaving, w.t0.Add(29*time.Second)))
 		w.run(plain("ReplicaSet", "plain", "1s"))
@@ -34,7 +34,7 @@ func TestOnlyAPodThatNobodyElseIsStoppingIsSignalledDirectly(t *testing.T) {
 func TestAnAgentThatComesBackOnAnotherPathSendsNoSecondSignal(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(actors.Pod("db", 10, actors.Main("app", "never")))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(3 * time.Second)
 		w.crash()
 		if w.host.Containers.Processes == nil {
@@ -63,39 +63,39 @@ func TestWhatTheKubeletMayAlsoSignalGoesOverCRI(t *testing.T) {
 		"its manifest gone":    func(p *corev1.Pod) { p.Annotations[podspec.ConfigSource] = "file" },
 		"outlasting the fence": func(p *corev1.Pod) { p.Spec.TerminationGracePeriodSeconds = new(int64(600)) },
 	} {
-		onPath(t, report.Direct, func(t *testing.T, w *world) {
+		onPath(t, api.Direct, func(t *testing.T, w *world) {
 			pod := actors.Pod("p", 30, actors.Sidecar("proxy", "1s"), actors.Main("app", "1s"))
 			change(pod)
 			w.run(pod)
-			assert.Equal(t, report.OverCRI, w.shutDown(budget).Pods[0].Containers[0].SignalPath, name)
+			assert.Equal(t, api.OverCRI, w.shutDown(budget).Pods[0].Containers[0].SignalPath, name)
 		})
 	}
 }
 
 func TestTheKernelsWordIsEvidenceAsGoodAsARecord(t *testing.T) {
-	for path, wait := range map[report.SignalPath]time.Duration{report.Direct: 3 * time.Second, report.OverCRI: 40 * time.Second} {
+	for path, wait := range map[api.SignalPath]time.Duration{api.Direct: 3 * time.Second, api.OverCRI: 40 * time.Second} {
 		onPath(t, path, func(t *testing.T, w *world) {
 			w.run(plain("DaemonSet", "p", "1s"))
 			w.do(func() { w.recordsLagUntil = w.t0.Add(40 * time.Second) })
-			r := w.begin(report.Logind, budget)
+			r := w.begin(api.Logind, budget)
 			time.Sleep(wait - time.Millisecond)
 			assert.NotContains(t, w.take(), "receipt p")
 			time.Sleep(time.Second)
 			require.True(t, r.Finished())
-			assert.Equal(t, report.Complete, r.Status().Outcome)
+			assert.Equal(t, api.Complete, r.Status().Outcome)
 			assert.Contains(t, w.take(), "receipt p")
 		})
 	}
 }
 
 func TestAFrozenRuntimeCostsOnlyWhatNeedsIt(t *testing.T) {
-	onPath(t, report.Direct, func(t *testing.T, w *world) {
+	onPath(t, api.Direct, func(t *testing.T, w *world) {
 		w.run(actors.OwnedBy("ReplicaSet", actors.Pod("web", 30, actors.Sidecar("proxy", "1s"), actors.Main("app", "1s").ExecHook("1s"))))
 		w.run(actors.Pod("stubborn", 3, actors.Main("app", "never")))
 		_, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
 		w.do(func() { w.frozen = true })
-		r := w.begin(report.Logind, budget)
+		r := w.begin(api.Logind, budget)
 		<-r.Done()
 		assert.Equal(t, "app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
 		assert.Equal(t, "app signal 2s, app killed 5s", w.story("stubborn"))
@@ -107,8 +107,8 @@ func TestAFrozenRuntimeCostsOnlyWhatNeedsIt(t *testing.T) {
 func TestATriggerThatFollowsAnAbortedShutdownSharesItsBudget(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.do(func() { w.frozen = true })
-		<-w.begin(report.Logind, 10*time.Second).Done()
-		<-w.begin(report.SystemStop, 10*time.Second).Done()
+		<-w.begin(api.Logind, 10*time.Second).Done()
+		<-w.begin(api.SystemStop, 10*time.Second).Done()
 		assert.LessOrEqual(t, time.Since(w.t0), 10*time.Second)
 	})
 }

@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
@@ -42,7 +42,7 @@ func (s *steps) VolumesReleased(n *graph.Node, g *graph.Graph) bool {
 	for _, other := range g.Nodes {
 		if !other.UsesVolumes && !slices.Contains(n.Clients, other) {
 			delete(mounted, other.UID())
-		} else if s.journal.Pod(other.UID()).State != report.Stopped {
+		} else if s.journal.Pod(other.UID()).State != api.Stopped {
 			err = fmt.Errorf("%s has a volume, and has not stopped", podspec.Key(other.Spec))
 		}
 	}
@@ -52,19 +52,19 @@ func (s *steps) VolumesReleased(n *graph.Node, g *graph.Graph) bool {
 			err = fmt.Errorf("the network mount %s remains", point)
 		}
 	}
-	if before := s.journal.Pod(n.UID()); !before.State.Before(report.Stopping) {
+	if before := s.journal.Pod(n.UID()); !before.State.Before(api.Stopping) {
 		return true // an earlier process has signalled it
 	} else if err != nil {
-		s.journal.Step(n.UID(), report.Stop, journal.Skipped("kept running, as %w", err), "")
-	} else if before.Result(report.Stop) == report.Skipped {
-		s.journal.Step(n.UID(), report.Stop, nil, "late, as a volume had to be released first")
+		s.journal.Step(n.UID(), api.Stop, journal.Skipped("kept running, as %w", err), "")
+	} else if before.Result(api.Stop) == api.Skipped {
+		s.journal.Step(n.UID(), api.Stop, nil, "late, as a volume had to be released first")
 	}
 	return err == nil
 }
 
 func (s *steps) OutOfOrder(n *graph.Node, running []*graph.Node) {
-	if s.journal.Pod(n.UID()).State.Before(report.Stopping) {
-		s.journal.Step(n.UID(), report.Order, fmt.Errorf("went ahead of %s, as the budget allowed no longer wait", report.Some(graph.Names(running))), "")
+	if s.journal.Pod(n.UID()).State.Before(api.Stopping) {
+		s.journal.Step(n.UID(), api.Order, fmt.Errorf("went ahead of %s, as the budget allowed no longer wait", api.Some(graph.Names(running))), "")
 	}
 }
 
@@ -83,7 +83,7 @@ func (s *steps) Withdraw(ctx context.Context, nodes []*graph.Node) bool {
 	var pods []inventory.Pod
 	for _, n := range nodes {
 		pod, p := s.pods.get(n), s.journal.Pod(n.UID())
-		if p.State.Before(report.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
+		if p.State.Before(api.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
 			pods = append(pods, pod)
 		}
 	}

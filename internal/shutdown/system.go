@@ -8,7 +8,7 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -24,13 +24,13 @@ func (m *Manager) EndSystem(ctx context.Context, j *journal.Journal) error {
 	s, status := m.shutdown(), j.Status()
 	if s == nil || s.Journal != j || s.isCancelled() {
 		return ErrCalledOff
-	} else if status.GoingDown || status.Done(report.System) {
+	} else if status.GoingDown || status.Done(api.System) {
 		return nil
 	}
 	asking, cancel := context.WithTimeout(ctx, systemTimeout)
 	defer cancel()
 	err := m.host.System.End(asking, status.Then)
-	s.Step("", report.System, err, "handed the "+string(status.Then)+" to systemd")
+	s.Step("", api.System, err, "handed the "+string(status.Then)+" to systemd")
 	m.settings.saveReport(ctx, j)
 	if err != nil && !m.GoingDown() && !m.host.stopping(ctx) {
 		m.settings.Log.Error("cannot hand over to systemd", zap.Error(err))

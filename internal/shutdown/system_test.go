@@ -8,14 +8,13 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 )
 
 func reboot(budget time.Duration) Trigger {
-	return Trigger{Cause: report.Reboot, Then: report.Reboot, Budget: budget, Hold: time.Minute}
+	return Trigger{Cause: api.Reboot, Then: api.Reboot, Budget: budget, Hold: time.Minute}
 }
 
 func TestARebootIsHandedToSystemdOnce(t *testing.T) {
@@ -52,7 +51,7 @@ func TestARebootWaitsForItsTurnBeyondLogindsLimit(t *testing.T) {
 		w.run(budgeted("db", plain("StatefulSet", "db", "1s")))
 		doc := w.finish(reboot(10 * time.Minute))
 		assert.Contains(t, w.story("db"), "app signal 5m0s,")
-		assert.Equal(t, report.Done, result(doc, "db", report.Evict))
+		assert.Equal(t, api.Done, result(doc, "db", api.Evict))
 	})
 }
 
@@ -68,7 +67,7 @@ func TestARebootIsCalledOffRatherThanBreakABudget(t *testing.T) {
 			time.Sleep(time.Second)
 			assert.Empty(t, w.story("db")+w.story("logs"))
 			assert.Equal(t, []string{"cordon", "pause", "lift", "restore"}, w.take())
-			assert.Contains(t, detail(j.Report(), "db", report.Evict), "called off for disruption budget default/db")
+			assert.Contains(t, detail(j.Report(), "db", api.Evict), "called off for disruption budget default/db")
 		})
 	}
 }
@@ -95,22 +94,22 @@ func TestARebootStopsAPodThatAcceptsToBreakItsBudget(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
 		w.refusesUntil, w.strict = w.t0.Add(time.Hour), true
 		db := budgeted("db", plain("StatefulSet", "db", "1s"))
-		db.Annotations[podspec.IgnoreAnnotation] = replace.ExhaustedFinding
+		db.Annotations[api.IgnoreAnnotation] = replace.ExhaustedFinding
 		w.run(db)
 		pods, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
 		w.fault("budgets", errors.New("no budget needs asking"))
 		require.NoError(t, CheckBudgets(t.Context(), w.life, pods), "a rehearsal is allowed too")
 		doc := w.finish(reboot(budget))
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
-		assert.Contains(t, detail(doc, "db", report.Evict), "it stops against disruption budget default/db")
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
+		assert.Contains(t, detail(doc, "db", api.Evict), "it stops against disruption budget default/db")
 	})
 }
 
 func TestAShutdownThatIsBeingUndoneCannotBeJoined(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("ReplicaSet", "slow", "20s"))
-		first := w.begin(report.Command, budget)
+		first := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		joined, err := w.manager.Join(t.Context(), reboot(budget))
 		require.NoError(t, err)
@@ -130,8 +129,8 @@ func TestARebootIsNoLongerCalledOffOnceTheSystemGoesDown(t *testing.T) {
 		w.run(budgeted("db", plain("StatefulSet", "db", "1s")))
 		w.pull(reboot(time.Hour))
 		time.Sleep(time.Second)
-		doc := w.finish(Trigger{Cause: report.Logind, Budget: budget, GoingDown: true})
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		doc := w.finish(Trigger{Cause: api.Logind, Budget: budget, GoingDown: true})
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 		assert.Contains(t, w.story("db"), "app exit")
 	})
 }

@@ -8,10 +8,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )
@@ -76,7 +76,7 @@ func settleJobs(ctx context.Context, host Host, log *zap.Logger) {
 	keep := inventory.RunningIDs(pods)
 	for _, job := range jobs {
 		for _, id := range job.Latest {
-			keep[id] = keep[id] || j.Pod(job.UID()).Result(report.Release) == report.Failed
+			keep[id] = keep[id] || j.Pod(job.UID()).Result(api.Release) == api.Failed
 		}
 	}
 	for _, id := range marked {

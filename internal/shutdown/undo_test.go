@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -31,7 +31,7 @@ func TestAJobIsGuardedAndNoHookRepeatedWithoutTheJournal(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("Job", "job", "2s"))
 		w.run(actors.Pod("db", 30, actors.Main("app", "1s").ExecHook("5s")))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.crash()
 		require.NoError(t, os.Truncate(string(journal.FileIn(w.settings.RunDir)), 10))
@@ -51,12 +51,12 @@ func TestAPodThatIsGoneBeforeItsTurnIsNotLeftRunning(t *testing.T) {
 		w.run(plain("DaemonSet", "logs", "0s"))
 		pods, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
-		r := w.begin(report.Command, budget)
+		r := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		stopper := podstop.Stopper{Containers: w.host.Containers}
 		<-stopper.StopPods(t.Context(), pods[:1], w.manager.Handovers()).Done()
 		<-r.Done()
-		assert.Equal(t, report.Complete, r.Status().Outcome)
+		assert.Equal(t, api.Complete, r.Status().Outcome)
 	})
 }
 
@@ -64,7 +64,7 @@ func TestAnObserverOnlyUndoes(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("ReplicaSet", "stubborn", "never"))
 		w.run(plain("DaemonSet", "logs", "1s"))
-		w.begin(report.Command, budget)
+		w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		w.crash()
 		w.take()

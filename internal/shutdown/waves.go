@@ -6,10 +6,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/timeline"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/policy/timeline"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -51,7 +51,7 @@ func (w *waves) Admit(ctx context.Context, pods []*graph.Node) {
 	var e journal.Admitted
 	for _, n := range pods {
 		p := timeline.New(n.Spec, n.Containers)
-		p.Wave, p.State, p.Unordered = n.Wave, report.Pending, w.pods.get(n).Source == inventory.FromRuntime
+		p.Wave, p.State, p.Unordered = n.Wave, api.Pending, w.pods.get(n).Source == inventory.FromRuntime
 		e.Pods = append(e.Pods, p)
 	}
 	w.Write(e)

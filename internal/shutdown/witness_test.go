@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
@@ -70,8 +70,8 @@ func (w *world) saw(event journal.Event) {
 			w.signalling[e.ContainerID] = e
 		}
 	case journal.Reached:
-		w.stopped[e.Pod] = w.stopped[e.Pod] || e.State == report.Stopped
-		if e.State == report.Stopping && w.startAt[e.Pod].IsZero() {
+		w.stopped[e.Pod] = w.stopped[e.Pod] || e.State == api.Stopped
+		if e.State == api.Stopping && w.startAt[e.Pod].IsZero() {
 			w.startAt[e.Pod] = now
 		}
 		if at := w.limitAt[e.Pod]; e.Limit > 0 && (at.IsZero() || now.Add(e.Limit).Before(at)) {

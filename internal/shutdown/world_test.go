@@ -19,10 +19,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/fakecri"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -64,13 +63,13 @@ type world struct {
 
 // inWorld runs test on each signal path.
 func inWorld(t *testing.T, test func(*testing.T, *world)) {
-	for _, path := range []report.SignalPath{report.OverCRI, report.Direct} {
+	for _, path := range []api.SignalPath{api.OverCRI, api.Direct} {
 		t.Run(string(path), func(t *testing.T) { onPath(t, path, test) })
 	}
 }
 
 // onPath runs test, lets the node come to rest, and checks the promises.
-func onPath(t *testing.T, path report.SignalPath, test func(*testing.T, *world)) {
+func onPath(t *testing.T, path api.SignalPath, test func(*testing.T, *world)) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, path)
 		defer w.close()
@@ -82,13 +81,13 @@ func onPath(t *testing.T, path report.SignalPath, test func(*testing.T, *world))
 	})
 }
 
-func newWorld(tb testing.TB, path report.SignalPath) *world {
+func newWorld(tb testing.TB, path api.SignalPath) *world {
 	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}, witness: newWitness(), neighbours: newNeighbours(), mendDisk: func() {}}
 	w.published.events = map[string]string{}
 	w.serve()
 	w.settings = Settings{Policy: graph.Default(), Resume: true, Release: true, StateDir: memoryDir(tb), RunDir: memoryDir(tb), Log: zap.NewNop()}
-	w.settings.Policy.Replace = podspec.ReplaceAfter // see inCluster
-	if path == report.Direct {
+	w.settings.Policy.Replace = api.ReplaceAfter // see inCluster
+	if path == api.Direct {
 		w.host.Containers.Processes = w
 	}
 	w.startAgent()
@@ -187,13 +186,13 @@ func (w *world) change(name string, change func(*corev1.Pod)) {
 	}
 }
 
-func (w *world) api() (pods []*corev1.Pod, synced bool) {
+func (w *world) cluster() (pods []*corev1.Pod, synced bool) {
 	w.do(func() { pods = slices.Clone(w.pods) })
 	return pods, true
 }
 
-func (w *world) begin(cause report.Cause, budget time.Duration) *journal.Journal {
-	return w.pull(Trigger{Cause: cause, GoingDown: cause != report.Command, Budget: budget})
+func (w *world) begin(cause api.Cause, budget time.Duration) *journal.Journal {
+	return w.pull(Trigger{Cause: cause, GoingDown: cause != api.Command, Budget: budget})
 }
 
 func (w *world) pull(trigger Trigger) *journal.Journal {
@@ -203,11 +202,11 @@ func (w *world) pull(trigger Trigger) *journal.Journal {
 	return r
 }
 
-func (w *world) shutDown(budget time.Duration) report.Document {
-	return w.finish(Trigger{Cause: report.Command, Budget: budget})
+func (w *world) shutDown(budget time.Duration) api.Document {
+	return w.finish(Trigger{Cause: api.Command, Budget: budget})
 }
 
-func (w *world) finish(trigger Trigger) report.Document {
+func (w *world) finish(trigger Trigger) api.Document {
 	r := w.pull(trigger)
 	<-r.Done()
 	return r.Report()

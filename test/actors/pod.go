@@ -12,6 +12,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -105,9 +106,9 @@ func Pod(name string, grace int64, actors ...Actor) *corev1.Pod {
 	for _, a := range actors {
 		c := *a.DeepCopy()
 		c.Args = append(c.Args, log)
-		pod.Annotations[podspec.ExitAfterPrefix+c.Name] = a.exits
+		pod.Annotations[api.ExitAfterPrefix+c.Name] = a.exits
 		if hook := podspec.PreStop(&c); hook != nil {
-			pod.Annotations[podspec.PreStopTakesPrefix+c.Name] = a.hookTakes
+			pod.Annotations[api.PreStopTakesPrefix+c.Name] = a.hookTakes
 			if hook.Exec != nil {
 				hook.Exec.Command = append(hook.Exec.Command, log)
 			}
@@ -136,7 +137,7 @@ func HandingOver(takes string, timeoutSeconds int, pod *corev1.Pod) *corev1.Pod 
 	for _, handler := range []string{"begin", "done", "undo"} {
 		lines = append(lines, fmt.Sprintf("%s: {exec: {command: [/workload, %[1]s, -name=app, -takes=%s, -log=%s/%s]}}", handler, takes, LogDir, pod.Name))
 	}
-	pod.Annotations[podspec.HandoverAnnotation] = strings.Join(lines, "\n")
+	pod.Annotations[api.HandoverAnnotation] = strings.Join(lines, "\n")
 	pod.Spec.ReadinessGates = []corev1.PodReadinessGate{{ConditionType: podspec.Serving}}
 	return pod
 }

@@ -23,8 +23,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
@@ -223,7 +223,7 @@ func (f fleet) aKilledAgentLeavesNoFence(t *testing.T) {
 	n.awaitMetric("shutdown_in_progress 0")
 	assert.False(t, n.kubeletIsPaused())
 	assert.Empty(t, n.Log(later.Name).Since(t0), "the agent that came back stopped nothing more")
-	assert.Equal(t, report.Cancelled, n.lastReport().Shutdown.Outcome)
+	assert.Equal(t, api.Cancelled, n.lastReport().Shutdown.Outcome)
 }
 
 func TestChart(t *testing.T) {
@@ -248,9 +248,9 @@ func TestChart(t *testing.T) {
 	t0 := n.powerOff()
 	assert.Empty(t, load.Stop())
 	n.verify(t, t0, web)
-	assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+	assert.Equal(t, api.Complete, n.lastReport().Shutdown.Outcome)
 	app := entryOf(t, n.lastReport(), web).Containers[2]
-	assert.Equal(t, rig.SignalPath() != "cri", app.SignalPath == report.Direct, app.WhyCRI)
+	assert.Equal(t, rig.SignalPath() != "cri", app.SignalPath == api.Direct, app.WhyCRI)
 	n.Boot()
 	n.awaitUncordoned()
 }

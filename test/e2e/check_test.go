@@ -19,21 +19,19 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
 // check asks in all three ways, which have to agree: with an administrator's credentials
 // from another node, with the kubelet's on the node itself, and from its agent.
-func (c cluster) check(worker node) report.NodeCheck {
+func (c cluster) check(worker node) api.NodeCheck {
 	c.t.Helper()
-	c.Until("the agent has published its settings", func() bool { return worker.Object().Annotations[kube.SettingsAnnotation] != "" })
+	c.Until("the agent has published its settings", func() bool { return worker.Object().Annotations[api.SettingsAnnotation] != "" })
 	remote, stderr, code := c.Try("winddown", "check", "--node", worker.Name, "-o", "json", "--kubeconfig", "/etc/kubernetes/admin.conf")
 	require.Empty(c.t, stderr)
-	doc := decode[report.RebootCheck](c.t, remote)
+	doc := decode[api.RebootCheck](c.t, remote)
 	local, stderr, localCode := worker.Try("env", "-u", "KUBECONFIG", "winddown", "check", "-o", "json")
 	require.Empty(c.t, stderr)
 	status, served := worker.get("/v1/check")
@@ -50,7 +48,7 @@ func (c cluster) check(worker node) report.NodeCheck {
 }
 
 // outcomes has, for each workload, its fate and then its findings.
-func outcomes(verdict report.NodeCheck) map[string]string {
+func outcomes(verdict api.NodeCheck) map[string]string {
 	all := map[string]string{}
 	for _, p := range verdict.Pods {
 		name, _, _ := strings.Cut(p.Name, "-")
@@ -140,7 +138,7 @@ func testEachKindOfBreakage(t *testing.T, c cluster, worker node) {
 		assert.NotEmpty(t, client.FailedSince(t0), "Service %s has an outage", name)
 	}
 	assert.Empty(t, c.readyReplicas(pinned.pod), "it stays down")
-	assert.Contains(t, stepOf(entryOf(t, worker.lastReport(), strict.pod).Steps, report.Evict).Detail, "it stops against disruption budget")
+	assert.Contains(t, stepOf(entryOf(t, worker.lastReport(), strict.pod).Steps, api.Evict).Detail, "it stops against disruption budget")
 	killed := worker.Log(residents[slices.IndexFunc(residents, func(p *corev1.Pod) bool { return p.Labels["app"] == "stubborn" })].Name)
 	assert.Equal(t, []string{"app " + actors.Term}, killed.Only(actors.Term, actors.Exit), "it is killed")
 	c.Until("the Job has failed", func() bool {
@@ -166,14 +164,14 @@ func TestAPoweroffPassesOverBudgetsOnlyForAPodThatAcceptsIt(t *testing.T) {
 		require.NoError(t, err)
 	}
 	c.Until("the agent has seen that", func() bool {
-		return strings.Count(worker.Read("/var/lib/winddown/pods.json"), podspec.IgnoreAnnotation) == len(residents)
+		return strings.Count(worker.Read("/var/lib/winddown/pods.json"), api.IgnoreAnnotation) == len(residents)
 	})
 	t0 := time.Now()
 	worker.Try("winddown", "poweroff") // it may end with its node
 	worker.WaitOff()
 	worker.verify(t, t0, residents...)
-	assert.Contains(t, stepOf(entryOf(t, worker.lastReport(), strict.pod).Steps, report.Evict).Detail, "it stops against disruption budget")
-	assert.Contains(t, stepOf(entryOf(t, worker.lastReport(), twice.pod).Steps, report.Evict).Detail, "more than one PodDisruptionBudget")
+	assert.Contains(t, stepOf(entryOf(t, worker.lastReport(), strict.pod).Steps, api.Evict).Detail, "it stops against disruption budget")
+	assert.Contains(t, stepOf(entryOf(t, worker.lastReport(), twice.pod).Steps, api.Evict).Detail, "more than one PodDisruptionBudget")
 }
 
 func (c cluster) deployStrictBudget(pod *corev1.Pod) { c.deployBudget(pod.Name, pod, 0) }

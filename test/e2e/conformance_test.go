@@ -21,8 +21,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -147,7 +147,7 @@ func (n node) predict(s *specimen) {
 		s.args = append(s.args, fmt.Sprint("--grace-period=", *s.grace))
 	}
 	command := append([]string{"winddown", "plan", "-f", "/pod.json", "-o", "json", "--fail-on=never"}, s.args...)
-	s.plan = decode[report.Document](n.t, n.Run(command...)).Pods[0]
+	s.plan = decode[api.Document](n.t, n.Run(command...)).Pods[0]
 }
 
 func (n node) stop(s *specimen) {
@@ -173,14 +173,14 @@ func (s *specimen) origin(t *testing.T, log actors.Log) time.Time {
 	if !s.traits[finishes] {
 		return s.t0
 	}
-	first := slices.MinFunc(s.plan.Containers, func(a, b report.Container) int { return int((*a.SignalAt - *b.SignalAt) * 1000) })
+	first := slices.MinFunc(s.plan.Containers, func(a, b api.Container) int { return int((*a.SignalAt - *b.SignalAt) * 1000) })
 	return log.At(t, first.Name, actors.Term).Add(-first.SignalAt.Duration())
 }
 
 // compare returns how far each moment was off.
 func (s *specimen) compare(t *testing.T, log actors.Log, t0 time.Time) (offsets []time.Duration) {
 	ends := map[string]time.Time{}
-	check := func(container, what string, planned report.Seconds) time.Time {
+	check := func(container, what string, planned api.Seconds) time.Time {
 		at := log.At(t, container, what)
 		offset := at.Sub(t0.Add(planned.Duration()))
 		assert.LessOrEqual(t, offset.Abs(), actors.Tolerance, "%s: %s was planned for %s, and came at %s", container, what, planned, at.Sub(t0))

@@ -15,6 +15,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -73,7 +74,7 @@ func (n node) strand(name, owner, bootID string) {
 	}}
 	n.Deploy("Pod", pod)
 	if bootID != "" {
-		node.Annotations = map[string]string{kube.ReceiptAnnotation: fmt.Sprintf(`{"bootID": %q, "time": %q, "pods": [%q]}`, bootID, time.Now().Format(time.RFC3339), n.uidOf(name))}
+		node.Annotations = map[string]string{api.ReceiptAnnotation: fmt.Sprintf(`{"bootID": %q, "time": %q, "pods": [%q]}`, bootID, time.Now().Format(time.RFC3339), n.uidOf(name))}
 	}
 	_, err := n.API.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
 	require.NoError(n.t, err)

@@ -15,8 +15,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -98,20 +98,20 @@ func TestAttachedVolumesFollowTheirPods(t *testing.T) {
 	t.Run("the chart lets an agent clear a volume, and no more", func(t *testing.T) { c.testVolumePolicy(t, worker) })
 
 	t0 := time.Now()
-	doc := decode[report.Document](t, worker.Run("winddown", "stop", "--all", "-o", "json"))
+	doc := decode[api.Document](t, worker.Run("winddown", "stop", "--all", "-o", "json"))
 	defer worker.logStepsOnFailure()
 	require.Empty(t, worker.Object().Status.VolumesInUse)
 	a.awaitWrites(c.node, t0, moving...)
 	t.Log("the writers were back after", time.Since(t0))
 	t.Run("a volume moves while its node is held, with every acknowledged write", func(t *testing.T) {
 		assert.True(t, worker.kubeletIsPaused())
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 		worker.verify(t, t0, pods...)
 		for _, d := range moving {
 			worker.verifyDetach(t, d, 1)
 		}
 		for _, pod := range pods {
-			assert.Contains(t, stepOf(entryOf(t, doc, pod).Steps, report.Unmount).Detail, "cleared 1 volume(s)", pod.Name)
+			assert.Contains(t, stepOf(entryOf(t, doc, pod).Steps, api.Unmount).Detail, "cleared 1 volume(s)", pod.Name)
 		}
 		for _, loop := range loops[1] {
 			assert.False(t, loop.Attached())
@@ -139,7 +139,7 @@ func TestAttachedVolumesFollowTheirPods(t *testing.T) {
 	}
 	a.until("the other disks are detached", func() bool { return staying[0].on == "" && staying[1].on == "" })
 	t.Run("a node that is off holds no volume back", func(t *testing.T) {
-		assert.Equal(t, report.Complete, worker.lastReport().Shutdown.Outcome)
+		assert.Equal(t, api.Complete, worker.lastReport().Shutdown.Outcome)
 		worker.verifyDetach(t, staying[0], 2)
 		assert.Equal(t, slices.Repeat(oneUse, 2), staying[1].detaches[0].calls) // its second writer wrote over the first
 	})

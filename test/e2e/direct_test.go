@@ -11,7 +11,7 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -39,7 +39,7 @@ func TestEachContainerTakesThePathThatIsSure(t *testing.T) {
 	doc := n.lastReport()
 	for pod, why := range whyCRI {
 		for _, c := range entryOf(t, doc, pod).Containers {
-			assert.Equal(t, why == "", c.SignalPath == report.Direct, "%s: %s", pod.Name, c.WhyCRI)
+			assert.Equal(t, why == "", c.SignalPath == api.Direct, "%s: %s", pod.Name, c.WhyCRI)
 			assert.Contains(t, c.WhyCRI, why)
 			assert.Equal(t, pod == stubborn, c.Killed)
 			assert.Equal(t, map[bool]int32{true: 137}[c.Killed], *c.ExitCode, pod.Name)

@@ -11,18 +11,18 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
 // awaitDiagnosis waits for an enforcer, and findings that read "id" or "id pod".
-func (n node) awaitDiagnosis(enforcer string, want ...string) (d report.Diagnosis) {
+func (n node) awaitDiagnosis(enforcer string, want ...string) (d api.Diagnosis) {
 	n.t.Helper()
 	var got []string
 	defer func() { assert.ElementsMatch(n.t, want, got, d) }()
 	n.Until("doctor has its diagnosis", func() bool {
-		d, got = decode[report.Diagnosis](n.t, n.Run("winddown", "doctor", "-o", "json", "--fail-on", "never")), nil
+		d, got = decode[api.Diagnosis](n.t, n.Run("winddown", "doctor", "-o", "json", "--fail-on", "never")), nil
 		for _, f := range d.Findings {
 			got = append(got, strings.TrimSpace(f.ID+" "+f.Pod))
 		}

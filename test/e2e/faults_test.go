@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -37,7 +37,7 @@ func TestEverythingRestartsBehindALongFence(t *testing.T) {
 	n.Run("systemctl", "restart", "containerd")
 	n.awaitLog(db, "proxy", actors.Term)
 	n.Run("systemctl", "kill", "--signal=KILL", "winddown")
-	n.Until("the shutdown is complete", func() bool { return n.lastReport().Shutdown.Outcome == report.Complete })
+	n.Until("the shutdown is complete", func() bool { return n.lastReport().Shutdown.Outcome == api.Complete })
 	n.Until("the fence has outlasted them all", func() bool {
 		object := n.Object()
 		for _, c := range object.Status.Conditions {
@@ -103,8 +103,8 @@ func TestHostileHooksAFullDiskAndStalledWatchers(t *testing.T) {
 
 	t0 := time.Now()
 	output := n.Run("winddown", "stop", "--all", "-o", "json")
-	doc := decode[report.Document](t, output)
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+	doc := decode[api.Document](t, output)
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 	n.verify(t, t0, flood, orphan, hung, quick)
 	assert.NoError(t, n.evidence(doc, t0, []*corev1.Pod{flood, orphan, hung, quick}).Check())
 	assert.True(t, n.Log("quick").At(t, "app", actors.Exit).Before(n.Log("hung").At(t, "app", actors.Term)))

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -64,6 +64,6 @@ func TestAVolumesServerOutlivesItsClient(t *testing.T) {
 	assert.Equal(t, len(log.Only("wrote")), strings.Count(n.Read("/srv/bucket/records"), "\n"), "each acknowledged write is on the server's disk")
 
 	doc := n.lastReport()
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
-	assert.Equal(t, report.Done, stepOf(entryOf(t, doc, client).Steps, report.Unmount).Result)
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
+	assert.Equal(t, api.Done, stepOf(entryOf(t, doc, client).Steps, api.Unmount).Result)
 }

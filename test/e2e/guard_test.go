@@ -16,8 +16,8 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/yamldoc"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )

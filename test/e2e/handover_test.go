@@ -10,8 +10,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -32,7 +32,7 @@ func TestAPoweroffHandsOverFirst(t *testing.T) {
 	leader := n.Deploy("StatefulSet", actors.HandingOver("4s", 30, actors.Pod("leader", 30, actors.Main("app", "0s").Serving("tcp"))))
 	stuck := n.Deploy("StatefulSet", actors.HandingOver("never", 6, actors.Pod("stuck", 30, actors.Main("app", "0s"))))
 	malformed := webPod("malformed")
-	malformed.Annotations[podspec.HandoverAnnotation] = "done: {httpGet: {host: elsewhere, port: 80}}"
+	malformed.Annotations[api.HandoverAnnotation] = "done: {httpGet: {host: elsewhere, port: 80}}"
 	n.awaitKnown(leader, stuck, n.Deploy("Pod", malformed)) // ready, so the gates are open
 	n.awaitEvent("InvalidHandover", "malformed")
 	load := n.StartLoad(2)
@@ -42,9 +42,9 @@ func TestAPoweroffHandsOverFirst(t *testing.T) {
 	n.verify(t, t0, leader, stuck, malformed)
 	assert.True(t, n.Log("malformed").At(t, "app", actors.Term).Before(n.Log("leader").At(t, "app", actors.Term)), "a handover holds up no other pod")
 	doc := n.lastReport()
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
-	assert.Equal(t, report.Done, stepOf(entryOf(t, doc, leader).Steps, report.Handover).Result)
-	assert.Contains(t, stepOf(entryOf(t, doc, stuck).Steps, report.Handover).Detail, "not done after 6")
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
+	assert.Equal(t, api.Done, stepOf(entryOf(t, doc, leader).Steps, api.Handover).Result)
+	assert.Contains(t, stepOf(entryOf(t, doc, stuck).Steps, api.Handover).Detail, "not done after 6")
 	assert.GreaterOrEqual(t, n.Log("stuck").At(t, "app", actors.Term).Sub(t0), 6*time.Second)
 
 	// Undone too early, a leader could move back just before it stops (pingcap/tidb-operator#3722).
@@ -67,11 +67,11 @@ func TestStopBesideALiveKubelet(t *testing.T) {
 	load := n.StartLoad(1)
 
 	t0 := time.Now()
-	doc := decode[report.Document](t, n.Run("winddown", "stop", "default/db-0", "-o", "json"))
+	doc := decode[api.Document](t, n.Run("winddown", "stop", "default/db-0", "-o", "json"))
 	n.awaitLog(db, "app", actors.Undo)
 	assert.Empty(t, load.Stop())
-	for _, phase := range []report.Phase{report.Handover, report.Withdraw, report.Release} {
-		assert.Equal(t, report.Done, stepOf(doc.Pods[0].Steps, phase).Result, phase)
+	for _, phase := range []api.Phase{api.Handover, api.Withdraw, api.Release} {
+		assert.Equal(t, api.Done, stepOf(doc.Pods[0].Steps, phase).Result, phase)
 	}
 	assert.Equal(t, []string{"app begin", "app handed-over", "app hook", "app signal:15", "proxy signal:15", "proxy start", "app start", "app undo"},
 		n.Log("db").Since(t0).Only(append(handoverLog, actors.Hook)...))

@@ -13,18 +13,18 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
 // The tests in this file are of shutdowns that could go worse with winddown than without.
 
-func findingOn(doc report.Document, id string, pod *corev1.Pod) report.Finding {
-	if i := slices.IndexFunc(doc.Findings, func(f report.Finding) bool { return f.ID == id && f.Pod == pod.Name }); i >= 0 {
+func findingOn(doc api.Document, id string, pod *corev1.Pod) api.Finding {
+	if i := slices.IndexFunc(doc.Findings, func(f api.Finding) bool { return f.ID == id && f.Pod == pod.Name }); i >= 0 {
 		return doc.Findings[i]
 	}
-	return report.Finding{}
+	return api.Finding{}
 }
 
 func TestEveryPlanWarnsOfAPodThatMayNotFitTheBudget(t *testing.T) {
@@ -40,7 +40,7 @@ func TestEveryPlanWarnsOfAPodThatMayNotFitTheBudget(t *testing.T) {
 		{"stop", "--all"},
 	} {
 		stdout, _, _ := n.Try(slices.Concat([]string{"winddown", "-o", "json"}, command)...)
-		doc := decode[report.Document](t, stdout)
+		doc := decode[api.Document](t, stdout)
 		require.Len(t, doc.Waves, 2, command)
 		assert.Equal(t, "last", doc.Waves[1].Name, command)
 		assert.Contains(t, findingOn(doc, "grace-cut-by-node", slow).Remedy, "budget: ", command)
@@ -96,12 +96,12 @@ func TestAPodThatIsDeletedJustBeforeTheFenceGetsOneHook(t *testing.T) {
 			n.Deploy("Pod", actors.Pod("http-"+name, 30, actors.Main("app", "1s").Serving("tcp").HTTPHook("0s"))))
 	}
 	n.awaitKnown(racing...)
-	deleteAndStop := func(pods ...*corev1.Pod) report.Document {
+	deleteAndStop := func(pods ...*corev1.Pod) api.Document {
 		t0 := time.Now()
 		for _, pod := range pods {
 			require.NoError(t, n.API.CoreV1().Pods("default").Delete(t.Context(), pod.Name, metav1.DeleteOptions{}))
 		}
-		doc := decode[report.Document](t, n.Run("winddown", "stop", "--all", "-o", "json"))
+		doc := decode[api.Document](t, n.Run("winddown", "stop", "--all", "-o", "json"))
 		for _, pod := range pods {
 			assert.Equal(t, []string{"app hook", "app signal:15"}, n.Log(pod.Name).Since(t0).Only(actors.Hook, actors.Term), pod.Name)
 		}
@@ -114,7 +114,7 @@ func TestAPodThatIsDeletedJustBeforeTheFenceGetsOneHook(t *testing.T) {
 	unseen := n.Deploy("Pod", simplePod("unseen"))
 	n.awaitKnown(unseen)
 	n.Run("systemctl", "stop", "kubelet")
-	assert.Contains(t, stepOf(entryOf(t, deleteAndStop(unseen), unseen).Steps, report.Fence).Detail, "had not begun")
+	assert.Contains(t, stepOf(entryOf(t, deleteAndStop(unseen), unseen).Steps, api.Fence).Detail, "had not begun")
 }
 
 func TestAFrozenRuntimeCostsOnlyWhatNeedsIt(t *testing.T) {
@@ -129,7 +129,7 @@ func TestAFrozenRuntimeCostsOnlyWhatNeedsIt(t *testing.T) {
 	n.verify(t, t0, web, stubborn, logs)
 	n.inOrder(t, t0, web, logs)
 	doc := n.lastReport()
-	assert.Equal(t, report.Logind, doc.Shutdown.Cause, "the ordered unit does not begin again")
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+	assert.Equal(t, api.Logind, doc.Shutdown.Cause, "the ordered unit does not begin again")
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 	assert.Len(t, doc.Pods, 3)
 }

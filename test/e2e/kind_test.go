@@ -14,8 +14,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -46,7 +46,7 @@ func TestKind(t *testing.T) {
 		t0, failed := service.powerOffUnderLoad(t, n)
 		assert.Zero(t, failed)
 		n.verify(t, t0, service.pod)
-		assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+		assert.Equal(t, api.Complete, n.lastReport().Shutdown.Outcome)
 		f.nodes[1].AwaitRunning(t0, service.pod)
 		t.Log("the replacement runs on", f.nodes[1].Name)
 		n.Boot()
@@ -155,8 +155,8 @@ func (f fleet) theControlPlaneStopsLast(t *testing.T) {
 	assert.IsIncreasing(t, []time.Time{resident, scheduler, apiServer, at("kube-apiserver", "Stopped listening"), at("etcd", "received signal")})
 
 	doc := n.lastReport()
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
-	assert.Equal(t, report.Done, stepOf(doc.Shutdown.Steps, report.Receipt).Result)
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
+	assert.Equal(t, api.Done, stepOf(doc.Shutdown.Steps, api.Receipt).Result)
 	for _, w := range doc.Waves {
 		t.Logf("wave %s: %s to %s", w.Name, w.Start, w.End)
 	}

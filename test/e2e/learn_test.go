@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -21,9 +21,9 @@ func TestThePlanLearnsFromARealTermination(t *testing.T) {
 	stubborn := actors.Pod("stubborn", 4, actors.Main("app", "never"))
 	web.Annotations, stubborn.Annotations = nil, nil
 	n.awaitKnown(n.Deploy("Deployment", web), n.Deploy("Deployment", stubborn))
-	planned := func() report.Document {
+	planned := func() api.Document {
 		_, body := n.get("/v1/plan")
-		return decode[report.Document](t, body)
+		return decode[api.Document](t, body)
 	}
 	require.True(t, entryOf(t, planned(), web).Containers[1].Assumed)
 
@@ -40,11 +40,11 @@ func TestThePlanLearnsFromARealTermination(t *testing.T) {
 	for _, c := range entryOf(t, doc, web).Containers {
 		assert.True(t, c.Learned)
 		assert.False(t, c.Assumed)
-		assert.Greater(t, *c.EndAt-*c.SignalAt, report.Seconds(1), "%s took longer than is assumed", c.Name)
+		assert.Greater(t, *c.EndAt-*c.SignalAt, api.Seconds(1), "%s took longer than is assumed", c.Name)
 		assert.False(t, c.Killed)
 	}
 
 	// The command reads the same pods from the API server.
-	listed := decode[report.Document](t, n.Run("winddown", "plan", "--kubeconfig=/etc/kubernetes/admin.conf", "--node", rig.NodeName, "-l", "app=web", "-o", "json"))
+	listed := decode[api.Document](t, n.Run("winddown", "plan", "--kubeconfig=/etc/kubernetes/admin.conf", "--node", rig.NodeName, "-l", "app=web", "-o", "json"))
 	assert.Len(t, entryOf(t, listed, web).Containers, 2)
 }

@@ -22,7 +22,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -132,9 +132,9 @@ var bypassLogind = []string{"systemctl", "start", "--no-block", "--job-mode=repl
 const reportFile = "/var/lib/winddown/report.json"
 
 // lastReport reads the report off the disk, as the node may be off.
-func (n node) lastReport() report.Document {
+func (n node) lastReport() api.Document {
 	n.t.Helper()
-	return decode[struct{ Data report.Document }](n.t, n.Read(reportFile)).Data
+	return decode[struct{ Data api.Document }](n.t, n.Read(reportFile)).Data
 }
 
 // webPod serves, and exits the moment it is signalled.

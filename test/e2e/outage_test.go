@@ -14,7 +14,7 @@ import (
 	appsv1 "k8s.io/api/apps/v1"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -107,10 +107,10 @@ func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 	})
 	t.Run("the report has the eviction and the wait", func(t *testing.T) {
 		doc := worker.lastReport()
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 		steps := entryOf(t, doc, apps[0].pod).Steps
-		assert.Equal(t, report.Done, stepOf(steps, report.Evict).Result)
-		assert.Equal(t, report.Done, stepOf(steps, report.Wait).Result)
+		assert.Equal(t, api.Done, stepOf(steps, api.Evict).Result)
+		assert.Equal(t, api.Done, stepOf(steps, api.Wait).Result)
 	})
 	t.Run("a workstation reads the report while the node is off", func(t *testing.T) { c.verifyReportsWhileOff(t, worker) })
 	t.Run("a Recreate Deployment never runs twice at once", func(t *testing.T) {
@@ -165,7 +165,7 @@ func TestNodesThatGoDownTogether(t *testing.T) {
 	c.rebootWorkers(plainly, func(worker node) {
 		t.Run("the member on "+worker.Name+" is evicted and stops in order", func(t *testing.T) {
 			worker.verify(t, t0, members[worker.Name]...)
-			assert.Equal(t, report.Done, stepOf(entryOf(t, worker.lastReport(), db).Steps, report.Evict).Result)
+			assert.Equal(t, api.Done, stepOf(entryOf(t, worker.lastReport(), db).Steps, api.Evict).Result)
 		})
 		worker.logStepsOnFailure()
 	})
@@ -203,7 +203,7 @@ func testTheWholeClusterGoesDown(t *testing.T, c cluster) {
 		t.Run(n.Name+" waits for nobody when all nodes power off", func(t *testing.T) {
 			n.verify(t, t0, residents[n.Name]...)
 			doc := n.lastReport()
-			assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+			assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 			for _, pod := range doc.Pods {
 				verifyNoWaitRanItsCourse(t, pod, doc.Shutdown.BudgetSeconds)
 			}
@@ -214,11 +214,11 @@ func testTheWholeClusterGoesDown(t *testing.T, c cluster) {
 
 // A wait that nothing cuts short ends only when the budget has no slack left, which
 // for these pods is well into its second half.
-func verifyNoWaitRanItsCourse(t *testing.T, pod report.Pod, budget report.Seconds) {
+func verifyNoWaitRanItsCourse(t *testing.T, pod api.Pod, budget api.Seconds) {
 	t.Helper()
-	assert.NotEqual(t, report.Done, stepOf(pod.Steps, report.Wait).Result, "%s had nowhere to go", pod.Name)
-	for _, step := range []report.Step{stepOf(pod.Steps, report.Evict), stepOf(pod.Steps, report.Wait)} {
-		assert.NotEqual(t, report.Waiting, step.Result, pod.Name)
+	assert.NotEqual(t, api.Done, stepOf(pod.Steps, api.Wait).Result, "%s had nowhere to go", pod.Name)
+	for _, step := range []api.Step{stepOf(pod.Steps, api.Evict), stepOf(pod.Steps, api.Wait)} {
+		assert.NotEqual(t, api.Waiting, step.Result, pod.Name)
 		assert.NotRegexp(t, "allows no longer wait|not ready in time", step.Detail, pod.Name)
 		assert.Less(t, step.At, budget/2, pod.Name)
 	}

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -85,8 +85,8 @@ func TestPoweroffUnderLoad(t *testing.T) {
 	})
 	t.Run("the receipt comes before the API server's turn", func(t *testing.T) {
 		for event := range changes.ResultChan() {
-			if object, ok := event.Object.(*corev1.Node); ok && object.Annotations[kube.ReceiptAnnotation] != "" {
-				receipt := decode[kube.Receipt](t, object.Annotations[kube.ReceiptAnnotation])
+			if object, ok := event.Object.(*corev1.Node); ok && object.Annotations[api.ReceiptAnnotation] != "" {
+				receipt := decode[kube.Receipt](t, object.Annotations[api.ReceiptAnnotation])
 				assert.True(t, object.Spec.Unschedulable)
 				assert.Equal(t, firstBoot, receipt.BootID)
 				assert.Len(t, receipt.Pods, len(all)-2)
@@ -112,9 +112,9 @@ func TestPoweroffUnderLoad(t *testing.T) {
 		assert.Len(t, n.Pods(job), 2)
 	})
 	t.Run("the report is right", func(t *testing.T) {
-		doc := decode[report.Document](t, n.Run("winddown", "report", "-o", "json"))
-		assert.Equal(t, report.Logind, doc.Shutdown.Cause)
-		assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+		doc := decode[api.Document](t, n.Run("winddown", "report", "-o", "json"))
+		assert.Equal(t, api.Logind, doc.Shutdown.Cause)
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 		assert.Equal(t, firstBoot, doc.Shutdown.BootID)
 		require.Len(t, doc.Pods, len(all))
 		for _, pod := range all {
@@ -127,7 +127,7 @@ func TestPoweroffUnderLoad(t *testing.T) {
 				assert.True(t, sent.Before(log.At(t, c.Name, actors.Term)), "%s/%s saw its signal before the report has it sent", pod.Name, c.Name)
 			}
 		}
-		assert.Equal(t, report.Done, stepOf(entryOf(t, doc, web).Steps, report.Withdraw).Result)
+		assert.Equal(t, api.Done, stepOf(entryOf(t, doc, web).Steps, api.Withdraw).Result)
 		assert.Contains(t, n.Run("winddown", "report"), "app: killed, as it outlived the 3s grace period")
 		n.awaitMetric(`last_shutdown_containers{result="killed"} 1`)
 
@@ -163,13 +163,13 @@ func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
 	assert.Empty(t, load.Stop())
 	n.verify(t, t0, web, ingress)
 	assert.Greater(t, n.Log("ingress").At(t, "app", actors.Term).Sub(n.Log("web").At(t, "logs", actors.Exit)), 4*time.Second)
-	assert.Equal(t, report.Unconfirmed, stepOf(entryOf(t, n.lastReport(), web).Steps, report.Withdraw).Result)
+	assert.Equal(t, api.Unconfirmed, stepOf(entryOf(t, n.lastReport(), web).Steps, api.Withdraw).Result)
 
 	booted := time.Now()
 	n.Boot()
 	n.AwaitRunning(booted, ingress)
 	n.Until("the receipt is gone", func() bool { return n.Read("/var/lib/winddown/undo.json") == "" })
-	assert.Empty(t, n.Object().Annotations[kube.ReceiptAnnotation])
+	assert.Empty(t, n.Object().Annotations[api.ReceiptAnnotation])
 	assert.True(t, n.Object().Spec.Unschedulable)
 	n.setUnschedulable(false)
 	n.AwaitRunning(booted, web)
@@ -190,7 +190,7 @@ func TestPoweroffWithoutTheAPIServer(t *testing.T) {
 	t0 := n.powerOff()
 	n.verify(t, t0, web, never, onFailure, logs)
 	n.inOrder(t, t0, web, logs)
-	assert.Equal(t, report.Skipped, stepOf(entryOf(t, n.lastReport(), web).Steps, report.Withdraw).Result)
+	assert.Equal(t, api.Skipped, stepOf(entryOf(t, n.lastReport(), web).Steps, api.Withdraw).Result)
 
 	booted := time.Now()
 	n.Boot()
@@ -271,7 +271,7 @@ func TestTakingOverFromTheKubelet(t *testing.T) {
 	t0 = n.powerOff()
 	n.verify(t, t0, web, late)
 	assert.Len(t, n.Log("web").Since(t0).Only(actors.Hook), 1)
-	assert.Equal(t, report.Logind, n.lastReport().Shutdown.Cause)
+	assert.Equal(t, api.Logind, n.lastReport().Shutdown.Cause)
 }
 
 // A drop-in outranks the kubelet's own and allows less than it wants, so it takes no lock.
@@ -283,7 +283,7 @@ func TestAKubeletWithoutALockIsNotStoodAsideFor(t *testing.T) {
 	n.awaitKnown(web)
 	n.awaitMetric("enforcing 1")
 	n.verify(t, n.powerOff(), web)
-	assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+	assert.Equal(t, api.Complete, n.lastReport().Shutdown.Outcome)
 }
 
 func TestAllInOneLayout(t *testing.T) {
@@ -307,8 +307,8 @@ func TestAllInOneLayout(t *testing.T) {
 	n.verify(t, t0, web, job, logs)
 	n.inOrder(t, t0, web, logs)
 	doc := n.lastReport()
-	assert.Equal(t, "paused k3s.service", stepOf(doc.Shutdown.Steps, report.Fence).Detail)
-	assert.Equal(t, report.Skipped, stepOf(entryOf(t, doc, web).Steps, report.Release).Result)
+	assert.Equal(t, "paused k3s.service", stepOf(doc.Shutdown.Steps, api.Fence).Detail)
+	assert.Equal(t, api.Skipped, stepOf(entryOf(t, doc, web).Steps, api.Release).Result)
 
 	booted := time.Now()
 	n.Boot()

@@ -13,8 +13,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -42,8 +42,8 @@ func TestARollingRebootOfAllWorkersAtOnce(t *testing.T) {
 	c.rebootWorkers(inTurn, func(worker node) {
 		worker.verify(t, t0, members[worker.Name])
 		shutdown := worker.lastReport().Shutdown
-		assert.Equal(t, report.Reboot, shutdown.Cause)
-		assert.Equal(t, report.Complete, shutdown.Outcome)
+		assert.Equal(t, api.Reboot, shutdown.Cause)
+		assert.Equal(t, api.Complete, shutdown.Outcome)
 		assert.NotContains(t, worker.Object().Labels, kube.TurnLabel)
 		worker.logStepsOnFailure()
 	})
@@ -67,7 +67,7 @@ func TestAPoweroffOutlivesItsCommandAndTheAgent(t *testing.T) {
 	n.Run("systemctl", "kill", "--signal=SIGKILL", "winddown")
 	n.WaitOff()
 	n.verify(t, t0, pod)
-	assert.Equal(t, report.Poweroff, n.lastReport().Shutdown.Cause)
+	assert.Equal(t, api.Poweroff, n.lastReport().Shutdown.Cause)
 }
 
 // The metadata service is the test's own, on the node's loopback.
@@ -105,6 +105,6 @@ func TestANoticeOf30SecondsStopsEveryContainerInOrderWithinIt(t *testing.T) {
 	assert.True(t, log.At(t, "app", actors.Last).Before(log.At(t, "proxy", actors.Term)), "the sidecar outlives the container that is killed")
 	assert.True(t, log.At(t, "proxy", actors.Exit).Before(n.Log(logs.Name).At(t, "app", actors.Term)), "the DaemonSet outlives it")
 	shutdown := n.lastReport().Shutdown
-	assert.Equal(t, report.Notice, shutdown.Cause)
-	assert.Equal(t, report.Complete, shutdown.Outcome, "the report was written before the power went")
+	assert.Equal(t, api.Notice, shutdown.Cause)
+	assert.Equal(t, api.Complete, shutdown.Outcome, "the report was written before the power went")
 }

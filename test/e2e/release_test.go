@@ -13,7 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -43,7 +43,7 @@ func TestRelease(t *testing.T) {
 		require.NoError(t, os.WriteFile(elsewhere.path("pod.json"), []byte(encode(t, simplePod("app"))), 0o644))
 		assert.Contains(t, elsewhere.run(t, winddown, "version"), "winddown "+tag+"\ncommit:   "+commit+"\n")
 		assert.Contains(t, elsewhere.run(t, winddown, "demo"), "Shutdown complete")
-		planned := decode[report.Document](t, elsewhere.run(t, winddown, "plan", "-f", "pod.json", "-o", "json"))
+		planned := decode[api.Document](t, elsewhere.run(t, winddown, "plan", "-f", "pod.json", "-o", "json"))
 		assert.Len(t, entryOf(t, planned, simplePod("app")).Containers, 1)
 	}
 	t.Run("the tarball", func(t *testing.T) {
@@ -135,7 +135,7 @@ func testDeb(t *testing.T, first, later string) {
 	n.WaitOff()
 	n.verify(t, t0, web, logs)
 	n.inOrder(t, t0, web, logs)
-	assert.Equal(t, report.Logind, n.lastReport().Shutdown.Cause)
+	assert.Equal(t, api.Logind, n.lastReport().Shutdown.Cause)
 	n.Boot()
 	n.AwaitRunning(t0, web, logs)
 	n.awaitUncordoned()

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/contract"
@@ -48,11 +48,11 @@ func TestRuntimeStop(t *testing.T) {
 	command := []string{"winddown", "stop", "default/clean", "default/stubborn", "default/unknown", "-f", "/specs.json", "-o", "json", "--signal-path", rig.SignalPath()}
 
 	t0 := time.Now()
-	planned := decode[report.Document](t, n.Run(append(command, "--dry-run")...))
+	planned := decode[api.Document](t, n.Run(append(command, "--dry-run")...))
 	assert.True(t, entryOf(t, planned, stubborn).Containers[4].Killed)
 	require.Empty(t, n.Log("clean").Since(t0), "a dry run changes nothing")
 
-	doc := decode[report.Document](t, n.Run(command...))
+	doc := decode[api.Document](t, n.Run(command...))
 	n.verify(t, t0, clean, stubborn, unknown)
 	assert.Empty(t, n.Log("bystander").Since(t0))
 

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
@@ -46,7 +46,7 @@ func TestABrokenConfigCostsNoShutdown(t *testing.T) {
 
 	n.verify(t, n.powerOff(), web)
 	shutdown := n.lastReport().Shutdown
-	assert.Equal(t, report.Logind, shutdown.Cause)
+	assert.Equal(t, api.Logind, shutdown.Cause)
 	assert.Equal(t, 70*time.Second, shutdown.BudgetSeconds.Duration())
 }
 
@@ -62,8 +62,8 @@ func TestAnAgentThatCannotStartHoldsNoLock(t *testing.T) {
 	require.Empty(t, n.lockPIDs())
 
 	n.verify(t, n.powerOff(), web)
-	assert.Equal(t, report.SystemStop, n.lastReport().Shutdown.Cause)
-	assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+	assert.Equal(t, api.SystemStop, n.lastReport().Shutdown.Cause)
+	assert.Equal(t, api.Complete, n.lastReport().Shutdown.Outcome)
 }
 
 // EKS's AL2023 gives its kubelet 150 s.

@@ -11,8 +11,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/test/actors"
 )
@@ -36,7 +36,7 @@ type specimen struct {
 	// input and args are what plan was given.
 	input *corev1.Pod
 	args  []string
-	plan  report.Pod
+	plan  api.Pod
 	t0    time.Time
 }
 

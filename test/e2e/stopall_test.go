@@ -14,8 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -59,7 +58,7 @@ func TestStopAllAndResume(t *testing.T) {
 	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "--all")
 	n.grantOptionalRole()
 	n.refuses("disruption budget default/web allows 0", "winddown", "stop", "--all")
-	planned := decode[report.Document](t, n.Run("winddown", "stop", "--all", "--dry-run", "-o", "json"))
+	planned := decode[api.Document](t, n.Run("winddown", "stop", "--all", "--dry-run", "-o", "json"))
 	require.Len(t, planned.Findings, 1)
 	assert.Contains(t, planned.Findings[0].Message, "would be refused: disruption budget default/web allows 0")
 	require.False(t, n.Object().Spec.Unschedulable)
@@ -69,7 +68,7 @@ func TestStopAllAndResume(t *testing.T) {
 	}
 
 	before := map[*corev1.Pod]corev1.Pod{web: n.Pods(web)[0], db: n.Pods(db)[0], stateless: n.Pods(stateless)[0]}
-	doc := decode[report.Document](t, n.Run("winddown", "stop", "--all", "--force", "-o", "json"))
+	doc := decode[api.Document](t, n.Run("winddown", "stop", "--all", "--force", "-o", "json"))
 	assert.Equal(t, planned.Seconds, doc.Shutdown.PlannedSeconds)
 	n.inOrder(t, t0, web, db)
 	for pod, old := range before {
@@ -102,8 +101,8 @@ func TestStopAllAndResume(t *testing.T) {
 	assert.True(t, n.Object().Spec.Unschedulable, "a cordon that someone renewed during the hold is theirs")
 
 	n.Run("winddown", "stop", "--all", "--force")
-	assert.Len(t, decode[report.Shutdowns](t, n.Run("winddown", "report", "--list", "-o", "json")).Items, 4)
-	assert.Equal(t, doc, decode[report.Document](t, n.Run("winddown", "report", "4", "-o", "json")))
+	assert.Len(t, decode[api.Shutdowns](t, n.Run("winddown", "report", "--list", "-o", "json")).Items, 4)
+	assert.Equal(t, doc, decode[api.Document](t, n.Run("winddown", "report", "4", "-o", "json")))
 	t0 = n.powerOff()
 	assert.Empty(t, n.Log("web").Since(t0), "a power-off during the hold wakes nothing")
 }
@@ -140,7 +139,7 @@ func TestAStragglerAndAPodDeletedBehindTheFence(t *testing.T) {
 	n.Run("systemd-run", "winddown", "stop", "--all")
 	n.awaitLog(stubborn, "app", actors.Term)
 	require.NoError(t, n.API.CoreV1().Pods("default").Delete(t.Context(), n.Pods(logs)[0].Name, metav1.DeleteOptions{}))
-	n.Until("the Node shows the shutdown under way", func() bool { return strings.Contains(n.Object().Annotations[kube.ReportAnnotation], `"unfinished"`) })
+	n.Until("the Node shows the shutdown under way", func() bool { return strings.Contains(n.Object().Annotations[api.ReportAnnotation], `"unfinished"`) })
 	n.awaitMetric(`last_shutdown_info{cause="command",outcome="partial"} 1`)
 	n.Until("the straggler is killed", func() bool {
 		_, _, code := n.Try("sh", "-c", "grep -qs -e '-takes=[n]ever' /proc/[0-9]*/cmdline")

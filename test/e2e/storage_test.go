@@ -12,7 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -75,8 +75,8 @@ func TestABusyMountKeepsStoragePodsRunning(t *testing.T) {
 	n.verify(t, t0, db, logs)
 	assert.Empty(t, n.Log("driver").Since(t0))
 
-	doc := decode[report.Document](t, stdout)
-	assert.Equal(t, report.Partial, doc.Shutdown.Outcome)
-	assert.Equal(t, report.Failed, stepOf(entryOf(t, doc, db).Steps, report.Unmount).Result)
-	assert.Contains(t, stepOf(entryOf(t, doc, driver).Steps, report.Stop).Detail, published)
+	doc := decode[api.Document](t, stdout)
+	assert.Equal(t, api.Partial, doc.Shutdown.Outcome)
+	assert.Equal(t, api.Failed, stepOf(entryOf(t, doc, db).Steps, api.Unmount).Result)
+	assert.Contains(t, stepOf(entryOf(t, doc, driver).Steps, api.Stop).Detail, published)
 }

@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/logind"
 	"github.com/winddown-dev/winddown/test/rig"
@@ -55,8 +55,8 @@ func TestShutdownThatBypassesLogind(t *testing.T) {
 	n.verify(t, t0, web, slow, logs)
 	n.inOrder(t, t0, web, slow, logs)
 	doc := n.lastReport()
-	assert.Equal(t, report.SystemStop, doc.Shutdown.Cause)
-	assert.Equal(t, report.Done, stepOf(entryOf(t, doc, slow).Steps, report.Unmount).Result)
+	assert.Equal(t, api.SystemStop, doc.Shutdown.Cause)
+	assert.Equal(t, api.Done, stepOf(entryOf(t, doc, slow).Steps, api.Unmount).Result)
 
 	require.NoError(t, peer.SetReadDeadline(time.Now().Add(time.Minute)))
 	_, err = peer.Read(make([]byte, 1))
@@ -77,8 +77,8 @@ func TestShortLimitAndACrashWhileTheSystemStops(t *testing.T) {
 	n.WaitOff()
 	n.verify(t, t0, db, logs)
 	n.inOrder(t, t0, db, logs)
-	assert.Equal(t, report.SystemStop, n.lastReport().Shutdown.Cause)
-	assert.Equal(t, report.Complete, n.lastReport().Shutdown.Outcome)
+	assert.Equal(t, api.SystemStop, n.lastReport().Shutdown.Cause)
+	assert.Equal(t, api.Complete, n.lastReport().Shutdown.Outcome)
 }
 
 // kubernetes/kubernetes#122674
@@ -105,8 +105,8 @@ func TestAgentAndKubeletCrashMidShutdown(t *testing.T) {
 	assert.Equal(t, []string{"app hook", "app hook-done", "app signal:15"}, n.Log("leaving").Only(actors.Hook, actors.HookDone, actors.Term)[:3],
 		"the kubelet's hook is neither repeated nor cut short")
 	doc := n.lastReport()
-	assert.Equal(t, report.Logind, doc.Shutdown.Cause)
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+	assert.Equal(t, api.Logind, doc.Shutdown.Cause)
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 	assert.True(t, entryOf(t, doc, db).Containers[1].Killed)
 	journal := n.Journal()
 	assert.Less(t, strings.Index(journal, "the shutdown is over"), strings.Index(journal, "Stopping winddown-shutdown"), "the lock outlived the crash")
@@ -143,7 +143,7 @@ func TestCancelledShutdown(t *testing.T) {
 	n.AwaitRunning(t0, web)
 	n.awaitUncordoned()
 	assert.Empty(t, n.Log("logs").Since(t0), "the later wave never began")
-	assert.Equal(t, report.Cancelled, n.lastReport().Shutdown.Outcome)
+	assert.Equal(t, api.Cancelled, n.lastReport().Shutdown.Outcome)
 
 	// The second time it is called off only after the lock was dropped.
 	n.Until("the agent holds a lock again", standIn.Locked)

@@ -12,8 +12,8 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/invariants"
 )
@@ -32,17 +32,17 @@ func (n node) verify(tb testing.TB, t0 time.Time, pods ...*corev1.Pod) {
 	}
 }
 
-func (n node) evidence(doc report.Document, t0 time.Time, pods []*corev1.Pod) invariants.Shutdown {
+func (n node) evidence(doc api.Document, t0 time.Time, pods []*corev1.Pod) invariants.Shutdown {
 	began := doc.Shutdown.StartedAt.Sub(t0)
 	s := invariants.Shutdown{Budget: doc.Shutdown.BudgetSeconds.Duration(), Took: doc.Seconds.Duration(), Slack: actors.HeartbeatSlack}
 	for _, pod := range pods {
 		entry := entryOf(n.t, doc, pod)
 		p := invariants.Pod{
 			Name: pod.Name, Graph: podspec.StrictGraph(pod), StartAt: began + entry.StartAt.Duration(),
-			Seen: n.Log(pod.Name).Events(t0), Left: entry.State != report.Stopped,
+			Seen: n.Log(pod.Name).Events(t0), Left: entry.State != api.Stopped,
 		}
 		p.Graph.Limit = entry.LimitSeconds.Duration()
-		if release := stepOf(entry.Steps, report.Release); strings.HasPrefix(release.Detail, "deleted") {
+		if release := stepOf(entry.Steps, api.Release); strings.HasPrefix(release.Detail, "deleted") {
 			p.Vouched = append(p.Vouched, began+release.At.Duration())
 		}
 		if !p.Left {
@@ -64,18 +64,18 @@ func (n node) inOrder(tb testing.TB, t0 time.Time, pods ...*corev1.Pod) {
 	}
 }
 
-func entryOf(tb testing.TB, doc report.Document, pod *corev1.Pod) report.Pod {
+func entryOf(tb testing.TB, doc api.Document, pod *corev1.Pod) api.Pod {
 	tb.Helper()
-	i := slices.IndexFunc(doc.Pods, func(p report.Pod) bool { return p.Name == pod.Name || strings.HasPrefix(p.Name, pod.Name+"-") })
+	i := slices.IndexFunc(doc.Pods, func(p api.Pod) bool { return p.Name == pod.Name || strings.HasPrefix(p.Name, pod.Name+"-") })
 	require.GreaterOrEqual(tb, i, 0, "%s is not in the report", pod.Name)
 	return doc.Pods[i]
 }
 
-func stepOf(steps []report.Step, phase report.Phase) report.Step {
+func stepOf(steps []api.Step, phase api.Phase) api.Step {
 	for _, s := range steps {
 		if s.Phase == phase {
 			return s
 		}
 	}
-	return report.Step{}
+	return api.Step{}
 }

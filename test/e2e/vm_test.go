@@ -15,7 +15,7 @@ import (
 	nodev1 "k8s.io/api/node/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -23,7 +23,7 @@ import (
 var vmSystem = flag.String("vm-system", "", "the folder that test/install-vm prints")
 
 // signalPaths has the machine's runtime handlers, and how a signal should go to each.
-var signalPaths = map[string]report.SignalPath{"runc": report.Direct, "crun": report.Direct, "runsc": report.OverCRI}
+var signalPaths = map[string]api.SignalPath{"runc": api.Direct, "crun": api.Direct, "runsc": api.OverCRI}
 
 const nfsRecords = "/srv/nfs/records"
 
@@ -152,12 +152,12 @@ func (m machine) verifyShutdown(t *testing.T, t0 time.Time, replicas []*corev1.P
 
 func (m machine) verifyReport(t *testing.T, bootID string) {
 	t.Log(m.Run("winddown", "report"))
-	doc := decode[report.Document](t, m.Run("winddown", "report", "-o", "json"))
-	assert.Equal(t, report.Logind, doc.Shutdown.Cause)
-	assert.Equal(t, report.Complete, doc.Shutdown.Outcome)
+	doc := decode[api.Document](t, m.Run("winddown", "report", "-o", "json"))
+	assert.Equal(t, api.Logind, doc.Shutdown.Cause)
+	assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 	assert.Equal(t, bootID, doc.Shutdown.BootID)
-	assert.Equal(t, "paused kubelet.service", stepOf(doc.Shutdown.Steps, report.Fence).Detail)
-	assert.Equal(t, report.Done, stepOf(entryOf(t, doc, m.writer).Steps, report.Unmount).Result)
+	assert.Equal(t, "paused kubelet.service", stepOf(doc.Shutdown.Steps, api.Fence).Detail)
+	assert.Equal(t, api.Done, stepOf(entryOf(t, doc, m.writer).Steps, api.Unmount).Result)
 	assert.Zero(t, doc.Killed())
 	for _, pod := range m.classed {
 		containers := entryOf(t, doc, pod).Containers

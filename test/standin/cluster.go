@@ -13,7 +13,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 // Cluster collects objects as Kubernetes' controllers would have left them. Each method
@@ -27,7 +27,7 @@ func (c *Cluster) Add(objects ...Object) { c.objects = append(c.objects, objects
 func (c *Cluster) Node(name, zone string) *corev1.Node {
 	node := &corev1.Node{
 		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelTopologyZone: zone}, Annotations: map[string]string{kube.SettingsAnnotation: "{}"},
+			Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelTopologyZone: zone}, Annotations: map[string]string{api.SettingsAnnotation: "{}"},
 		},
 		Status: corev1.NodeStatus{
 			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -61,7 +62,7 @@ func (n *node) do(f func()) {
 func (n *node) running() (pods []inventory.Pod) {
 	n.do(func() {
 		pods = []inventory.Pod{{
-			Spec: n.pod.DeepCopy(), Object: n.pod.UID, Handover: n.pod.Annotations[podspec.HandoverAnnotation], Running: map[string]probes.Instance{"app": n.container},
+			Spec: n.pod.DeepCopy(), Object: n.pod.UID, Handover: n.pod.Annotations[api.HandoverAnnotation], Running: map[string]probes.Instance{"app": n.container},
 		}}
 	})
 	return pods

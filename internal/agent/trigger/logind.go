@@ -12,9 +12,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -200,7 +200,7 @@ func (l *Logind) start(ctx context.Context, bus Bus) (<-chan struct{}, error) {
 		}
 	}
 	budget := min(l.Budget, max(l.Limit(), config.LeastLimit)-time.Second)
-	return l.Shutdowns.Start(ctx, shutdown.Trigger{Cause: report.Logind, Budget: budget, Hold: Hold, GoingDown: true})
+	return l.Shutdowns.Start(ctx, shutdown.Trigger{Cause: api.Logind, Budget: budget, Hold: Hold, GoingDown: true})
 }
 
 func (l *Logind) readLimit(ctx context.Context, bus Bus) error {

@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger/cloud"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -51,6 +51,6 @@ func (n *Notice) start(ctx context.Context, deadline time.Time) error {
 		return err
 	}
 	left := max(time.Second, time.Until(deadline).Truncate(100*time.Millisecond))
-	_, err := n.Shutdowns.Start(ctx, shutdown.Trigger{Cause: report.Notice, Budget: left, Hard: true, Hold: left + Hold})
+	_, err := n.Shutdowns.Start(ctx, shutdown.Trigger{Cause: api.Notice, Budget: left, Hard: true, Hold: left + Hold})
 	return err
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -51,7 +51,7 @@ func TestANoticeStartsOneShutdownWhenOnlyTheBudgetIsLeft(t *testing.T) {
 				notice.Run(ctx)
 				var want []shutdown.Trigger
 				if tt.wantBudget > 0 {
-					want = append(want, shutdown.Trigger{Cause: report.Notice, Budget: tt.wantBudget, Hard: true, Hold: tt.wantBudget + Hold})
+					want = append(want, shutdown.Trigger{Cause: api.Notice, Budget: tt.wantBudget, Hard: true, Hold: tt.wantBudget + Hold})
 				}
 				assert.Equal(t, want, n.requests)
 			})

@@ -5,7 +5,7 @@ import (
 	"errors"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -17,7 +17,7 @@ func SystemStop(ctx context.Context, shutdowns Shutdowns, system System, budget 
 	} else if !stopping {
 		return errors.New("the system is not stopping")
 	}
-	done, err := shutdowns.Start(ctx, shutdown.Trigger{Cause: report.SystemStop, Budget: budget, Hold: Hold, GoingDown: true})
+	done, err := shutdowns.Start(ctx, shutdown.Trigger{Cause: api.SystemStop, Budget: budget, Hold: Hold, GoingDown: true})
 	if err != nil {
 		return err
 	}

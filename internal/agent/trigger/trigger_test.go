@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -141,7 +141,7 @@ func TestTheLockIsHeldUntilThePodsHaveStopped(t *testing.T) {
 		assert.False(t, l.Lock.stored, "an idle agent's lock dies with it")
 
 		n.announce(true)
-		assert.Equal(t, []shutdown.Trigger{{Cause: report.Logind, Budget: time.Minute, Hold: Hold, GoingDown: true}}, n.requests)
+		assert.Equal(t, []shutdown.Trigger{{Cause: api.Logind, Budget: time.Minute, Hold: Hold, GoingDown: true}}, n.requests)
 		assert.True(t, n.locked())
 		assert.True(t, l.Lock.stored)
 
@@ -248,6 +248,6 @@ func TestSystemStopActsOnlyWhileTheSystemIsStopping(t *testing.T) {
 
 	n.stopping = true
 	require.NoError(t, SystemStop(t.Context(), n, n, time.Minute))
-	assert.Equal(t, []shutdown.Trigger{{Cause: report.SystemStop, Budget: time.Minute, Hold: Hold, GoingDown: true}}, n.requests)
+	assert.Equal(t, []shutdown.Trigger{{Cause: api.SystemStop, Budget: time.Minute, Hold: Hold, GoingDown: true}}, n.requests)
 	assert.Equal(t, 1, n.handedCount)
 }

@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 const (
@@ -31,12 +31,12 @@ type Claims interface {
 type Turn struct {
 	Claims Claims
 	// Check judges a reboot whose shutdown may take that much longer than the budget.
-	Check func(ctx context.Context, moreTime time.Duration) (report.NodeCheck, error)
+	Check func(ctx context.Context, moreTime time.Duration) (api.NodeCheck, error)
 }
 
 // Attempt is one try for the turn.
 type Attempt struct {
-	Check report.NodeCheck
+	Check api.NodeCheck
 	// Obstacle says why the node does not have the turn, and is empty if it has.
 	Obstacle string
 }
@@ -95,7 +95,7 @@ func (t Turn) look(ctx context.Context, moreTime time.Duration) (attempt Attempt
 		attempt.Check, err = t.Check(ctx, moreTime)
 	}
 	if found := attempt.Check.Errors(); len(rivals) > 0 {
-		attempt.Obstacle = "It is the turn of node " + report.Some(rivals) + "."
+		attempt.Obstacle = "It is the turn of node " + api.Some(rivals) + "."
 		attempt.Check.MayPass = !attempt.Check.Safe // that node's pods are on the move
 	} else if len(found) > 0 && found[0].Pod == "" {
 		attempt.Obstacle = found[0].Message

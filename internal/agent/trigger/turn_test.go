@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 // fleet has the claims of all nodes. Each call takes a while, so that nodes overlap.
@@ -54,14 +54,14 @@ func (m member) Rivals(context.Context) (rivals []string, _ error) {
 	return rivals, err
 }
 
-func (f *fleet) turn(name string, check func() (report.NodeCheck, error)) Turn {
-	return Turn{member{f, name}, func(context.Context, time.Duration) (report.NodeCheck, error) { return check() }}
+func (f *fleet) turn(name string, check func() (api.NodeCheck, error)) Turn {
+	return Turn{member{f, name}, func(context.Context, time.Duration) (api.NodeCheck, error) { return check() }}
 }
 
-func safe() (report.NodeCheck, error) { return report.NodeCheck{Safe: true}, nil }
+func safe() (api.NodeCheck, error) { return api.NodeCheck{Safe: true}, nil }
 
-func unsafe(mayPass bool) (report.NodeCheck, error) {
-	return report.NodeCheck{MayPass: mayPass, Findings: []report.Finding{{Severity: report.Error, Namespace: "shop", Pod: "db-0", Message: "No."}}}, nil
+func unsafe(mayPass bool) (api.NodeCheck, error) {
+	return api.NodeCheck{MayPass: mayPass, Findings: []api.Finding{{Severity: api.Error, Namespace: "shop", Pod: "db-0", Message: "No."}}}, nil
 }
 
 func TestNodesThatAskAtOnceEachGetTheTurnAlone(t *testing.T) {
@@ -87,18 +87,18 @@ func TestNodesThatAskAtOnceEachGetTheTurnAlone(t *testing.T) {
 func TestATurnIsAwaitedOnlyWhileItMayCome(t *testing.T) {
 	down := errors.New("no API server")
 	for name, tt := range map[string]struct {
-		check       func(since time.Duration) (report.NodeCheck, error)
+		check       func(since time.Duration) (api.NodeCheck, error)
 		err         error
 		least, most time.Duration
 	}{
-		"it would break for good": {func(time.Duration) (report.NodeCheck, error) { return unsafe(false) }, ErrNoTurn, 0, time.Second},
-		"it does not come":        {func(time.Duration) (report.NodeCheck, error) { return unsafe(true) }, ErrNoTurn, 600 * time.Second, 601 * time.Second},
-		"it cannot tell":          {func(time.Duration) (report.NodeCheck, error) { return report.NodeCheck{}, down }, down, 0, time.Second},
-		"it comes after an outage of the API server": {func(since time.Duration) (report.NodeCheck, error) {
+		"it would break for good": {func(time.Duration) (api.NodeCheck, error) { return unsafe(false) }, ErrNoTurn, 0, time.Second},
+		"it does not come":        {func(time.Duration) (api.NodeCheck, error) { return unsafe(true) }, ErrNoTurn, 600 * time.Second, 601 * time.Second},
+		"it cannot tell":          {func(time.Duration) (api.NodeCheck, error) { return api.NodeCheck{}, down }, down, 0, time.Second},
+		"it comes after an outage of the API server": {func(since time.Duration) (api.NodeCheck, error) {
 			if since < time.Minute {
 				return unsafe(true)
 			} else if since < 2*time.Minute {
-				return report.NodeCheck{}, down
+				return api.NodeCheck{}, down
 			}
 			return safe()
 		}, nil, 120 * time.Second, 124 * time.Second},
@@ -106,7 +106,7 @@ func TestATurnIsAwaitedOnlyWhileItMayCome(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				f, t0 := &fleet{claims: map[string]time.Time{}}, time.Now()
-				turn := f.turn("n1", func() (report.NodeCheck, error) { return tt.check(time.Since(t0)) })
+				turn := f.turn("n1", func() (api.NodeCheck, error) { return tt.check(time.Since(t0)) })
 				yield, err := turn.Await(t.Context(), t0.Add(10*time.Minute), func(Attempt) {})
 				assert.WithinRange(t, time.Now(), t0.Add(tt.least), t0.Add(tt.most))
 				if assert.ErrorIs(t, err, tt.err); err == nil {

@@ -28,7 +28,7 @@ const (
 	retryInterval = 2 * time.Second
 )
 
-// Store is where all replicas keep the keys. See [cluster.Webhook].
+// Store is where all replicas keep the keys. See [kube.Webhook].
 type Store interface {
 	Hosts(ctx context.Context) ([]string, error)
 	Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) ([]byte, error)

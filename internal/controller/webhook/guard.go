@@ -19,9 +19,10 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/plan/handoverspec"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/podspec/handoverspec"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 )
 
@@ -104,7 +105,7 @@ func (g *Guard) review(ctx context.Context, request *admissionv1.AdmissionReques
 			return objection, nil
 		}
 	}
-	if pod.Annotations[podspec.HandoverAnnotation] == "" {
+	if pod.Annotations[api.HandoverAnnotation] == "" {
 		return "", nil
 	}
 	verdict, timeout := g.judge(pod, request.UserInfo.Username)
@@ -158,7 +159,7 @@ const (
 )
 
 func (g *Guard) judge(pod *corev1.Pod, user string) (verdict string, timeout time.Duration) {
-	spec, err := handoverspec.Parse(pod.Annotations[podspec.HandoverAnnotation], pod)
+	spec, err := handoverspec.Parse(pod.Annotations[api.HandoverAnnotation], pod)
 	done, asked := podspec.Condition(pod, podspec.HandoverDone), podspec.Condition(pod, podspec.StopRequested)
 	since, timeout := time.Since(asked.LastTransitionTime.Time), spec.Timeout()
 	switch {

@@ -20,6 +20,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -87,7 +88,7 @@ func TestReview(t *testing.T) {
 		"a node not ready":   {func(s *scene) { s.unready = true }, false, false},
 		"the only replica":   {func(s *scene) { s.lonely = true }, false, false},
 		"the node's own":     {func(s *scene) { s.request.UserInfo.Username = "system:node:n1" }, false, false},
-		"malformed":          {func(s *scene) { s.pod.Annotations[podspec.HandoverAnnotation] = "{" }, false, false},
+		"malformed":          {func(s *scene) { s.pod.Annotations[api.HandoverAnnotation] = "{" }, false, false},
 		"it cannot be asked": {func(s *scene) { s.apiErr = errors.New("forbidden") }, false, false},
 	} {
 		s := &scene{pod: actors.OwnedBy("StatefulSet", actors.HandingOver("1s", 30, actors.Pod("db", 30, actors.Main("app", "0s"))))}

@@ -11,6 +11,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -28,7 +29,7 @@ func requested(status corev1.ConditionStatus, reason string, ago time.Duration, 
 			corev1.PodCondition{Type: podspec.SurgeRequested, Status: status, Reason: reason, LastTransitionTime: metav1.NewTime(time.Now().Add(-ago))})
 		if surged {
 			s.pod.OwnerReferences = nil
-			s.pod.Annotations[podspec.SurgedAnnotation] = `{"podTemplateHash": "h", "replicaSet": "web-h", "replicaSetUID": "set"}`
+			s.pod.Annotations[api.SurgedAnnotation] = `{"podTemplateHash": "h", "replicaSet": "web-h", "replicaSetUID": "set"}`
 		}
 	}
 }

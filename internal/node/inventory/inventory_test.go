@@ -16,8 +16,8 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/fakecri"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
@@ -51,7 +51,7 @@ func see(t *testing.T, running *corev1.Pod, sources Sources) Pod {
 	return pods[0]
 }
 
-func api(pods ...*corev1.Pod) func() ([]*corev1.Pod, bool) {
+func fromAPI(pods ...*corev1.Pod) func() ([]*corev1.Pod, bool) {
 	return func() ([]*corev1.Pod, bool) { return pods, true }
 }
 
@@ -60,13 +60,13 @@ func TestTheCacheKeepsTheOrderAndNoSecret(t *testing.T) {
 	web.Annotations["kubectl.kubernetes.io/last-applied-configuration"] = "secret"
 	web.Spec.Containers[0].Env = []corev1.EnvVar{{Name: "A", Value: "secret"}}
 	web.Spec.Containers[0].Args = []string{"--password=secret"}
-	live := see(t, web, Sources{StateDir: dir, API: api(web)})
+	live := see(t, web, Sources{StateDir: dir, API: fromAPI(web)})
 	assert.Equal(t, FromAPI, live.Source)
 	data, err := os.ReadFile(dir + "/pods.json")
 	require.NoError(t, err)
 	assert.NotContains(t, string(data), "secret")
 
-	for _, sources := range []Sources{{StateDir: dir}, {StateDir: dir, API: api()}} {
+	for _, sources := range []Sources{{StateDir: dir}, {StateDir: dir, API: fromAPI()}} {
 		cached := see(t, web, sources)
 		assert.Equal(t, FromCache, cached.Source, "with the API server down, or the pod force-deleted")
 		assert.Equal(t, live.Graph(), cached.Graph())
@@ -101,7 +101,7 @@ func TestAManifestWinsOverItsMirror(t *testing.T) {
 	mirror := pod("etcd-n1")
 	mirror.UID, mirror.Annotations[podspec.ConfigMirror], mirror.Spec.Priority = "mirror", "u", new(int32(5))
 
-	p := see(t, pod("etcd-n1"), Sources{API: api(mirror), Identity: func() kubelet.Identity { return kubelet.Identity{NodeName: "n1", StaticPodPath: dir} }})
+	p := see(t, pod("etcd-n1"), Sources{API: fromAPI(mirror), Identity: func() kubelet.Identity { return kubelet.Identity{NodeName: "n1", StaticPodPath: dir} }})
 	assert.Equal(t, FromFile, p.Source)
 	assert.Equal(t, types.UID("mirror"), p.Object)
 	assert.Zero(t, podspec.Priority(p.Spec))
@@ -118,7 +118,7 @@ func TestADeletionCountsFromWhenItWasSeenWhateverTheClockSays(t *testing.T) {
 	web := pod("web")
 	deleted := web.DeepCopy()
 	deleted.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(-time.Hour)))
-	assert.Greater(t, see(t, web, Sources{API: api(deleted)}).Graph().Elapsed, time.Hour, "at first sight there is only the clock")
+	assert.Greater(t, see(t, web, Sources{API: fromAPI(deleted)}).Graph().Elapsed, time.Hour, "at first sight there is only the clock")
 
 	inv, before := &Inventory{deleted: map[string]time.Time{}}, time.Now()
 	inv.addDeletion(&Pod{Spec: web, Source: FromAPI}, nil)

@@ -9,7 +9,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -56,7 +57,7 @@ func (s specs) match(sandbox runtime.Sandbox) Pod {
 		p.Source, p.Spec = FromFile, file
 	}
 
-	p.Spec, p.Handover = p.Spec.DeepCopy(), sandbox.Annotations[podspec.HandoverAnnotation]
+	p.Spec, p.Handover = p.Spec.DeepCopy(), sandbox.Annotations[api.HandoverAnnotation]
 	p.Spec.Namespace, p.Spec.Name, p.Spec.UID, p.Spec.Status = sandbox.Namespace, sandbox.Name, types.UID(sandbox.UID), status
 	if static {
 		metav1.SetMetaDataAnnotation(&p.Spec.ObjectMeta, podspec.ConfigSource, "file")

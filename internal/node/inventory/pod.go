@@ -7,9 +7,9 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/probes"
 )
@@ -73,7 +73,7 @@ func InAPI(pods []Pod) map[string][]Pod {
 }
 
 // Annotate marks, in a plan of pods, whose spec is unknown and whose durations are learned.
-func Annotate(plan report.Document, pods []Pod) report.Document {
+func Annotate(plan api.Document, pods []Pod) api.Document {
 	for i, pod := range pods {
 		plan.Pods[i].Unordered = pod.Source == FromRuntime
 		for j, c := range plan.Pods[i].Containers {

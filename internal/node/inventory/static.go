@@ -8,8 +8,8 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/node/trust"
-	"github.com/winddown-dev/winddown/internal/plan/manifest"
 )
 
 // staticFiles reads static pods' manifests, each again only when it changes.

@@ -15,8 +15,8 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
-	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
 // longestPeriod bounds the sum of the shutdown's periods.

@@ -7,7 +7,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/winddown-dev/winddown/internal/plan/yamldoc"
+	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
 func rancherConfig(program string) string { return "/etc/rancher/" + program + "/config.yaml" }

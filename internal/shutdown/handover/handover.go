@@ -20,8 +20,8 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan/handoverspec"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/podspec/handoverspec"
 	"github.com/winddown-dev/winddown/probes"
 )
 

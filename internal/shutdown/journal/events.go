@@ -4,8 +4,8 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/timeline"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/policy/timeline"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -17,7 +17,7 @@ type Event interface {
 
 // Trigger is what sets a node's shutdown off.
 type Trigger struct {
-	Cause  report.Cause  `json:"cause"`
+	Cause  api.Cause     `json:"cause"`
 	Budget time.Duration `json:"budget"`
 	// Hard means that the machine is gone when the budget ends.
 	Hard bool `json:"hard,omitempty"`
@@ -28,7 +28,7 @@ type Trigger struct {
 	// Force has no pod wait for a disruption budget.
 	Force bool `json:"force,omitempty"`
 	// Then is the reboot or the poweroff that winddown asks systemd for once the pods have stopped.
-	Then report.Cause `json:"then,omitempty"`
+	Then api.Cause `json:"then,omitempty"`
 }
 
 // Begun is the first event of a node's shutdown.
@@ -50,10 +50,10 @@ func (e Begun) apply(s *folded, _ time.Duration) {
 	b := e.Begin
 	s.status.Trigger = b.Trigger
 	// Earlier releases wrote only the cause.
-	s.status.GoingDown = b.GoingDown || b.Cause == report.Logind || b.Cause == report.SystemStop
-	s.doc.Shutdown = &report.Shutdown{
-		Cause: b.Cause, Outcome: report.Unfinished, BootID: b.BootID, StartedAt: b.StartedAt,
-		BudgetSeconds: report.SecondsOf(b.Budget), Steps: []report.Step{},
+	s.status.GoingDown = b.GoingDown || b.Cause == api.Logind || b.Cause == api.SystemStop
+	s.doc.Shutdown = &api.Shutdown{
+		Cause: b.Cause, Outcome: api.Unfinished, BootID: b.BootID, StartedAt: b.StartedAt,
+		BudgetSeconds: api.SecondsOf(b.Budget), Steps: []api.Step{},
 	}
 }
 
@@ -64,10 +64,10 @@ type Joined struct {
 }
 
 func (e Joined) apply(s *folded, at time.Duration) {
-	if s.doc.Shutdown.Outcome == report.Unfinished {
+	if s.doc.Shutdown.Outcome == api.Unfinished {
 		s.status.Hard = s.status.Hard || (e.Trigger.Hard && at+e.Trigger.Budget < s.status.Budget)
 		s.status.Budget = min(s.status.Budget, at+e.Trigger.Budget)
-		s.doc.Shutdown.BudgetSeconds = report.SecondsOf(s.status.Budget)
+		s.doc.Shutdown.BudgetSeconds = api.SecondsOf(s.status.Budget)
 	}
 	s.status.Force, s.status.Then = s.status.Force || e.Trigger.Force, cmp.Or(e.Trigger.Then, s.status.Then)
 	if e.Trigger.GoingDown || !s.status.GoingDown {
@@ -84,7 +84,7 @@ func (Cancelled) apply(s *folded, _ time.Duration) { s.status.Cancelled = true }
 
 // Concluded follows the last phase.
 type Concluded struct {
-	Outcome report.Outcome `json:"outcome"`
+	Outcome api.Outcome `json:"outcome"`
 }
 
 func (e Concluded) apply(s *folded, at time.Duration) {
@@ -93,9 +93,9 @@ func (e Concluded) apply(s *folded, at time.Duration) {
 
 // Admitted adds pods to the report, or containers to pods that are in it.
 type Admitted struct {
-	Pods     []report.Pod     `json:"admit"`
-	Planned  *report.Seconds  `json:"planned,omitempty"`
-	Findings []report.Finding `json:"findings,omitempty"`
+	Pods     []api.Pod     `json:"admit"`
+	Planned  *api.Seconds  `json:"planned,omitempty"`
+	Findings []api.Finding `json:"findings,omitempty"`
 }
 
 func (e Admitted) apply(s *folded, _ time.Duration) {
@@ -150,11 +150,11 @@ type Wave struct {
 
 func (e WaveTimed) apply(s *folded, at time.Duration) {
 	if _, begun := s.deadlines[e.Wave.Index]; !begun {
-		s.doc.Waves = append(s.doc.Waves, report.Wave{Wave: e.Wave.Index, Name: e.Wave.Name, Start: report.SecondsOf(at)})
+		s.doc.Waves = append(s.doc.Waves, api.Wave{Wave: e.Wave.Index, Name: e.Wave.Name, Start: api.SecondsOf(at)})
 	}
 	for i, w := range s.doc.Waves {
 		if w.Wave == e.Wave.Index {
-			s.doc.Waves[i].End = report.SecondsOf(min(at, e.Wave.Deadline))
+			s.doc.Waves[i].End = api.SecondsOf(min(at, e.Wave.Deadline))
 		}
 	}
 	s.deadlines[e.Wave.Index] = e.Wave.Deadline
@@ -162,8 +162,8 @@ func (e WaveTimed) apply(s *folded, at time.Duration) {
 
 // StepTaken is how a phase went, for a pod or, without one, for the node.
 type StepTaken struct {
-	Pod  string      `json:"pod,omitempty"`
-	Step report.Step `json:"step"`
+	Pod  string   `json:"pod,omitempty"`
+	Step api.Step `json:"step"`
 }
 
 func (e StepTaken) apply(s *folded, _ time.Duration) {
@@ -176,22 +176,22 @@ func (e StepTaken) apply(s *folded, _ time.Duration) {
 
 // Reached moves a pod on.
 type Reached struct {
-	Pod   string          `json:"pod"`
-	State report.PodState `json:"state"`
+	Pod   string       `json:"pod"`
+	State api.PodState `json:"state"`
 	// Limit goes with the state Stopping. See [ordering.Pod].
 	Limit time.Duration `json:"limit,omitempty"`
 }
 
 func (e Reached) apply(s *folded, at time.Duration) {
 	p := s.pod(e.Pod)
-	if e.State == report.Stopping && p.State.Before(report.Stopping) {
-		p.BegunAt, p.StartAt, p.Seconds = at, report.SecondsOf(at), report.SecondsOf(at)
+	if e.State == api.Stopping && p.State.Before(api.Stopping) {
+		p.BegunAt, p.StartAt, p.Seconds = at, api.SecondsOf(at), api.SecondsOf(at)
 		if p.Limit = e.Limit; e.Limit < time.Duration(p.GracePeriodSeconds)*time.Second {
-			p.LimitSeconds = report.SecondsOf(e.Limit)
+			p.LimitSeconds = api.SecondsOf(e.Limit)
 		}
 	}
-	if p.State = e.State; e.State == report.LeftRunning {
-		p.Seconds = report.SecondsOf(at)
+	if p.State = e.State; e.State == api.LeftRunning {
+		p.Seconds = api.SecondsOf(at)
 	}
 }
 
@@ -220,7 +220,7 @@ func (e ContainerStep) apply(s *folded, at time.Duration) {
 		event.Killed = event.Killed || at+event.At > c.KillAt.Duration()-time.Second
 	}
 	if c != nil && c.PreStop == nil && event.Kind == ordering.HookStarted {
-		c.PreStop = &report.Hook{Start: report.SecondsOf(at + event.At), ByKubelet: e.KubeletsHook}
+		c.PreStop = &api.Hook{Start: api.SecondsOf(at + event.At), ByKubelet: e.KubeletsHook}
 	}
 	timeline.Record(&p.Pod, at, event)
 
@@ -247,9 +247,9 @@ type SignalSent struct {
 
 // Signal is a container's. Why says what ruled the direct path out.
 type Signal struct {
-	Container string            `json:"container"`
-	Path      report.SignalPath `json:"path"`
-	Why       string            `json:"why,omitempty"`
+	Container string         `json:"container"`
+	Path      api.SignalPath `json:"path"`
+	Why       string         `json:"why,omitempty"`
 }
 
 func (e SignalSent) apply(s *folded, _ time.Duration) {

@@ -13,8 +13,8 @@ import (
 
 	"go.uber.org/zap"
 
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/timeline"
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/policy/timeline"
 	"github.com/winddown-dev/winddown/internal/state"
 )
 
@@ -80,8 +80,8 @@ func (j *Journal) WriteAt(at time.Duration, e Event) {
 }
 
 // WritePlan adds the pods of a plan, whose times are then shown beside what happens.
-func (j *Journal) WritePlan(plan report.Document) {
-	e := Admitted{Pods: []report.Pod{}, Planned: &plan.Seconds, Findings: plan.Findings}
+func (j *Journal) WritePlan(plan api.Document) {
+	e := Admitted{Pods: []api.Pod{}, Planned: &plan.Seconds, Findings: plan.Findings}
 	for _, p := range plan.Pods {
 		e.Pods = append(e.Pods, timeline.Awaiting(p))
 	}

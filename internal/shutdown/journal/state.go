@@ -4,7 +4,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/report"
+	"github.com/winddown-dev/winddown/internal/api"
 )
 
 // Status is how a node's shutdown stands, with all its triggers taken together.
@@ -13,12 +13,12 @@ type Status struct {
 	// HoldFrom is when the hold begins to count.
 	HoldFrom  time.Duration
 	Cancelled bool
-	Outcome   report.Outcome
-	steps     []report.Step
+	Outcome   api.Outcome
+	steps     []api.Step
 }
 
 // Done reports whether a phase of the node's has succeeded.
-func (s Status) Done(phase report.Phase) bool { return report.ResultOf(s.steps, phase) == report.Done }
+func (s Status) Done(phase api.Phase) bool { return api.ResultOf(s.steps, phase) == api.Done }
 
 // IsOptional reports whether the shutdown had better be called off than break a disruption
 // budget, since nothing but a request to reboot is behind it.
@@ -28,7 +28,7 @@ func (s Status) IsOptional() bool {
 
 // Pod is how far one pod has come.
 type Pod struct {
-	report.Pod
+	api.Pod
 	// Untouched, Unseen and DeletedAt are as in [Fenced].
 	Untouched, Unseen bool
 	DeletedAt         *time.Duration
@@ -38,15 +38,15 @@ type Pod struct {
 }
 
 // Container returns nil for one that was not running.
-func (p Pod) Container(name string) *report.Container {
-	if i := slices.IndexFunc(p.Containers, func(c report.Container) bool { return c.Name == name }); i >= 0 {
+func (p Pod) Container(name string) *api.Container {
+	if i := slices.IndexFunc(p.Containers, func(c api.Container) bool { return c.Name == name }); i >= 0 {
 		return &p.Containers[i]
 	}
 	return nil
 }
 
 // Result is empty if the pod has not been through that phase.
-func (p Pod) Result(phase report.Phase) report.Result { return report.ResultOf(p.Steps, phase) }
+func (p Pod) Result(phase api.Phase) api.Result { return api.ResultOf(p.Steps, phase) }
 
 // Container is how far one attempt at running a container has come.
 type Container struct {
@@ -59,7 +59,7 @@ type Container struct {
 // folded is what the events add up to.
 type folded struct {
 	status     Status
-	doc        report.Document // without its pods
+	doc        api.Document // without its pods
 	order      []string
 	pods       map[string]*Pod       // by UID
 	containers map[string]Container  // by ID
@@ -68,14 +68,14 @@ type folded struct {
 
 func newFolded() folded {
 	return folded{
-		doc:  report.New(report.KindReport, report.Winddown),
+		doc:  api.New(api.KindReport, api.Winddown),
 		pods: map[string]*Pod{}, containers: map[string]Container{}, deadlines: map[int]time.Duration{},
 	}
 }
 
 func (s *folded) fold(r Record) {
 	if s.running() {
-		s.doc.Seconds = max(s.doc.Seconds, report.SecondsOf(r.At))
+		s.doc.Seconds = max(s.doc.Seconds, api.SecondsOf(r.At))
 	}
 	if r.Event != nil {
 		r.Event.apply(s, r.At)
@@ -83,7 +83,7 @@ func (s *folded) fold(r Record) {
 }
 
 func (s *folded) running() bool {
-	return s.doc.Shutdown == nil || s.doc.Shutdown.Outcome == report.Unfinished
+	return s.doc.Shutdown == nil || s.doc.Shutdown.Outcome == api.Unfinished
 }
 
 // pod also keeps what is known of one that has yet to be admitted.
@@ -95,8 +95,8 @@ func (s *folded) pod(uid string) *Pod {
 }
 
 // withStep keeps the latest result of each phase.
-func withStep(steps []report.Step, step report.Step) []report.Step {
-	return append(slices.DeleteFunc(slices.Clone(steps), func(s report.Step) bool { return s.Phase == step.Phase }), step)
+func withStep(steps []api.Step, step api.Step) []api.Step {
+	return append(slices.DeleteFunc(slices.Clone(steps), func(s api.Step) bool { return s.Phase == step.Phase }), step)
 }
 
 // Status is zero for a stop of just some pods.

@@ -7,10 +7,10 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
@@ -18,7 +18,7 @@ import (
 
 // Each runs stop for all pods at once, with no fence, no budget and no file. The
 // journal is done when each has returned.
-func Each(plan report.Document, pods []inventory.Pod, log *zap.Logger, stop func(*journal.Journal, inventory.Pod)) *journal.Journal {
+func Each(plan api.Document, pods []inventory.Pod, log *zap.Logger, stop func(*journal.Journal, inventory.Pod)) *journal.Journal {
 	j := journal.New(nil, log)
 	j.WritePlan(plan)
 	go func() {
@@ -33,7 +33,7 @@ func Each(plan report.Document, pods []inventory.Pod, log *zap.Logger, stop func
 }
 
 // PlanStop predicts [Stopper.StopPods].
-func PlanStop(pods []inventory.Pod) report.Document {
+func PlanStop(pods []inventory.Pod) api.Document {
 	targets := make([]graph.Pod, len(pods))
 	for i, pod := range pods {
 		targets[i] = graph.Pod{Spec: pod.Spec, Containers: pod.Graph()}
@@ -58,7 +58,7 @@ func (s Stopper) StopPods(ctx context.Context, pods []inventory.Pod, handovers h
 			closing, cancel := context.WithTimeout(context.WithoutCancel(ctx), 5*time.Second)
 			defer cancel()
 			s.SettleJob(closing, pod)
-			j.Write(journal.Reached{Pod: pod.UID(), State: report.LeftRunning})
+			j.Write(journal.Reached{Pod: pod.UID(), State: api.LeftRunning})
 		}
 	})
 }

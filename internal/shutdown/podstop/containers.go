@@ -8,9 +8,9 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -52,7 +52,7 @@ func (c Containers) awaitRuntime(ctx context.Context, extra time.Duration) error
 // never have arrived, so it is made again, but only to one that would remember it.
 func (c Containers) finish(ctx context.Context, id string, mark signalMark, timeout time.Duration) (int32, error) {
 	due := time.Now().Add(timeout)
-	if mark.Path != report.OverCRI {
+	if mark.Path != api.OverCRI {
 		return c.awaitEnd(ctx, id, nil, timeout)
 	}
 	if err := c.awaitRuntime(ctx, timeout); err != nil {

@@ -6,9 +6,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
 )
@@ -32,7 +32,7 @@ func KubeletIsReacting(pod inventory.Pod) bool {
 // KubeletBegan reports whether a kubelet has begun to stop a deleted pod, and writes
 // down how that is known. kubeletRan says whether one was running until just now.
 func (s *Stopper) KubeletBegan(ctx context.Context, pod inventory.Pod, kubeletRan bool) bool {
-	note := func(err error, detail string) { s.Journal.Step(pod.UID(), report.Fence, err, detail) }
+	note := func(err error, detail string) { s.Journal.Step(pod.UID(), api.Fence, err, detail) }
 	switch {
 	case acknowledged(pod):
 		note(nil, "the kubelet had begun to stop it, as its status shows")

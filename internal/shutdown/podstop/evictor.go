@@ -9,12 +9,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
@@ -46,7 +46,7 @@ type Evictor struct {
 }
 
 // PlanEvict predicts the kubelet's part of [Evictor.Evict].
-func PlanEvict(pods []inventory.Pod) report.Document {
+func PlanEvict(pods []inventory.Pod) api.Document {
 	return inventory.Annotate(plan.Delete(inventory.SpecsAsRunning(pods), 0).Predict(), pods)
 }
 
@@ -63,11 +63,11 @@ func (e Evictor) Evict(ctx context.Context, pods []inventory.Pod) *journal.Journ
 				err = e.evict(ctx, pod)
 			}
 			if err != nil {
-				j.Step(pod.UID(), report.Release, errors.Join(fmt.Errorf("not evicted: %w", err), e.putBack(ctx, pod)), "")
-				j.Write(journal.Reached{Pod: pod.UID(), State: report.LeftRunning})
+				j.Step(pod.UID(), api.Release, errors.Join(fmt.Errorf("not evicted: %w", err), e.putBack(ctx, pod)), "")
+				j.Write(journal.Reached{Pod: pod.UID(), State: api.LeftRunning})
 				return
 			}
-			j.Step(pod.UID(), report.Release, nil, "evicted")
+			j.Step(pod.UID(), api.Release, nil, "evicted")
 		}
 		e.follow(ctx, j, pod)
 	})
@@ -86,7 +86,7 @@ func (e Evictor) prepare(ctx context.Context, j *journal.Journal, pod inventory.
 	}
 	// Only a gate withdraws a pod from a live kubelet, which would reset Ready.
 	if !podspec.IsGated(pod.Spec) {
-		j.Step(pod.UID(), report.Withdraw, journal.Skipped("it has no %s gate, so only the eviction withdraws it", podspec.Serving), "")
+		j.Step(pod.UID(), api.Withdraw, journal.Skipped("it has no %s gate, so only the eviction withdraws it", podspec.Serving), "")
 		return ctx.Err()
 	}
 	if podspec.Condition(pod.Spec, podspec.Serving).Status != corev1.ConditionFalse {
@@ -94,7 +94,7 @@ func (e Evictor) prepare(ctx context.Context, j *journal.Journal, pod inventory.
 			return err
 		}
 	}
-	j.Write(journal.Reached{Pod: pod.UID(), State: report.Withdrawn})
+	j.Write(journal.Reached{Pod: pod.UID(), State: api.Withdrawn})
 	unlisting, cancel := context.WithTimeout(ctx, 2*traffic.UnlistTimeout)
 	defer cancel()
 	traffic.Confirm(unlisting, e.API, j, []inventory.Pod{pod})
@@ -127,7 +127,7 @@ func (e Evictor) putBack(ctx context.Context, pod inventory.Pod) (err error) {
 
 // follow records the ends of pod's containers, which is all that the runtime shows.
 func (e Evictor) follow(ctx context.Context, j *journal.Journal, pod inventory.Pod) {
-	j.Write(journal.Reached{Pod: pod.UID(), State: report.Stopping})
+	j.Write(journal.Reached{Pod: pod.UID(), State: api.Stopping})
 	graph, began := pod.Graph(), j.Now()
 	ctx, cancel := context.WithTimeout(ctx, graph.Grace+kubeletTimeout)
 	defer cancel()
@@ -141,9 +141,9 @@ func (e Evictor) follow(ctx context.Context, j *journal.Journal, pod inventory.P
 		})
 	}
 	wg.Wait()
-	state := report.Stopped
+	state := api.Stopped
 	if ctx.Err() != nil {
-		state = report.LeftRunning
+		state = api.LeftRunning
 	}
 	j.Write(journal.Reached{Pod: pod.UID(), State: state})
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
@@ -43,7 +43,7 @@ func (s *Stopper) confirm(ctx context.Context, pod inventory.Pod) error {
 
 func (s *Stopper) endedInKernel(id string) bool {
 	mark, _ := s.Marks.signals().Get(id)
-	return mark.Path == report.Direct && s.Journal.Container(id).Ended
+	return mark.Path == api.Direct && s.Journal.Container(id).Ended
 }
 
 func (s *Stopper) awaitRecord(ctx context.Context, id string, timeout time.Duration) error {

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
@@ -14,7 +14,7 @@ import (
 // OwesHandover is false for a pod that the kubelet has begun to stop, and for one
 // whose handover an earlier process saw to its end.
 func OwesHandover(j *journal.Journal, pod inventory.Pod) bool {
-	return pod.Handover != "" && pod.Spec.DeletionTimestamp == nil && j.Pod(pod.UID()).Result(report.Handover) == ""
+	return pod.Handover != "" && pod.Spec.DeletionTimestamp == nil && j.Pod(pod.UID()).Result(api.Handover) == ""
 }
 
 // HandOver runs the handover that pod owes, if any. Whatever comes of it, the pod is
@@ -36,6 +36,6 @@ func HandOver(ctx context.Context, runner handover.Runner, j *journal.Journal, p
 		detail, err = h.Perform(ctx, cancelledAt)
 	}
 	if !errors.Is(ctx.Err(), context.Canceled) { // or else the next process goes on with it
-		j.Step(pod.UID(), report.Handover, err, detail)
+		j.Step(pod.UID(), api.Handover, err, detail)
 	}
 }

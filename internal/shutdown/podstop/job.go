@@ -10,11 +10,11 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/ordering"
 )
 
@@ -72,19 +72,19 @@ func (s *Stopper) watchJob(ctx context.Context, pod inventory.Pod) (stop func())
 // count as succeeded if its containers exited 0 on the signal. One that finished by
 // itself would run again if the node did not come back.
 func (s *Stopper) SettleJob(ctx context.Context, pod inventory.Pod) {
-	if !podspec.IsJob(pod.Spec) || s.Journal.Pod(pod.UID()).Result(report.Release) == report.Done {
+	if !podspec.IsJob(pod.Spec) || s.Journal.Pod(pod.UID()).Result(api.Release) == api.Done {
 		return
 	}
 	interrupted := s.interrupted(pod)
 	switch {
 	case len(interrupted) == 0:
 		if s.succeeded(ctx, pod) {
-			s.Journal.Step(pod.UID(), report.Release, s.Jobs.Succeed(ctx, pod.Ref()), "it finished by itself, and counts as succeeded")
+			s.Journal.Step(pod.UID(), api.Release, s.Jobs.Succeed(ctx, pod.Ref()), "it finished by itself, and counts as succeeded")
 		}
 	case pod.Object != "" && s.Jobs.Fail(ctx, pod.Ref()) == nil:
-		s.Journal.Step(pod.UID(), report.Release, nil, "failed as disrupted, so its Job does not count it as succeeded")
+		s.Journal.Step(pod.UID(), api.Release, nil, "failed as disrupted, so its Job does not count it as succeeded")
 	default:
-		s.Journal.Step(pod.UID(), report.Release, s.removeCleanExits(ctx, interrupted), "left the runtime no record of a clean exit, so its Job does not count it as succeeded")
+		s.Journal.Step(pod.UID(), api.Release, s.removeCleanExits(ctx, interrupted), "left the runtime no record of a clean exit, so its Job does not count it as succeeded")
 	}
 }
 

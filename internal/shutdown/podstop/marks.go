@@ -9,8 +9,8 @@ import (
 
 	"go.uber.org/zap"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/ordering"
@@ -30,7 +30,7 @@ type Marks struct {
 
 // signalMark stands for a container's stop signal.
 type signalMark struct {
-	Path report.SignalPath `json:"path"`
+	Path api.SignalPath `json:"path"`
 	// Runtime is the runtime's process. Only that one knows of a signal over CRI.
 	Runtime int `json:"pid,omitempty"`
 	// KillAt is the uptime at which SIGKILL is due. Only a node's shutdown sets it.
@@ -90,7 +90,7 @@ func (m Marks) Migrate(records []journal.Record) {
 	begin := records[0].Event.(journal.Begun).Begin
 	for _, r := range records {
 		if e, ok := r.Event.(journal.ContainerStep); ok && !begin.Marked && e.Event.Kind == ordering.Signalled {
-			mark := signalMark{Path: report.OverCRI, KillAt: begin.Uptime + r.At + e.Event.At + e.Event.Timeout}
+			mark := signalMark{Path: api.OverCRI, KillAt: begin.Uptime + r.At + e.Event.At + e.Event.Timeout}
 			if err := m.signals().Claim(e.ContainerID, mark); err != nil && !errors.Is(err, fs.ErrExist) {
 				m.Log.Error("cannot mark a signal", zap.Error(err))
 			}

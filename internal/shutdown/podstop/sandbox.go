@@ -8,8 +8,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -46,7 +46,7 @@ func (b Sandboxes) Stop(ctx context.Context, s *Stopper, pod inventory.Pod, wait
 		}
 	}
 	if err != nil {
-		s.Journal.Step(pod.UID(), report.Stop, journal.Skipped("the runtime is busy or down, so the empty sandbox is left to the system"), "")
+		s.Journal.Step(pod.UID(), api.Stop, journal.Skipped("the runtime is busy or down, so the empty sandbox is left to the system"), "")
 		return
 	}
 	free := sync.OnceFunc(func() { <-b.slots })
@@ -54,7 +54,7 @@ func (b Sandboxes) Stop(ctx context.Context, s *Stopper, pod inventory.Pod, wait
 	defer time.AfterFunc(slotTime, free).Stop()
 	for _, id := range pod.Sandboxes {
 		if err := stopSandbox(ctx, s.Runtime, id); err != nil {
-			s.Journal.Step(pod.UID(), report.Stop, err, "")
+			s.Journal.Step(pod.UID(), api.Stop, err, "")
 		}
 	}
 }

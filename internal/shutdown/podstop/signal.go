@@ -7,9 +7,9 @@ import (
 	"io/fs"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -26,7 +26,7 @@ func (c podRuntime) Stop(ctx context.Context, name string, timeout time.Duration
 	} else if process != nil {
 		defer process.Close()
 		if why = c.signal(id, process, timeout); why == nil {
-			c.notePath(name, report.Direct, nil)
+			c.notePath(name, api.Direct, nil)
 			return c.awaitEnd(ctx, id, process, timeout)
 		}
 	}
@@ -35,10 +35,10 @@ func (c podRuntime) Stop(ctx context.Context, name string, timeout time.Duration
 		return 0, err
 	}
 	// Without the mark, containerd's own memory has to do.
-	if err := c.Marks.signals().Claim(id, signalMark{report.OverCRI, c.RuntimePID(), c.killAt(timeout)}); errors.Is(err, fs.ErrExist) {
+	if err := c.Marks.signals().Claim(id, signalMark{api.OverCRI, c.RuntimePID(), c.killAt(timeout)}); errors.Is(err, fs.ErrExist) {
 		return c.awaitEnd(ctx, id, nil, timeout) // another process has just come first
 	}
-	c.notePath(name, report.OverCRI, why)
+	c.notePath(name, api.OverCRI, why)
 	return c.Runtime.StopContainer(ctx, id, timeout)
 }
 
@@ -63,7 +63,7 @@ func (c podRuntime) open(ctx context.Context, id string, timeout time.Duration) 
 // signal has sent nothing if it fails. The mark comes first, so a crash between the
 // two system calls loses the signal, and none doubles it.
 func (c podRuntime) signal(id string, process pidfd.Process, timeout time.Duration) error {
-	if err := c.Marks.signals().Claim(id, signalMark{Path: report.Direct, KillAt: c.killAt(timeout)}); err != nil {
+	if err := c.Marks.signals().Claim(id, signalMark{Path: api.Direct, KillAt: c.killAt(timeout)}); err != nil {
 		return fmt.Errorf("cannot mark its signal: %w", err)
 	}
 	if err := process.Signal(); err != nil {
@@ -79,7 +79,7 @@ func (c podRuntime) killAt(timeout time.Duration) time.Duration {
 	return c.Marks.Uptime() + timeout
 }
 
-func (c podRuntime) notePath(name string, path report.SignalPath, whyCRI error) {
+func (c podRuntime) notePath(name string, path api.SignalPath, whyCRI error) {
 	signal := journal.Signal{Container: name, Path: path}
 	if whyCRI != nil {
 		signal.Why = whyCRI.Error()

@@ -11,10 +11,10 @@ import (
 	"slices"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/report/timeline"
+	"github.com/winddown-dev/winddown/internal/policy/timeline"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
@@ -52,12 +52,12 @@ type Stopper struct {
 // [ordering.Pod.Limit]. It reports whether nothing of pod runs afterwards.
 func (s *Stopper) Stop(ctx context.Context, pod inventory.Pod, limit time.Duration) bool {
 	before, cutoffAt := s.Journal.Pod(pod.UID()), s.Journal.Now()+limit
-	s.Journal.Write(journal.Reached{Pod: pod.UID(), State: report.Stopping, Limit: limit})
+	s.Journal.Write(journal.Reached{Pod: pod.UID(), State: api.Stopping, Limit: limit})
 	if podspec.IsJob(pod.Spec) {
 		pod = s.withoutFinished(ctx, pod)
 	}
 	graph := pod.Graph()
-	if before.State == report.Stopping { // resumed, with the deadlines that it had
+	if before.State == api.Stopping { // resumed, with the deadlines that it had
 		graph.Elapsed, limit = max(graph.Elapsed, s.Journal.Now()-before.BegunAt), s.resumedLimit(before, limit)
 	}
 
@@ -74,20 +74,20 @@ func (s *Stopper) Stop(ctx context.Context, pod inventory.Pod, limit time.Durati
 		}
 		if now, ok := inventory.Find(s.List(ctx), pod.UID()); ok {
 			pod, graph = now, now.Graph()
-			s.Journal.Write(journal.Admitted{Pods: []report.Pod{timeline.New(pod.Spec, graph)}})
+			s.Journal.Write(journal.Admitted{Pods: []api.Pod{timeline.New(pod.Spec, graph)}})
 		}
 	}
 	if ctx.Err() != nil {
 		return false
 	}
-	if slices.ContainsFunc(s.Journal.Pod(pod.UID()).Containers, func(c report.Container) bool { return c.EndAt == nil }) {
+	if slices.ContainsFunc(s.Journal.Pod(pod.UID()).Containers, func(c api.Container) bool { return c.EndAt == nil }) {
 		s.RecordExits(ctx, pod)
 	}
 	s.SettleJob(ctx, pod)
-	state := report.Stopped
+	state := api.Stopped
 	if err != nil {
-		state = report.LeftRunning
-		s.Journal.Step(pod.UID(), report.Stop, err, "")
+		state = api.LeftRunning
+		s.Journal.Step(pod.UID(), api.Stop, err, "")
 	}
 	s.Journal.Write(journal.Reached{Pod: pod.UID(), State: state})
 	return err == nil

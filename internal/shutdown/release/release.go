@@ -14,12 +14,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -64,13 +64,13 @@ func (r Releaser) Release(ctx context.Context, pod inventory.Pod, evictedFirst b
 	if err == nil {
 		err = r.API.Delete(ctx, pod.Ref())
 	}
-	r.Journal.Step(pod.UID(), report.Release, err, "deleted, so that its owner can replace it")
+	r.Journal.Step(pod.UID(), api.Release, err, "deleted, so that its owner can replace it")
 }
 
 // MarkStopped corrects the status of a pod that keeps its object. Nothing depends on that,
 // so a failure is not reported.
 func (r Releaser) MarkStopped(ctx context.Context, pod inventory.Pod) {
-	if pod.Object != "" && pod.Source != inventory.FromCache && !r.Profile.PausesNetwork && r.Journal.Pod(pod.UID()).Result(report.Release) != report.Done {
+	if pod.Object != "" && pod.Source != inventory.FromCache && !r.Profile.PausesNetwork && r.Journal.Pod(pod.UID()).Result(api.Release) != api.Done {
 		_ = r.API.MarkStopped(ctx, pod.Ref(), pod.Spec)
 	}
 }
@@ -80,7 +80,7 @@ func (r Releaser) unmount(ctx context.Context, pod inventory.Pod) bool {
 	defer cancel()
 	released, err := r.Volumes.Unmount(unmounting, pod.UID())
 	if released.Mounts > 0 || err != nil {
-		r.Journal.Step(pod.UID(), report.Unmount, err, fmt.Sprintf("synced and removed %d mount(s)", released.Mounts)+r.allowDetach(ctx, released))
+		r.Journal.Step(pod.UID(), api.Unmount, err, fmt.Sprintf("synced and removed %d mount(s)", released.Mounts)+r.allowDetach(ctx, released))
 	}
 	return err == nil
 }

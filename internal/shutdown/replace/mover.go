@@ -10,12 +10,12 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -36,7 +36,7 @@ type API interface {
 
 // Mover moves the pods of one shutdown.
 type Mover struct {
-	api      API
+	cluster  API
 	journal  *journal.Journal
 	patience patience
 	// cancelled closes if the shutdown is, as opposed to this process ending.
@@ -64,10 +64,10 @@ type group struct {
 }
 
 // NewMover takes the pods that have something to do before they are withdrawn.
-func NewMover(api API, j *journal.Journal, g *graph.Graph, pods []inventory.Pod) *Mover {
-	m := &Mover{api: api, journal: j, moves: map[string]*move{}}
+func NewMover(cluster API, j *journal.Journal, g *graph.Graph, pods []inventory.Pod) *Mover {
+	m := &Mover{cluster: cluster, journal: j, moves: map[string]*move{}}
 	for i, n := range g.Nodes {
-		if j.Pod(n.UID()).State.Before(report.Withdrawn) { // or else an earlier process has moved it
+		if j.Pod(n.UID()).State.Before(api.Withdrawn) { // or else an earlier process has moved it
 			m.moves[n.UID()] = &move{Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes}, turnTaken: make(chan struct{}), done: make(chan struct{})}
 		}
 	}
@@ -140,35 +140,35 @@ func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
 		}
 	}
 	if mv.Drain > 0 && ((first && err == nil) || len(mv.Last()) < len(mv.Services)) {
-		m.waiting(mv, report.Wait, "for load balancers to leave this node")
+		m.waiting(mv, api.Wait, "for load balancers to leave this node")
 		clock.Sleep(ctx, mv.Drain) // like a settle, it is owed even if there is no slack
 	}
 	return err
 }
 
 // waiting shows in the live view what a pod waits for.
-func (m *Mover) waiting(mv *move, phase report.Phase, what string) {
+func (m *Mover) waiting(mv *move, phase api.Phase, what string) {
 	m.journal.Step(mv.pod.UID(), phase, journal.Waiting(what), "")
 }
 
 // conclude says who is interrupted, and why.
 func (m *Mover) conclude(mv *move, err error) {
-	uid, last := mv.pod.UID(), "Service "+report.Some(mv.Last())
+	uid, last := mv.pod.UID(), "Service "+api.Some(mv.Last())
 	switch {
-	case len(mv.Last()) == 0 && m.journal.Pod(uid).Result(report.Wait) == report.Waiting:
+	case len(mv.Last()) == 0 && m.journal.Pod(uid).Result(api.Wait) == api.Waiting:
 		err = nil
 	case err != nil && len(mv.Last()) == 0: // every Service had another endpoint when last seen
 		return
 	case errors.Is(err, errNoTime):
-		err = fmt.Errorf("its replacement was not ready in time, so %s is interrupted; raise budget, or if it cannot be ready while this pod runs, set %s: after", last, podspec.ReplaceAnnotation)
+		err = fmt.Errorf("its replacement was not ready in time, so %s is interrupted; raise budget, or if it cannot be ready while this pod runs, set %s: after", last, api.ReplaceAnnotation)
 	case err != nil:
 		err = fmt.Errorf("%s is interrupted, as %w", last, err)
 	case mv.Eviction != graph.EvictFirst && len(mv.Last()) > 0:
 		err = journal.Skipped("%s has no endpoint on another node and is interrupted, as %s", last, mv.WhyNotFirst)
 	case mv.Eviction != graph.EvictFirst && mv.Budget == graph.UnknownBudget && podspec.Owner(mv.pod.Spec) == "ReplicaSet":
 		err = journal.Skipped("it is not replaced before it stops, as %s", mv.WhyNotFirst)
-	case m.journal.Pod(uid).Result(report.Wait) == "":
+	case m.journal.Pod(uid).Result(api.Wait) == "":
 		return
 	}
-	m.journal.Step(uid, report.Wait, err, "served until it was no longer needed")
+	m.journal.Step(uid, api.Wait, err, "served until it was no longer needed")
 }

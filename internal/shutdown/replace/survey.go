@@ -16,11 +16,12 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 // Reader is what this package reads of the cluster. See [kube.Client].
@@ -34,9 +35,9 @@ type Reader interface {
 
 // Survey decides how each pod leaves, by its UID in the runtime. It changes nothing.
 // Without an API server, it returns no moves and that error.
-func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.Policy) (map[string]graph.Move, error) {
+func Survey(ctx context.Context, cluster Reader, pods []inventory.Pod, policy graph.Policy) (map[string]graph.Move, error) {
 	moves := map[string]graph.Move{}
-	others, othersErr := twice(ctx, func() (kube.OtherNodes, error) { return api.OtherNodes(ctx) })
+	others, othersErr := twice(ctx, func() (kube.OtherNodes, error) { return cluster.OtherNodes(ctx) })
 	if errors.Is(othersErr, kube.ErrUnreachable) {
 		return moves, othersErr
 	}
@@ -48,12 +49,12 @@ func Survey(ctx context.Context, api Reader, pods []inventory.Pod, policy graph.
 	var wg sync.WaitGroup
 	for name, pods := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			namespace, unseen := read(ctx, api, name)
+			namespace, unseen := read(ctx, cluster, name)
 			for _, pod := range pods {
 				wg.Go(func() {
 					around := namespace.Around(pod.Spec, pod.Object)
-					if around.NoMove = noMove; noMove == "" && podspec.Owner(pod.Spec) == "ReplicaSet" && policy.Replace == podspec.ReplaceFirst {
-						around.OneCopy = whyOneCopy(ctx, api, pod.Spec, unseen)
+					if around.NoMove = noMove; noMove == "" && podspec.Owner(pod.Spec) == "ReplicaSet" && policy.Replace == api.ReplaceFirst {
+						around.OneCopy = whyOneCopy(ctx, cluster, pod.Spec, unseen)
 					}
 					mu.Lock()
 					defer mu.Unlock()
@@ -77,10 +78,10 @@ func twice[T any](ctx context.Context, ask func() (T, error)) (T, error) {
 }
 
 // whyOneCopy also rules a second copy out for a pod that could not see it turn ready.
-func whyOneCopy(ctx context.Context, api Reader, pod *corev1.Pod, unseen error) string {
-	why, err := twice(ctx, func() (string, error) { return api.WhyOneCopy(ctx, pod) })
+func whyOneCopy(ctx context.Context, cluster Reader, pod *corev1.Pod, unseen error) string {
+	why, err := twice(ctx, func() (string, error) { return cluster.WhyOneCopy(ctx, pod) })
 	switch {
-	case pod.Annotations[podspec.ReplaceAnnotation] == podspec.ReplaceFirst:
+	case pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst:
 		return why
 	case err != nil:
 		return "it is not known whether two copies may run: " + err.Error()
@@ -109,7 +110,7 @@ func NewNamespace(services []corev1.Service, endpoints []discoveryv1.EndpointSli
 }
 
 // read leaves out what it cannot get, and returns the error for EndpointSlices.
-func read(ctx context.Context, api Reader, name string) (Namespace, error) {
+func read(ctx context.Context, cluster Reader, name string) (Namespace, error) {
 	var (
 		services    []corev1.Service
 		endpoints   []discoveryv1.EndpointSlice
@@ -117,11 +118,13 @@ func read(ctx context.Context, api Reader, name string) (Namespace, error) {
 		unseen, err error
 		wg          sync.WaitGroup
 	)
-	wg.Go(func() { services, _ = twice(ctx, func() ([]corev1.Service, error) { return api.Services(ctx, name) }) })
 	wg.Go(func() {
-		endpoints, unseen = twice(ctx, func() ([]discoveryv1.EndpointSlice, error) { return api.EndpointSlices(ctx, name) })
+		services, _ = twice(ctx, func() ([]corev1.Service, error) { return cluster.Services(ctx, name) })
 	})
-	budgets, err = twice(ctx, func() ([]policyv1.PodDisruptionBudget, error) { return api.Budgets(ctx, name) })
+	wg.Go(func() {
+		endpoints, unseen = twice(ctx, func() ([]discoveryv1.EndpointSlice, error) { return cluster.EndpointSlices(ctx, name) })
+	})
+	budgets, err = twice(ctx, func() ([]policyv1.PodDisruptionBudget, error) { return cluster.Budgets(ctx, name) })
 	wg.Wait()
 	n := NewNamespace(services, endpoints, budgets)
 	n.budgetsKnown = err == nil

@@ -7,11 +7,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
-	"github.com/winddown-dev/winddown/internal/shutdown/graph"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -33,16 +33,16 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 		m.granted(mv, refused)
 		return nil
 	case (refused || mv.Budget != "") && m.mayCallOff(mv):
-		m.journal.Step(uid, report.Evict, fmt.Errorf("the shutdown is called off for %s, as %w", budgetName(mv), err), "")
+		m.journal.Step(uid, api.Evict, fmt.Errorf("the shutdown is called off for %s, as %w", budgetName(mv), err), "")
 		m.callOff()
 		return err
 	case refused:
-		m.journal.Step(uid, report.Evict, fmt.Errorf("it stops against %s, as %w", budgetName(mv), err), "")
+		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops against %s, as %w", budgetName(mv), err), "")
 	default:
-		m.journal.Step(uid, report.Evict, err, "")
+		m.journal.Step(uid, api.Evict, err, "")
 	}
 	if mv.Eviction == graph.EvictFirst { // it stops either way, so its replacement had better start
-		return m.api.DeleteWithGrace(ctx, mv.pod.Ref(), mv.grace())
+		return m.cluster.DeleteWithGrace(ctx, mv.pod.Ref(), mv.grace())
 	}
 	return err
 }
@@ -50,9 +50,9 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 // granted says nothing of a dry run for a pod that may have no disruption budget at all.
 func (m *Mover) granted(mv *move, refusedFirst bool) {
 	if mv.Eviction != graph.DryRun {
-		m.journal.Step(mv.pod.UID(), report.Evict, nil, "evicted")
+		m.journal.Step(mv.pod.UID(), api.Evict, nil, "evicted")
 	} else if refusedFirst || mv.Budget != graph.UnknownBudget {
-		m.journal.Step(mv.pod.UID(), report.Evict, nil, budgetName(mv)+" allows it to stop; it keeps its object for now")
+		m.journal.Step(mv.pod.UID(), api.Evict, nil, budgetName(mv)+" allows it to stop; it keeps its object for now")
 	}
 }
 
@@ -68,7 +68,7 @@ func (mv *move) grace() time.Duration { return max(time.Second, podspec.Grace(mv
 func (m *Mover) awaitTurn(ctx, waiting context.Context, mv *move) (refused bool, _ error) {
 	var hopelessSince time.Time
 	err := m.patience.poll(waiting, func() (bool, error) {
-		err := m.api.EvictWithGrace(ctx, mv.pod.Ref(), mv.grace(), mv.Eviction == graph.DryRun)
+		err := m.cluster.EvictWithGrace(ctx, mv.pod.Ref(), mv.grace(), mv.Eviction == graph.DryRun)
 		if !errors.Is(err, kube.ErrNotNow) {
 			return true, err
 		}
@@ -76,7 +76,7 @@ func (m *Mover) awaitTurn(ctx, waiting context.Context, mv *move) (refused bool,
 			return true, journal.Skipped("its eviction was refused, but it is not ready")
 		}
 		if !refused {
-			m.waiting(mv, report.Evict, "for its turn under "+budgetName(mv))
+			m.waiting(mv, api.Evict, "for its turn under "+budgetName(mv))
 		}
 		refused = true
 		if err = m.whyNoTurnComes(ctx, mv); !errors.Is(err, errHopeless) {
@@ -130,7 +130,7 @@ func (m *Mover) awaitEarlier(ctx context.Context, mv *move) {
 		}
 		// A dry run takes nothing from the budget, which has yet to see the other pod go.
 		if other.key() == mv.key() && other.Eviction == graph.DryRun && mv.Budget != graph.UnknownBudget {
-			for m.journal.Pod(other.pod.UID()).State.Before(report.Withdrawn) && clock.Sleep(ctx, pollInterval) {
+			for m.journal.Pod(other.pod.UID()).State.Before(api.Withdrawn) && clock.Sleep(ctx, pollInterval) {
 				continue
 			}
 			unseen = true
@@ -148,11 +148,11 @@ func (m *Mover) whyNoTurnComes(ctx context.Context, mv *move) error {
 	if m.journal.Status().Force {
 		return errors.New("--force was given")
 	}
-	others, err := m.api.OtherNodes(ctx)
+	others, err := m.cluster.OtherNodes(ctx)
 	if err == nil && !others.StayUp {
 		return errors.New("no other node stays up")
 	}
-	budgets, err := m.api.Budgets(ctx, mv.pod.Spec.Namespace)
+	budgets, err := m.cluster.Budgets(ctx, mv.pod.Spec.Namespace)
 	budget := IndexBudgets(budgets).Of(mv.pod.Spec)
 	if err != nil || budget == nil {
 		return nil //nolint:nilerr // nothing shows that waiting is in vain
@@ -171,8 +171,8 @@ func (m *Mover) downForGood(ctx context.Context, mv *move) (count int32) {
 			continue
 		}
 		p := m.journal.Pod(other.pod.UID())
-		switch replaced := p.Result(report.Release) == report.Done || (other.Eviction == graph.EvictFirst && clock.Closed(other.turnTaken)); {
-		case replaced && m.whyNoReplacementComes(ctx, other) != nil, !replaced && p.State == report.Stopped:
+		switch replaced := p.Result(api.Release) == api.Done || (other.Eviction == graph.EvictFirst && clock.Closed(other.turnTaken)); {
+		case replaced && m.whyNoReplacementComes(ctx, other) != nil, !replaced && p.State == api.Stopped:
 			count++
 		}
 	}

@@ -9,10 +9,10 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 )
 
 // surgeTimeout is how long a controller, if there is one, gets to take a request up.
@@ -23,13 +23,13 @@ const surgeTimeout = 2 * time.Second
 // with no error if there is no surge to wait for.
 func (m *Mover) surge(ctx context.Context, mv *move) error {
 	request := kube.Condition{Type: podspec.SurgeRequested, Holds: true, Reason: podspec.NodeShutdown, Message: "The node is shutting down."}
-	if m.journal.Pod(mv.pod.UID()).Result(report.Evict) == report.Done ||
-		(!podspec.IsSurged(mv.pod.Spec) && m.api.SetCondition(ctx, mv.pod.Ref(), request) != nil) {
+	if m.journal.Pod(mv.pod.UID()).Result(api.Evict) == api.Done ||
+		(!podspec.IsSurged(mv.pod.Spec) && m.cluster.SetCondition(ctx, mv.pod.Ref(), request) != nil) {
 		return nil //nolint:nilerr // the eviction alone will do
 	}
 	asked := time.Now()
 	return m.patience.poll(ctx, func() (bool, error) {
-		pod, err := m.api.Pod(ctx, mv.pod.Spec.Namespace, mv.pod.Spec.Name)
+		pod, err := m.cluster.Pod(ctx, mv.pod.Spec.Namespace, mv.pod.Spec.Name)
 		switch {
 		case errors.Is(err, kube.ErrUnreachable), kube.IsPassing(err):
 			return false, err
@@ -46,19 +46,19 @@ func (m *Mover) surge(ctx context.Context, mv *move) error {
 // withdrawSurge has the controller give a pod back to its owner, if the shutdown was
 // cancelled before its eviction. If that fails, the controller's own timeout does.
 func (m *Mover) withdrawSurge(ctx context.Context, mv *move) {
-	if !clock.Closed(m.cancelled) || m.journal.Pod(mv.pod.UID()).Result(report.Evict) == report.Done {
+	if !clock.Closed(m.cancelled) || m.journal.Pod(mv.pod.UID()).Result(api.Evict) == api.Done {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 	defer cancel()
-	_ = m.api.SetCondition(ctx, mv.pod.Ref(), kube.Condition{Type: podspec.SurgeRequested, Reason: "Cancelled", Message: "The shutdown was cancelled."})
+	_ = m.cluster.SetCondition(ctx, mv.pod.Ref(), kube.Condition{Type: podspec.SurgeRequested, Reason: "Cancelled", Message: "The shutdown was cancelled."})
 }
 
 // replaced reports whether each of a pod's Services has a ready endpoint on another node,
 // or why none will. After an eviction, it goes only by slices that show it. So of two
 // nodes that leave at once, at most one finds the other's pod still ready.
 func (m *Mover) replaced(ctx context.Context, mv *move, evicted bool) (bool, error) {
-	list, err := m.api.EndpointSlices(ctx, mv.pod.Spec.Namespace)
+	list, err := m.cluster.EndpointSlices(ctx, mv.pod.Spec.Namespace)
 	if err != nil {
 		return false, err
 	}
@@ -70,18 +70,18 @@ func (m *Mover) replaced(ctx context.Context, mv *move, evicted bool) (bool, err
 	if len(last) == 0 {
 		return true, nil
 	}
-	if m.journal.Pod(mv.pod.UID()).Result(report.Wait) != report.Waiting {
+	if m.journal.Pod(mv.pod.UID()).Result(api.Wait) != api.Waiting {
 		mv.Services = slices.Clone(mv.Services)
 		for i, s := range mv.Services {
 			mv.Services[i].Elsewhere = !slices.ContainsFunc(last, func(l Listing) bool { return l.Service == s.Name })
 		}
-		m.waiting(mv, report.Wait, "for Service "+report.Some(mv.Last())+" to have a ready endpoint on another node")
+		m.waiting(mv, api.Wait, "for Service "+api.Some(mv.Last())+" to have a ready endpoint on another node")
 	}
 	return false, m.whyNoReplacementComes(ctx, mv)
 }
 
 func (m *Mover) whyNoRoom(ctx context.Context) error {
-	if others, err := m.api.OtherNodes(ctx); err == nil && !others.TakePods {
+	if others, err := m.cluster.OtherNodes(ctx); err == nil && !others.TakePods {
 		return errNoRoom
 	}
 	return nil
@@ -93,7 +93,7 @@ func (m *Mover) whyNoReplacementComes(ctx context.Context, mv *move) (why error)
 	if err := m.whyNoRoom(ctx); err != nil {
 		return err
 	}
-	siblings, _ := m.api.Siblings(ctx, mv.pod.Spec) // without them, the wait runs its course
+	siblings, _ := m.cluster.Siblings(ctx, mv.pod.Spec) // without them, the wait runs its course
 	for i := range siblings {
 		pod := &siblings[i]
 		if pod.DeletionTimestamp != nil || podspec.IsFinished(pod) || (pod.Spec.NodeName != "" && pod.Spec.NodeName == mv.pod.Spec.Spec.NodeName && podspec.IsReady(pod)) {

@@ -14,10 +14,10 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/sets"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/internal/report"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -45,13 +45,13 @@ type API interface {
 type Idle map[types.UID]bool
 
 // FindIdle changes nothing. Where it cannot read EndpointSlices, it goes by readiness.
-func FindIdle(ctx context.Context, api API, pods []inventory.Pod) Idle {
+func FindIdle(ctx context.Context, cluster API, pods []inventory.Pod) Idle {
 	idle := Idle{}
 	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for namespace, pods := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			list, err := api.EndpointSlices(ctx, namespace)
+			list, err := cluster.EndpointSlices(ctx, namespace)
 			selected := map[types.UID]bool{}
 			for _, slice := range list {
 				for _, e := range slice.Endpoints {
@@ -77,21 +77,21 @@ func (idle Idle) Serves(pod inventory.Pod) bool {
 // Withdraw marks pods as not ready, and returns those that it marked once no
 // EndpointSlice has them as serving. The kubelet has to be paused for that to last.
 // A pod that a Service would go on listing also loses its addresses.
-func Withdraw(ctx context.Context, api API, j *journal.Journal, pods []inventory.Pod, listedAnyway func(inventory.Pod) bool) (marked []inventory.Pod) {
+func Withdraw(ctx context.Context, cluster API, j *journal.Journal, pods []inventory.Pod, listedAnyway func(inventory.Pod) bool) (marked []inventory.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, UnlistTimeout+time.Duration(len(pods))*unlistPerPod)
 	defer cancel()
 	errs := make([]error, len(pods))
 	var wg sync.WaitGroup
 	for i, pod := range pods {
-		j.Write(journal.Reached{Pod: pod.UID(), State: report.Withdrawn})
+		j.Write(journal.Reached{Pod: pod.UID(), State: api.Withdrawn})
 		wg.Go(func() {
 			if errs[i] = journal.Skipped("it is not known to the API server"); pod.Object != "" {
 				open := podspec.IsGated(pod.Spec) && podspec.Condition(pod.Spec, podspec.Serving).Status != corev1.ConditionFalse
 				var clearErr error
 				if listedAnyway(pod) {
-					clearErr = api.ClearAddresses(ctx, pod.Ref())
+					clearErr = cluster.ClearAddresses(ctx, pod.Ref())
 				}
-				errs[i] = cmp.Or(api.MarkNotReady(ctx, pod.Ref(), open), clearErr)
+				errs[i] = cmp.Or(cluster.MarkNotReady(ctx, pod.Ref(), open), clearErr)
 			}
 		})
 	}
@@ -100,16 +100,16 @@ func Withdraw(ctx context.Context, api API, j *journal.Journal, pods []inventory
 		if errs[i] == nil {
 			marked = append(marked, pod)
 		} else {
-			j.Step(pod.UID(), report.Withdraw, errs[i], "")
+			j.Step(pod.UID(), api.Withdraw, errs[i], "")
 		}
 	}
-	Confirm(ctx, api, j, marked)
+	Confirm(ctx, cluster, j, marked)
 	return marked
 }
 
 // Confirm waits until no EndpointSlice has the pods as serving, and notes for each
 // whether it saw that.
-func Confirm(ctx context.Context, api Endpoints, j *journal.Journal, pods []inventory.Pod) {
+func Confirm(ctx context.Context, cluster Endpoints, j *journal.Journal, pods []inventory.Pod) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for namespace, pods := range inventory.InAPI(pods) {
@@ -118,13 +118,13 @@ func Confirm(ctx context.Context, api Endpoints, j *journal.Journal, pods []inve
 			for _, pod := range pods {
 				uids = append(uids, pod.Object)
 			}
-			remaining, err := api.AwaitUnlisted(ctx, namespace, uids)
+			remaining, err := cluster.AwaitUnlisted(ctx, namespace, uids)
 			listed := sets.New(remaining...)
 			for _, pod := range pods {
 				if listed.Has(pod.Object) {
-					j.Step(pod.UID(), report.Withdraw, journal.Unconfirmed(err), "")
+					j.Step(pod.UID(), api.Withdraw, journal.Unconfirmed(err), "")
 				} else {
-					j.Step(pod.UID(), report.Withdraw, nil, "off the ready list")
+					j.Step(pod.UID(), api.Withdraw, nil, "off the ready list")
 				}
 			}
 		})

@@ -1,0 +1,45 @@
+package api
+
+// The annotations that users put on pods.
+const (
+	// ClassAnnotation, StopAfterAnnotation and StopBeforeAnnotation give a pod its place in a shutdown.
+	ClassAnnotation      = "winddown.dev/class"
+	StopAfterAnnotation  = "winddown.dev/stop-after"
+	StopBeforeAnnotation = "winddown.dev/stop-before"
+	// ReplaceAnnotation says whether a pod's replacement may run beside it.
+	ReplaceAnnotation = "winddown.dev/replace"
+	// HandoverAnnotation says how a pod hands its work over before it stops.
+	HandoverAnnotation = "winddown.dev/handover"
+	// TrafficDelayAnnotation may also be on a Service.
+	TrafficDelayAnnotation = "winddown.dev/traffic-delay"
+	// IgnoreAnnotation lists, with commas, the findings that a pod or a Node accepts.
+	IgnoreAnnotation = "winddown.dev/ignore"
+	// These two declare durations for a plan. The container's name follows.
+	ExitAfterPrefix    = "exit-after.winddown.dev/"
+	PreStopTakesPrefix = "prestop-takes.winddown.dev/"
+)
+
+// The values of ReplaceAnnotation, and of the setting of that name.
+const (
+	ReplaceFirst = "first"
+	ReplaceAfter = "after"
+)
+
+// SurgedAnnotation marks a pod that the controller has taken from its ReplicaSet. The
+// write that removes pod-template-hash adds it, and it holds what is needed to put
+// that label back.
+const SurgedAnnotation = "winddown.dev/surged"
+
+// The annotations that winddown puts on Nodes.
+const (
+	// CordonAnnotation marks a cordon as winddown's.
+	CordonAnnotation = "winddown.dev/cordoned"
+	// ReceiptAnnotation lists the pods that are known to have stopped.
+	ReceiptAnnotation = "winddown.dev/receipt"
+	// An enforcing agent keeps these two there, for plans that are made elsewhere.
+	SettingsAnnotation  = "winddown.dev/settings"
+	DurationsAnnotation = "winddown.dev/durations"
+	// ReportAnnotation has an [Excerpt] of the last shutdown. It is on the Node since a kubelet
+	// may write nothing else that lasts: Events expire, and its Lease is stored anew every ten seconds.
+	ReportAnnotation = "winddown.dev/last-shutdown"
+)

@@ -1,0 +1,30 @@
+package findings
+
+import (
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+var preStopCannotRun = rule{api.Rule{
+	ID: "prestop-cannot-run", Severity: api.Error,
+	Summary: "A preStop hook is bound to fail at once.",
+	Detail:  "The API server accepts four kinds of hook that the kubelet cannot run: a tcpSocket hook, a command with its arguments in one word, an httpGet to a port name that the container does not declare, and an httpGet without a host on the host network. The kubelet then sends the stop signal without delay.",
+}, func(s subject) (found []finding) {
+	for c := range podspec.Containers(s.spec) {
+		obstacle := podspec.HookObstacle(s.spec, c)
+		if obstacle == "" || podspec.MissingProgram(c) != "" {
+			continue
+		}
+		f := finding{container: c.Name, field: "preStop", message: "The preStop hook fails at once: " + obstacle + "."}
+		switch get := podspec.PreStop(c).HTTPGet; {
+		case get == nil:
+			f.remedy = s.sleepHook("Mend the hook or, for a delay, replace it with this one", c, shortestSleep)
+		case s.spec.Spec.HostNetwork && get.Host == "":
+			f.remedy = remedy("Add to the hook's httpGet:", "host: 127.0.0.1")
+		default:
+			f.remedy = remedy("Declare the port on the container, with its real number:", "ports:", "  - name: "+yamlText(get.Port.StrVal), "    containerPort: 8080")
+		}
+		found = append(found, f)
+	}
+	return found
+}}

@@ -1,0 +1,85 @@
+package findings
+
+import (
+	"regexp"
+	"slices"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/labelindex"
+	"github.com/winddown-dev/winddown/internal/lint/manifest"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+)
+
+// serviceIndex has the Services that proxy requests.
+type serviceIndex struct {
+	labelindex.Selectors[*corev1.Service]
+}
+
+func indexServices(services []corev1.Service) serviceIndex {
+	index := serviceIndex{labelindex.Selectors[*corev1.Service]{}}
+	for i, s := range services {
+		if proxiesRequests(s) {
+			index.Add(s.Namespace, labels.SelectorFromValidatedSet(s.Spec.Selector), &services[i])
+		}
+	}
+	return index
+}
+
+// forMonitoring matches the name of a port or a Service whose clients only look on, and try again.
+var forMonitoring = regexp.MustCompile(`metric|exporter|telemetry|^prom(etheus)?$`)
+
+func proxiesRequests(s corev1.Service) bool {
+	return len(s.Spec.Selector) > 0 && s.Spec.ClusterIP != corev1.ClusterIPNone && s.Spec.Type != corev1.ServiceTypeExternalName &&
+		(len(s.Spec.Ports) == 0 || slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool {
+			return !forMonitoring.MatchString(p.Name) && !forMonitoring.MatchString(p.TargetPort.StrVal)
+		}))
+}
+
+// selecting returns the first Service that selects pod, or nil.
+func (index serviceIndex) selecting(pod *corev1.Pod) *corev1.Service {
+	for s := range index.Selecting(pod.Namespace, pod.Labels) {
+		return s
+	}
+	return nil
+}
+
+// mayServe reports whether c declares a port that service sends to. If no container
+// does, any may listen on a port that is given by number, and none on a named one.
+func mayServe(pod *corev1.Pod, c *corev1.Container, service *corev1.Service) bool {
+	if slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return receives(&c, service) }) {
+		return receives(c, service)
+	}
+	return len(service.Spec.Ports) == 0 || slices.ContainsFunc(service.Spec.Ports, func(p corev1.ServicePort) bool { return p.TargetPort.StrVal == "" })
+}
+
+func receives(c *corev1.Container, service *corev1.Service) bool {
+	return slices.ContainsFunc(service.Spec.Ports, func(sp corev1.ServicePort) bool {
+		return slices.ContainsFunc(c.Ports, func(p corev1.ContainerPort) bool {
+			target := sp.TargetPort
+			return (target.StrVal != "" && p.Name == target.StrVal) || p.ContainerPort == target.IntVal || (target.String() == "0" && p.ContainerPort == sp.Port)
+		})
+	})
+}
+
+// ForShutdown prepares manifests for a plan of winddown's. They do not show where other
+// replicas run, or which nodes may mount a claim.
+func ForShutdown(set *manifest.Set, policy graph.Policy) []graph.Pod {
+	pods, services := graph.FromSpecs(set.Specs()), indexServices(set.Services)
+	for i, pod := range pods {
+		var around graph.Surroundings
+		if podspec.HasPersistentVolume(pod.Spec) && pod.Spec.Annotations[api.ReplaceAnnotation] != api.ReplaceFirst {
+			around.OneCopy = "only one node may be able to mount its volume"
+		}
+		if s := services.selecting(pod.Spec); s != nil {
+			around.Services = []graph.Service{graph.ServiceOf(s)}
+		}
+		if pods[i].Move = graph.Decide(pod.Spec, around, policy); pods[i].Move.Eviction != graph.EvictFirst {
+			pods[i].Move.Services = nil
+		}
+	}
+	return pods
+}

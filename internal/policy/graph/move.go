@@ -1,0 +1,144 @@
+package graph
+
+import (
+	"cmp"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+// localDelay is how long a load balancer gets to notice that a node has no endpoint left
+// for a Service with externalTrafficPolicy: Local, unless an annotation says.
+const localDelay = 10 * time.Second
+
+// Surroundings is what the cluster says of a pod, as far as that is known.
+type Surroundings struct {
+	// Services are those that have it as serving.
+	Services []Service
+	// Budget names its disruption budget. It is "?" if budgets cannot be read.
+	Budget string
+	// NoMove says why no other node can take it, and OneCopy why its replacement may not
+	// run beside it.
+	NoMove, OneCopy string
+}
+
+// NoRoom is the usual NoMove.
+const NoRoom = "no other node is ready and schedulable"
+
+// UnknownBudget stands for whatever budget may cover a pod.
+const UnknownBudget = "?"
+
+// Service is one that sends a pod requests.
+type Service struct {
+	Name string
+	// Elsewhere means that it has a ready endpoint on another node.
+	Elsewhere bool
+	// Local means that load balancers send to the nodes that have its endpoints.
+	Local bool
+	// NotReadyToo means that it proxies to addresses that are not ready.
+	NotReadyToo bool
+	// Delay is its annotation, if it has one.
+	Delay *time.Duration
+}
+
+// ServiceOf takes what matters from its object.
+func ServiceOf(s *corev1.Service) Service {
+	return Service{
+		Name: s.Name, Local: s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
+		NotReadyToo: s.Spec.PublishNotReadyAddresses && s.Spec.ClusterIP != corev1.ClusterIPNone, Delay: TrafficDelay(s.Annotations),
+	}
+}
+
+// Eviction is how a pod takes its turn.
+type Eviction int
+
+// The evictions.
+const (
+	NoEviction Eviction = iota
+	// DryRun only asks, since a real eviction would start a second copy or lose data.
+	DryRun
+	// EvictInTurn evicts it as its wave begins. Its owner replaces it once it is gone.
+	EvictInTurn
+	// EvictFirst evicts it behind the fence, so that its replacement starts while it still serves.
+	EvictFirst
+)
+
+// Move is how a pod leaves its node.
+type Move struct {
+	Surroundings
+	Eviction Eviction
+	// WhyNotFirst says, unless it is evicted first, what rules that out.
+	WhyNotFirst string
+	// Drain is how long it goes on serving for load balancers, once they are told to leave.
+	Drain time.Duration
+	// Delay, if set, replaces its wave's settle.
+	Delay *time.Duration
+}
+
+// Last names the Services that have no ready endpoint on another node.
+func (m Move) Last() (names []string) {
+	for _, s := range m.Services {
+		if !s.Elsewhere {
+			names = append(names, s.Name)
+		}
+	}
+	return names
+}
+
+// waits reports whether the pod may be held up before it is withdrawn.
+func (m Move) waits() bool {
+	return m.Drain > 0 || (m.Eviction != NoEviction && m.Budget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)
+}
+
+// Decide says how pod leaves its node.
+func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
+	m, own := Move{Surroundings: around}, TrafficDelay(pod.Annotations)
+	for _, s := range around.Services {
+		if delay := cmp.Or(own, s.Delay); s.Local && around.NoMove == "" && policy.Replace == api.ReplaceFirst {
+			m.Drain = max(m.Drain, *cmp.Or(delay, new(localDelay)))
+		} else if delay != nil && (m.Delay == nil || *delay > *m.Delay) {
+			m.Delay = delay
+		}
+	}
+	if m.Drain == 0 {
+		m.Delay = cmp.Or(own, m.Delay)
+	}
+	owner := podspec.Owner(pod)
+	_, tier := volumeRole(pod)
+	if podspec.IsSurged(pod) {
+		owner, around.OneCopy = "ReplicaSet", ""
+	}
+	switch declared := pod.Annotations[api.ReplaceAnnotation]; {
+	case policy.Replace != api.ReplaceFirst:
+		return Move{Surroundings: around, Delay: m.Delay, WhyNotFirst: "winddown is set to evict nothing"}
+	case podspec.IsStatic(pod):
+		m.WhyNotFirst = "it is a static pod"
+		return m
+	case pod.DeletionTimestamp != nil:
+		return Move{Surroundings: around, Delay: m.Delay, WhyNotFirst: "the kubelet was stopping it already"}
+	case owner == "":
+		m.WhyNotFirst = "it has no owner to replace it"
+	case owner != "ReplicaSet":
+		m.WhyNotFirst = "its " + owner + " replaces it only once it is gone"
+	case declared == api.ReplaceAfter:
+		m.WhyNotFirst = "it has " + api.ReplaceAnnotation + ": after"
+	case tier != podspec.NoStorage && declared != api.ReplaceFirst:
+		m.WhyNotFirst = "it serves volumes, whose clients must not switch to a second copy"
+	default:
+		m.WhyNotFirst = cmp.Or(around.NoMove, around.OneCopy)
+	}
+	switch {
+	case m.WhyNotFirst == "":
+		m.Eviction = EvictFirst
+	case owner == "StatefulSet" && around.Budget != "" && podspec.NodeData(pod) == "":
+		m.Eviction = EvictInTurn
+	case owner == "DaemonSet" && m.Drain > 0 && !podspec.HasScratchData(pod): // only a terminating pod fails the health check and still serves
+		m.Eviction = EvictInTurn
+	case around.Budget != "":
+		m.Eviction = DryRun
+	}
+	return m
+}
