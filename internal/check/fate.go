@@ -26,6 +26,8 @@ func (r *reboot) fateOf(ctx context.Context, p *pod, next kube.Replacement) (_ a
 		return api.Stays, "it belongs to a DaemonSet"
 	case p.Spec.DeletionTimestamp != nil || podspec.IsSurged(p.Spec): // whatever replaces it has been asked for
 		return api.Moves, p.Move.WhyNotFirst
+	case podspec.ResumesInPlace(p.Spec):
+		return api.Stays, cmp.Or(p.Move.Held, "its kubelet starts the work again")
 	case owner == "Job":
 		return r.fateOfJob(ctx, p)
 	case p.Spec.Spec.RestartPolicy != corev1.RestartPolicyAlways:
@@ -38,8 +40,8 @@ func (r *reboot) fateOf(ctx context.Context, p *pod, next kube.Replacement) (_ a
 		return api.Stays, "winddown deletes no pod on this node"
 	case next.Node != "":
 		return api.Stays, "its template names its node"
-	case owner == "StatefulSet" && podspec.NodeData(p.Spec) != "":
-		return api.Stays, "volume " + podspec.NodeData(p.Spec) + " has data on this node"
+	case p.Move.Held != "":
+		return api.Stays, p.Move.Held
 	case p.Move.NoMove != "":
 		return api.Stays, p.Move.NoMove
 	default:
@@ -103,7 +105,7 @@ func isForDisruptions(rule batchv1.PodFailurePolicyRule) bool {
 var podLost = api.Rule{
 	ID: "pod-lost", Severity: api.Error,
 	Summary: "Nothing would start a pod again after the reboot.",
-	Detail: "That is so for the pod of a Job that has no retry left, and for any other pod whose restartPolicy is not Always, such as a step of a workflow. " +
+	Detail: "That is so for the pod of a Job that has no retry left, and for any other pod whose restartPolicy is Never, such as a step of a workflow. " +
 		"Such a pod is expected to finish, so `winddown reboot` waits for it. Silence the finding if the pod's owner retries.",
 }
 

@@ -82,6 +82,11 @@ func (r *reboot) readPods(ctx context.Context) {
 		}
 		spec, _ := r.Learned(&list[i])
 		around := r.namespace(ctx, spec.Namespace).Around(spec, spec.UID)
+		around.Held = podspec.WhyHeld(spec, func(claim string) (bool, error) {
+			volume, err := r.VolumeOf(ctx, spec.Namespace, claim)
+			r.note(err)
+			return kube.IsLocal(volume), nil
+		})
 		var next kube.Replacement
 		if podspec.Owner(spec) == "ReplicaSet" {
 			next, err = r.ReplacementOf(ctx, spec)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 // The calls in this file are the controller's, and need its role.
@@ -76,6 +77,9 @@ func (c *Client) PlanSurge(ctx context.Context, pod *corev1.Pod) (Surge, error) 
 		return Surge{}, NoSurgeError("it has " + api.ReplaceAnnotation + ": " + api.ReplaceAfter)
 	case !isApps(owner, "ReplicaSet"):
 		return Surge{}, errNoDeployment
+	}
+	if why := cmp.Or(graph.WhyOneServer(pod), podspec.WhyHeld(pod, nil)); why != "" {
+		return Surge{}, NoSurgeError(why)
 	}
 	var around surroundings
 	err := c.call(ctx, func(ctx context.Context, a *connection) error {

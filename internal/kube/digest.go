@@ -63,7 +63,7 @@ func DigestPod(pod *corev1.Pod) *PodDigest {
 		ObjectMeta: digestMeta(pod.ObjectMeta), Node: pod.Spec.NodeName, Phase: pod.Status.Phase,
 		Owner: podspec.Owner(pod), Workload: podspec.Workload(pod), Static: podspec.IsStatic(pod), AwaitsGate: podspec.AwaitsGate(pod),
 		Agent:  podspec.Owner(pod) == "DaemonSet" && pod.Labels["app.kubernetes.io/name"] == "winddown" && !podspec.HasPersistentVolume(pod),
-		Debris: byShutdown && podspec.IsFinished(pod) && !podspec.IsJob(pod) && !podspec.IsStatic(pod),
+		Debris: byShutdown && podspec.IsFinished(pod) && !podspec.RunsToCompletion(pod) && !podspec.IsStatic(pod),
 		Runs: pod.Status.Phase == corev1.PodRunning || slices.ContainsFunc(slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses),
 			func(s corev1.ContainerStatus) bool { return s.State.Running != nil && !podspec.IsFinished(pod) }),
 		UndoOwed: podspec.Holds(pod, podspec.UndoOwed), Request: surgeRequestOf(pod), Surge: surgeOf(pod),

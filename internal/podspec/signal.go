@@ -32,8 +32,7 @@ func Deafness(pod *corev1.Pod, c *corev1.Container) (shell.Deafness, string) {
 		return shell.Listens, ""
 	}
 	_, certain := shell.Length(command)
-	completes := pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure || IsJob(pod)
-	if isSidecar := c.RestartPolicy != nil; (certain || (completes && !isSidecar)) && !shell.Outlasts(command, Grace(pod)) {
+	if isSidecar := c.RestartPolicy != nil; (certain || (RunsToCompletion(pod) && !isSidecar)) && !shell.Outlasts(command, Grace(pod)) {
 		return shell.Listens, ""
 	}
 	return AsPID1(c)

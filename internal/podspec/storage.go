@@ -103,7 +103,7 @@ func StorageTierOf(pod *corev1.Pod) StorageTier {
 		return StorageControl
 	case hasHostPath(pod, func(p string) bool { return p == "/dev" }) || writesHostRoot(pod):
 		return StorageEngine
-	case hasHostPath(pod, func(p string) bool { return p == "/dev/fuse" }) || hasPropagatedMount(pod, isBidirectional) || servesNFS(pod):
+	case hasHostPath(pod, func(p string) bool { return p == "/dev/fuse" }) || hasMount(pod, isBidirectional) || servesNFS(pod):
 		return StorageGateway
 	}
 	return NoStorage
@@ -116,18 +116,17 @@ func ProvidesStorage(pod *corev1.Pod) bool { return StorageTierOf(pod) != NoStor
 func writesHostRoot(pod *corev1.Pod) bool {
 	return slices.ContainsFunc(pod.Spec.Volumes, func(v corev1.Volume) bool {
 		return v.HostPath != nil && path.Clean(v.HostPath.Path) == "/" &&
-			!hasPropagatedMount(pod, func(m corev1.VolumeMount) bool { return m.Name == v.Name && m.ReadOnly })
+			!hasMount(pod, func(m corev1.VolumeMount) bool { return m.Name == v.Name && m.ReadOnly })
 	})
 }
 
 func isBidirectional(m corev1.VolumeMount) bool {
-	return *m.MountPropagation == corev1.MountPropagationBidirectional
+	return m.MountPropagation != nil && *m.MountPropagation == corev1.MountPropagationBidirectional
 }
 
-// hasPropagatedMount skips mounts that set no propagation, because the spec cache drops them.
-func hasPropagatedMount(pod *corev1.Pod, match func(corev1.VolumeMount) bool) bool {
+func hasMount(pod *corev1.Pod, match func(corev1.VolumeMount) bool) bool {
 	for c := range Containers(pod) {
-		if slices.ContainsFunc(c.VolumeMounts, func(m corev1.VolumeMount) bool { return m.MountPropagation != nil && match(m) }) {
+		if slices.ContainsFunc(c.VolumeMounts, match) {
 			return true
 		}
 	}

@@ -74,6 +74,17 @@ func IsJob(pod *corev1.Pod) bool {
 		(pod.Labels["job-name"] != "" && pod.Labels["controller-uid"] != "")
 }
 
+// RunsToCompletion reports whether pod ends as Succeeded once its containers have exited 0.
+func RunsToCompletion(pod *corev1.Pod) bool {
+	return IsJob(pod) || pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+}
+
+// ResumesInPlace reports whether pod runs to completion, and if interrupted is better run
+// again by its kubelet than failed: nobody would replace it, or it has data on its node.
+func ResumesInPlace(pod *corev1.Pod) bool {
+	return pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure && (!IsJob(pod) || WhyHeld(pod, nil) != "")
+}
+
 // IsReady reports whether pod's status has Ready true.
 func IsReady(pod *corev1.Pod) bool { return Holds(pod, corev1.PodReady) }
 

@@ -2,6 +2,7 @@ package shutdown
 
 import (
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
@@ -27,6 +28,11 @@ func plain(owner, name, exits string) *corev1.Pod {
 
 func with(source corev1.VolumeSource, pod *corev1.Pod) *corev1.Pod {
 	pod.Spec.Volumes = append(pod.Spec.Volumes, corev1.Volume{Name: "v", VolumeSource: source})
+	return pod
+}
+
+func mountedAt(path string, pod *corev1.Pod) *corev1.Pod {
+	pod.Spec.Containers[0].VolumeMounts = []corev1.VolumeMount{{Name: "v", MountPath: path}}
 	return pod
 }
 
@@ -203,7 +209,9 @@ func TestOnlyMovablePodsAreDeleted(t *testing.T) {
 		prepare func(*world)
 		deleted bool
 	}{
-		"ReplicaSet with scratch space": {pod: with(emptyDir(""), plain("ReplicaSet", "p", "0s")), deleted: true},
+		"ReplicaSet with scratch space": {pod: mountedAt("/tmp", with(emptyDir(""), plain("ReplicaSet", "p", "0s"))), deleted: true},
+		"ReplicaSet with an emptyDir":   {pod: mountedAt("/data", with(emptyDir(""), plain("ReplicaSet", "p", "0s")))},
+		"ReplicaSet with a local disk":  {pod: with(claim("local"), plain("ReplicaSet", "p", "0s"))},
 		"StatefulSet with memory":       {pod: with(emptyDir(corev1.StorageMediumMemory), plain("StatefulSet", "p", "0s")), deleted: true},
 		"StatefulSet with an emptyDir":  {pod: with(emptyDir(""), plain("StatefulSet", "p", "0s"))},
 		"StatefulSet with a local disk": {pod: with(claim("local"), plain("StatefulSet", "p", "0s"))},
@@ -250,6 +258,21 @@ func TestAnInterruptedJobNeverCountsAsSucceeded(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestNoInterruptedPodCountsAsSucceeded(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		restarting := func(policy corev1.RestartPolicy, pod *corev1.Pod) {
+			pod.Spec.RestartPolicy = policy
+			w.run(pod)
+		}
+		restarting(corev1.RestartPolicyNever, plain("Workflow", "step", "1s"))
+		restarting(corev1.RestartPolicyOnFailure, plain("TaskRun", "retried", "1s"))
+		restarting(corev1.RestartPolicyOnFailure, with(corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}, plain("Job", "checkpointed", "1s")))
+		w.shutDown(budget)
+		failed := slices.DeleteFunc(w.take(), func(call string) bool { return !strings.HasPrefix(call, "fail ") })
+		assert.Equal(t, []string{"fail step"}, failed, "the kubelet runs the others again, and the promises check that none succeeded")
+	})
 }
 
 func TestAJobIsGuardedBeforeItsSidecarsHaveEnded(t *testing.T) {

@@ -102,7 +102,7 @@ func (s *steps) Stop(ctx context.Context, n *graph.Node, limit time.Duration) {
 	}
 	s.releaser.Release(ctx, pod, n.Move.Eviction == graph.EvictFirst)
 	wait := ordering.Never
-	if s.journal.Status().GoingDown && !podspec.IsJob(pod.Spec) {
+	if s.journal.Status().GoingDown && !podspec.RunsToCompletion(pod.Spec) {
 		wait = lastSandboxWait
 	}
 	s.sandboxes.Stop(ctx, s.stopper, pod, wait)

@@ -67,7 +67,9 @@ func settleJobs(ctx context.Context, host Host, log *zap.Logger) {
 		log.Warn("cannot look for interrupted Jobs", zap.Error(err))
 		return
 	}
-	jobs := slices.DeleteFunc(slices.Clone(pods), func(pod inventory.Pod) bool { return !podspec.IsJob(pod.Spec) || podspec.IsFinished(pod.Spec) })
+	jobs := slices.DeleteFunc(slices.Clone(pods), func(pod inventory.Pod) bool {
+		return !podspec.RunsToCompletion(pod.Spec) || podspec.IsFinished(pod.Spec)
+	})
 	j := podstop.Each(podstop.PlanStop(jobs), jobs, log, func(j *journal.Journal, pod inventory.Pod) {
 		(&podstop.Stopper{Containers: host.Containers, Journal: j, Jobs: host.Cluster}).SettleJob(ctx, pod)
 	})

@@ -137,7 +137,7 @@ func (w *world) evidence() invariants.Shutdown {
 		if at := w.deletedAt[pod.Name]; !at.IsZero() {
 			p.Graph.Elapsed, p.Lag = max(0, p.StartAt-at.Sub(w.t0)), 0
 		}
-		p.Succeeded = podspec.IsJob(pod) && (w.succeeded[pod.Name] || (!w.failed[pod.Name] && w.exitedClean(p, sandboxes)))
+		p.Succeeded = podspec.RunsToCompletion(pod) && (w.succeeded[pod.Name] || (!w.failed[pod.Name] && w.exitedClean(p, sandboxes)))
 		s.Pods = append(s.Pods, p)
 	}
 	return s

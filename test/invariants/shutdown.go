@@ -38,7 +38,7 @@ type Pod struct {
 	// Lag, if positive, is the longest that the pod may take beyond its graph's own
 	// time. Only a test in virtual time can ask that.
 	Lag time.Duration
-	// Succeeded means that it is a Job's, and counts as having done its work.
+	// Succeeded means that it runs to completion, and counts as having done its work.
 	Succeeded bool
 	// Vouched has the times at which it was force-deleted, or named in a receipt.
 	Vouched []time.Duration

@@ -70,7 +70,7 @@ func receives(c *corev1.Container, service *corev1.Service) bool {
 func ForShutdown(set *manifest.Set, policy graph.Policy) []graph.Pod {
 	pods, services := graph.FromSpecs(set.Specs()), indexServices(set.Services)
 	for i, pod := range pods {
-		var around graph.Surroundings
+		around := graph.Surroundings{Held: podspec.WhyHeld(pod.Spec, nil)}
 		if podspec.HasPersistentVolume(pod.Spec) && pod.Spec.Annotations[api.ReplaceAnnotation] != api.ReplaceFirst {
 			around.OneCopy = "only one node may be able to mount its volume"
 		}

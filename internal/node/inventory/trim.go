@@ -10,6 +10,8 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
+var keptAnnotations = []string{podspec.ConfigSource, podspec.ConfigMirror, podspec.SafeToEvict, podspec.SafeToEvictVolumes}
+
 // trim returns what may go to disk of pod. It names what to keep, so that a
 // secret in env, args or a foreign annotation never does.
 func trim(pod *corev1.Pod) *corev1.Pod {
@@ -26,6 +28,7 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 			}),
 			Volumes:                       each(pod.Spec.Volumes, trimVolume),
 			TerminationGracePeriodSeconds: pod.Spec.TerminationGracePeriodSeconds,
+			RestartPolicy:                 pod.Spec.RestartPolicy,
 			HostNetwork:                   pod.Spec.HostNetwork,
 			Priority:                      pod.Spec.Priority,
 			PriorityClassName:             pod.Spec.PriorityClassName,
@@ -41,7 +44,7 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 		},
 	}
 	for key, value := range pod.Annotations {
-		if domain, _, _ := strings.Cut(key, "/"); strings.HasSuffix("."+domain, ".winddown.dev") || key == podspec.ConfigSource || key == podspec.ConfigMirror {
+		if domain, _, _ := strings.Cut(key, "/"); strings.HasSuffix("."+domain, ".winddown.dev") || slices.Contains(keptAnnotations, key) {
 			metav1.SetMetaDataAnnotation(&t.ObjectMeta, key, value)
 		}
 	}
@@ -51,7 +54,7 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 func trimContainer(c corev1.Container) corev1.Container {
 	t := corev1.Container{
 		Name: c.Name, RestartPolicy: c.RestartPolicy, Ports: c.Ports, StartupProbe: c.StartupProbe, ReadinessProbe: c.ReadinessProbe,
-		VolumeMounts: slices.DeleteFunc(slices.Clone(c.VolumeMounts), func(m corev1.VolumeMount) bool { return m.MountPropagation == nil }),
+		VolumeMounts: c.VolumeMounts,
 	}
 	if hook := podspec.PreStop(&c); hook != nil {
 		t.Lifecycle = &corev1.Lifecycle{PreStop: hook}

@@ -23,6 +23,8 @@ type Surroundings struct {
 	// NoMove says why no other node can take it, and OneCopy why its replacement may not
 	// run beside it.
 	NoMove, OneCopy string
+	// Held says what keeps it on its node. See [podspec.WhyHeld].
+	Held string
 }
 
 // NoRoom is the usual NoMove.
@@ -93,6 +95,14 @@ func (m Move) waits() bool {
 	return m.Drain > 0 || (m.Eviction != NoEviction && m.Budget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)
 }
 
+// WhyOneServer says why a pod that serves volumes may have no second copy. It is empty for any other.
+func WhyOneServer(pod *corev1.Pod) string {
+	if _, tier := volumeRole(pod); tier == podspec.NoStorage || pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst {
+		return ""
+	}
+	return "it serves volumes, whose clients must not switch to a second copy"
+}
+
 // Decide says how pod leaves its node.
 func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 	m, own := Move{Surroundings: around}, TrafficDelay(pod.Annotations)
@@ -107,11 +117,10 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 		m.Delay = cmp.Or(own, m.Delay)
 	}
 	owner := podspec.Owner(pod)
-	_, tier := volumeRole(pod)
 	if podspec.IsSurged(pod) {
-		owner, around.OneCopy = "ReplicaSet", ""
+		owner, around.OneCopy, around.Held = "ReplicaSet", "", ""
 	}
-	switch declared := pod.Annotations[api.ReplaceAnnotation]; {
+	switch {
 	case policy.Replace != api.ReplaceFirst:
 		return Move{Surroundings: around, Delay: m.Delay, WhyNotFirst: "winddown is set to evict nothing"}
 	case podspec.IsStatic(pod):
@@ -121,21 +130,21 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 		return Move{Surroundings: around, Delay: m.Delay, WhyNotFirst: "the kubelet was stopping it already"}
 	case owner == "":
 		m.WhyNotFirst = "it has no owner to replace it"
+	case around.Held != "" && (owner == "ReplicaSet" || owner == "StatefulSet"):
+		m.WhyNotFirst = around.Held
 	case owner != "ReplicaSet":
 		m.WhyNotFirst = "its " + owner + " replaces it only once it is gone"
-	case declared == api.ReplaceAfter:
+	case pod.Annotations[api.ReplaceAnnotation] == api.ReplaceAfter:
 		m.WhyNotFirst = "it has " + api.ReplaceAnnotation + ": after"
-	case tier != podspec.NoStorage && declared != api.ReplaceFirst:
-		m.WhyNotFirst = "it serves volumes, whose clients must not switch to a second copy"
 	default:
-		m.WhyNotFirst = cmp.Or(around.NoMove, around.OneCopy)
+		m.WhyNotFirst = cmp.Or(WhyOneServer(pod), around.NoMove, around.OneCopy)
 	}
 	switch {
 	case m.WhyNotFirst == "":
 		m.Eviction = EvictFirst
-	case owner == "StatefulSet" && around.Budget != "" && podspec.NodeData(pod) == "":
+	case owner == "StatefulSet" && around.Budget != "" && around.Held == "":
 		m.Eviction = EvictInTurn
-	case owner == "DaemonSet" && m.Drain > 0 && !podspec.HasScratchData(pod): // only a terminating pod fails the health check and still serves
+	case owner == "DaemonSet" && m.Drain > 0 && !podspec.LosesDataWithObject(pod): // only a terminating pod fails the health check and still serves
 		m.Eviction = EvictInTurn
 	case around.Budget != "":
 		m.Eviction = DryRun

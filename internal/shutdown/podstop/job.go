@@ -18,7 +18,7 @@ import (
 	"github.com/winddown-dev/winddown/ordering"
 )
 
-// JobAPI ends a Job's pod in the API server. See [kube.Client].
+// JobAPI ends a pod that runs to completion in the API server. See [kube.Client].
 type JobAPI interface {
 	Fail(ctx context.Context, pod kube.Ref) error
 	Succeed(ctx context.Context, pod kube.Ref) error
@@ -68,11 +68,11 @@ func (s *Stopper) watchJob(ctx context.Context, pod inventory.Pod) (stop func())
 	return func() { cancel(); wg.Wait() }
 }
 
-// SettleJob has a Job count its pod for what it did. One that was interrupted would
-// count as succeeded if its containers exited 0 on the signal. One that finished by
-// itself would run again if the node did not come back.
+// SettleJob has a pod that runs to completion count for what it did, whoever owns it. One
+// that was interrupted would count as succeeded if its containers exited 0 on the signal.
+// One that finished by itself would run again if the node did not come back.
 func (s *Stopper) SettleJob(ctx context.Context, pod inventory.Pod) {
-	if !podspec.IsJob(pod.Spec) || s.Journal.Pod(pod.UID()).Result(api.Release) == api.Done {
+	if !podspec.RunsToCompletion(pod.Spec) || s.Journal.Pod(pod.UID()).Result(api.Release) == api.Done {
 		return
 	}
 	interrupted := s.interrupted(pod)
@@ -81,10 +81,10 @@ func (s *Stopper) SettleJob(ctx context.Context, pod inventory.Pod) {
 		if s.succeeded(ctx, pod) {
 			s.Journal.Step(pod.UID(), api.Release, s.Jobs.Succeed(ctx, pod.Ref()), "it finished by itself, and counts as succeeded")
 		}
-	case pod.Object != "" && s.Jobs.Fail(ctx, pod.Ref()) == nil:
-		s.Journal.Step(pod.UID(), api.Release, nil, "failed as disrupted, so its Job does not count it as succeeded")
+	case pod.Object != "" && !podspec.IsStatic(pod.Spec) && !podspec.ResumesInPlace(pod.Spec) && s.Jobs.Fail(ctx, pod.Ref()) == nil:
+		s.Journal.Step(pod.UID(), api.Release, nil, "failed as disrupted, so that it does not count as succeeded")
 	default:
-		s.Journal.Step(pod.UID(), api.Release, s.removeCleanExits(ctx, interrupted), "left the runtime no record of a clean exit, so its Job does not count it as succeeded")
+		s.Journal.Step(pod.UID(), api.Release, s.removeCleanExits(ctx, interrupted), "left the runtime no record of a clean exit, so that it does not count as succeeded")
 	}
 }
 
@@ -134,7 +134,7 @@ func (s *Stopper) removeCleanExits(ctx context.Context, ids []string) (err error
 		err = cmp.Or(err, s.removeCleanExit(ctx, id))
 	}
 	if err != nil {
-		return fmt.Errorf("its Job may count it as succeeded: %w", err)
+		return fmt.Errorf("it may count as succeeded: %w", err)
 	}
 	return nil
 }

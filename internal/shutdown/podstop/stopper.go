@@ -53,7 +53,7 @@ type Stopper struct {
 func (s *Stopper) Stop(ctx context.Context, pod inventory.Pod, limit time.Duration) bool {
 	before, cutoffAt := s.Journal.Pod(pod.UID()), s.Journal.Now()+limit
 	s.Journal.Write(journal.Reached{Pod: pod.UID(), State: api.Stopping, Limit: limit})
-	if podspec.IsJob(pod.Spec) {
+	if podspec.RunsToCompletion(pod.Spec) {
 		pod = s.withoutFinished(ctx, pod)
 	}
 	graph := pod.Graph()
@@ -119,7 +119,7 @@ func (s *Stopper) run(ctx context.Context, pod inventory.Pod, graph ordering.Pod
 			c.hookAges[container.Name] = s.Journal.Now() - before.HookAt
 		}
 	}
-	if podspec.IsJob(pod.Spec) {
+	if podspec.RunsToCompletion(pod.Spec) {
 		defer s.watchJob(ctx, pod)()
 	}
 	origin := s.Journal.Now()

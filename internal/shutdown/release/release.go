@@ -107,20 +107,8 @@ func (r Releaser) whyStays(ctx context.Context, pod inventory.Pod) error {
 	if r.Profile.PausesNetwork {
 		return journal.Skipped("the way to the API server is paused with the kubelet")
 	}
-	if podspec.Owner(pod.Spec) == "StatefulSet" {
-		if name := podspec.NodeData(pod.Spec); name != "" {
-			return journal.Skipped("volume %s has data on this node", name)
-		}
-		for _, v := range pod.Spec.Spec.Volumes {
-			if v.PersistentVolumeClaim == nil {
-				continue
-			}
-			if local, err := r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, v.PersistentVolumeClaim.ClaimName); err != nil {
-				return journal.Skipped("cannot tell where volume %s is: %w", v.Name, err)
-			} else if local {
-				return journal.Skipped("volume %s has data on this node", v.Name)
-			}
-		}
+	if why := podspec.WhyHeld(pod.Spec, func(claim string) (bool, error) { return r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) }); why != "" {
+		return journal.Skipped("%s", why)
 	}
 	switch others, err := r.API.OtherNodes(ctx); {
 	case errors.Is(err, kube.ErrNoRole) && r.Evicts:

@@ -31,6 +31,7 @@ type Reader interface {
 	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
 	Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error)
 	WhyOneCopy(ctx context.Context, pod *corev1.Pod) (string, error)
+	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
 }
 
 // Survey decides how each pod leaves, by its UID in the runtime. It changes nothing.
@@ -53,6 +54,7 @@ func Survey(ctx context.Context, cluster Reader, pods []inventory.Pod, policy gr
 			for _, pod := range pods {
 				wg.Go(func() {
 					around := namespace.Around(pod.Spec, pod.Object)
+					around.Held = whyHeld(ctx, cluster, pod.Spec)
 					if around.NoMove = noMove; noMove == "" && podspec.Owner(pod.Spec) == "ReplicaSet" && policy.Replace == api.ReplaceFirst {
 						around.OneCopy = whyOneCopy(ctx, cluster, pod.Spec, unseen)
 					}
@@ -75,6 +77,14 @@ func twice[T any](ctx context.Context, ask func() (T, error)) (T, error) {
 		return ask()
 	}
 	return answer, err
+}
+
+// whyHeld asks about claims only for the pods that could be evicted.
+func whyHeld(ctx context.Context, cluster Reader, pod *corev1.Pod) string {
+	if owner := podspec.Owner(pod); owner != "ReplicaSet" && owner != "StatefulSet" {
+		return ""
+	}
+	return podspec.WhyHeld(pod, func(claim string) (bool, error) { return cluster.ClaimIsLocal(ctx, pod.Namespace, claim) })
 }
 
 // whyOneCopy also rules a second copy out for a pod that could not see it turn ready.
