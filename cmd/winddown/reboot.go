@@ -31,6 +31,7 @@ type rebootRun struct {
 	attempt  *trigger.Attempt
 	end      agent.Progress
 	stopping bool
+	harm     []api.HarmID
 }
 
 func endCommand(then api.Cause, short string) *cobra.Command {
@@ -68,6 +69,9 @@ func (r *rebootRun) run(cmd *cobra.Command) error {
 		return errors.New("interrupted, and the node is left as it was")
 	case err != nil && !errors.Is(err, errResult):
 		return err
+	case r.end.Error == "" && len(r.harm) > 0:
+		say(cmd, fmt.Sprintf("the %s is now in systemd's hands, and has caused harm: %s", r.Then, api.JoinHarm(r.harm)))
+		return nil
 	case r.end.Error == "":
 		say(cmd, fmt.Sprintf("the %s is now in systemd's hands", r.Then))
 		return nil
@@ -86,7 +90,7 @@ func (r *rebootRun) follow(ctx context.Context, each func(api.Document) error) e
 	err := r.client.Reboot(ctx, r.Reboot, func(p agent.Progress) error {
 		switch a := p.Attempt; {
 		case p.Report != nil:
-			r.stopping = true
+			r.stopping, r.harm = true, p.Report.KindsOfHarm()
 			return each(*p.Report)
 		case a == nil:
 			r.end = p

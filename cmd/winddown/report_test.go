@@ -103,12 +103,12 @@ func clusterWithReports(t *testing.T) string {
 
 func TestReportsAreReadFromTheCluster(t *testing.T) {
 	t.Setenv("KUBECONFIG", clusterWithReports(t))
-	assert.Equal(t, `NODE     READY  STARTED (UTC)     CAUSE        OUTCOME     TOOK   PODS  KILLED  LEFT
-hostile  yes    2026-01-02 04:04  \x1b[2J\t\n  complete    11.4s  6     0       0
-full     yes    2026-01-02 03:04  command      unfinished  11.4s  106   2       0
-off      no     2026-01-02 03:04  command      complete    11.4s  6     0       0
-garbled  yes    -                 -            unreadable  -      -     -       -
-new      yes    -                 -            no report   -      -     -       -
+	assert.Equal(t, `NODE     READY  STARTED (UTC)     CAUSE        OUTCOME     TOOK   PODS  KILLED  LEFT  HARM
+hostile  yes    2026-01-02 04:04  \x1b[2J\t\n  complete    11.4s  6     0       0     -
+full     yes    2026-01-02 03:04  command      unfinished  11.4s  106   2       0     -
+off      no     2026-01-02 03:04  command      complete    11.4s  6     0       0     -
+garbled  yes    -                 -            unreadable  -      -     -       -     -
+new      yes    -                 -            no report   -      -     -       -     -
 garbled: annotation winddown.dev/last-shutdown: unexpected end of JSON input
 `, reportOf(t, "--all-nodes"))
 

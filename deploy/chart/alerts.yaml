@@ -31,6 +31,13 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "{{ $labels.instance }} is still held for a shutdown. winddown resume brings its kubelet back."
+      - alert: WinddownShutdownCausedHarm
+        expr: >-
+          winddown_last_shutdown_harm{id!~"killed|left-running"} > 0
+          and ignoring (id) time() - winddown_last_shutdown_start_timestamp_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "The last shutdown of {{ $labels.instance }} caused {{ $labels.id }} {{ $value }} time(s). winddown report --node {{ $labels.instance }} says to what."
       - alert: WinddownShutdownCutContainersShort
         expr: >-
           winddown_last_shutdown_containers{result=~"killed|left_running"} > 0

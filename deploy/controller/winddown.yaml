@@ -126,6 +126,13 @@ webhooks:
       - {apiGroups: [""], apiVersions: [v1], operations: [CREATE], resources: [pods/eviction]}
     # An eviction does not show its pod, so each is reviewed.
     matchConditions:
+      # A node's shutdown does itself what the guard would, and must not depend on it.
+      - name: not-by-a-shutdown
+        expression: >-
+          !("system:nodes" in request.userInfo.groups) &&
+          request.userInfo.username != "system:serviceaccount:kube-system:winddown" &&
+          (request.operation == "DELETE" ||
+          !has(object.metadata.annotations) || !("winddown.dev/shutting-down" in object.metadata.annotations))
       - name: has-a-handover
         expression: >-
           request.operation != "DELETE" ||

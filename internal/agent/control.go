@@ -18,7 +18,8 @@ type StopAll struct {
 	// Force overrides disruption budgets.
 	Force bool          `json:"force"`
 	Hold  time.Duration `json:"hold"`
-	// Deadline, if positive, is how long the machine has left. No disruption budget can put that off.
+	// Deadline, if positive, is how long the machine has left. If that is no
+	// more than the budget, no disruption budget can put the shutdown off.
 	Deadline time.Duration `json:"deadline,omitempty"`
 }
 
@@ -62,12 +63,12 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 		return err
 	}
 	refusal := a.mayEnforce(ctx)
-	if refusal == nil && !request.Force && request.Deadline == 0 && !a.manager.Joinable() {
+	policy := a.settings.ShutdownPolicy().Within(request.Deadline)
+	if refusal == nil && !request.Force && !policy.Hard && !a.manager.Joinable() {
 		if err := shutdown.CheckBudgets(ctx, a.host.Cluster, pods); err != nil {
 			refusal = fmt.Errorf("%w (--force overrides)", err)
 		}
 	}
-	policy := a.settings.ShutdownPolicy().Within(request.Deadline)
 	if request.DryRun {
 		plan := a.manager.Plan(ctx, pods, policy, true)
 		if refusal != nil {

@@ -44,6 +44,7 @@ var (
 	lastDurationMetric   = describe("last_shutdown_duration_seconds", "How long the last shutdown took.")
 	lastPlannedMetric    = describe("last_shutdown_planned_seconds", "How long the last shutdown was planned to take.")
 	lastContainersMetric = describe("last_shutdown_containers", "Containers in the last shutdown, by how they ended.", "result")
+	lastHarmMetric       = describe("last_shutdown_harm", "What users lost through the last shutdown, by kind.", "id")
 	lastStepsMetric      = describe("last_shutdown_steps", "Steps of the last shutdown, by phase and result.", "phase", "result")
 )
 
@@ -152,6 +153,15 @@ func (g gauges) shutdown(doc api.Document) {
 	g.set(lastStartMetric, float64(s.StartedAt.Unix()))
 	g.set(lastDurationMetric, float64(doc.Seconds))
 	g.set(lastPlannedMetric, float64(s.PlannedSeconds))
+
+	harm := map[string]int{}
+	for _, id := range api.HarmIDs {
+		harm[string(id)] = 0
+	}
+	for _, h := range s.Harm {
+		harm[string(h.ID)]++
+	}
+	g.counts(lastHarmMetric, harm)
 
 	var containers int
 	steps := map[[2]string]int{}

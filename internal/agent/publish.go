@@ -3,6 +3,7 @@ package agent
 import (
 	"context"
 	"encoding/json"
+	"reflect"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
@@ -49,7 +50,7 @@ func (a *Agent) publishReports(ctx context.Context) {
 			continue
 		}
 		now := doc.Summary()
-		if now == published || (now.Outcome == api.Unfinished && now.StartedAt.Equal(published.StartedAt)) {
+		if reflect.DeepEqual(now, published) || (now.Outcome == api.Unfinished && now.StartedAt.Equal(published.StartedAt)) {
 			continue
 		}
 		err = shutdown.Publish(ctx, a.host.Cluster, doc)

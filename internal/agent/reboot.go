@@ -72,7 +72,10 @@ func (a *Agent) begin(ctx context.Context, request Reboot, tell func(Progress) b
 		if yield, err = a.turn().Await(ctx, deadline, func(attempt trigger.Attempt) { tell(Progress{Attempt: &attempt}) }); err != nil {
 			return nil, nil, err
 		}
-		cause.Budget += max(0, time.Until(deadline).Truncate(time.Second))
+		if request.Timeout > 0 {
+			cause.Wait = max(time.Second, time.Until(deadline).Truncate(time.Second))
+			cause.Budget += cause.Wait
+		}
 	}
 	if run, err = a.manager.Start(ctx, cause); err != nil {
 		yield()

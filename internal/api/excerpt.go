@@ -71,7 +71,8 @@ func trouble(p Pod) int {
 // HookFailed reports whether c's preStop hook ended with an error.
 func (c Container) HookFailed() bool { return c.PreStop != nil && c.PreStop.Error != "" }
 
-// only keeps the pods at those indexes, with their findings, and counts the others as omitted.
+// only keeps the pods at those indexes, with their findings and harm, and counts the others as
+// omitted. The first harm of each kind is always kept.
 func (d Document) only(indexes []int) Document {
 	part, keys := d, map[string]bool{}
 	part.Pods, part.Shutdown = []Pod{}, new(*d.Shutdown)
@@ -79,6 +80,11 @@ func (d Document) only(indexes []int) Document {
 		part.Pods, keys[d.Pods[i].Key()] = append(part.Pods, d.Pods[i]), true
 	}
 	part.Findings = slices.DeleteFunc(slices.Clone(d.Findings), func(f Finding) bool { return f.Pod != "" && !keys[f.Namespace+"/"+f.Pod] })
+	shown := map[HarmID]bool{}
+	part.Shutdown.Harm = slices.DeleteFunc(slices.Clone(d.Shutdown.Harm), func(h Harm) bool {
+		defer func() { shown[h.ID] = true }()
+		return shown[h.ID] && !keys[h.Namespace+"/"+h.Pod]
+	})
 	all := d.Tally()
 	part.Shutdown.Omitted = Tally{all.Pods - len(part.Pods), all.Killed - part.Killed(), all.LeftRunning - part.LeftRunning()}
 	return part

@@ -34,6 +34,10 @@ const SurgedAnnotation = "winddown.dev/surged"
 const (
 	// CordonAnnotation marks a cordon as winddown's.
 	CordonAnnotation = "winddown.dev/cordoned"
+	// ShutdownAnnotation marks a Node whose shutdown has begun, and the evictions of that shutdown.
+	ShutdownAnnotation = "winddown.dev/shutting-down"
+	// ExcludedAnnotation marks the label that keeps a Node out of load balancers as winddown's.
+	ExcludedAnnotation = "winddown.dev/excluded"
 	// ReceiptAnnotation lists the pods that are known to have stopped.
 	ReceiptAnnotation = "winddown.dev/receipt"
 	// An enforcing agent keeps these two there, for plans that are made elsewhere.

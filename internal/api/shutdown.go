@@ -14,6 +14,7 @@ type Shutdown struct {
 	BudgetSeconds  Seconds   `json:"budgetSeconds"`
 	PlannedSeconds Seconds   `json:"plannedSeconds"`
 	Steps          []Step    `json:"steps"`
+	Harm           []Harm    `json:"harm,omitempty"`
 	// Omitted counts what an [Excerpt] had no room for.
 	Omitted Tally `json:"omitted,omitzero"`
 }
@@ -62,11 +63,16 @@ type Step struct {
 }
 
 // ResultOf is empty if steps have none of that phase.
-func ResultOf(steps []Step, phase Phase) Result {
+func ResultOf(steps []Step, phase Phase) Result { return stepOf(steps, phase).Result }
+
+// DetailOf is empty if steps have none of that phase.
+func DetailOf(steps []Step, phase Phase) string { return stepOf(steps, phase).Detail }
+
+func stepOf(steps []Step, phase Phase) Step {
 	if i := slices.IndexFunc(steps, func(s Step) bool { return s.Phase == phase }); i >= 0 {
-		return steps[i].Result
+		return steps[i]
 	}
-	return ""
+	return Step{}
 }
 
 // Phase names a part of a node's shutdown.
@@ -75,6 +81,8 @@ type Phase string
 // The phases.
 const (
 	Announce Phase = "announce"
+	Prepare  Phase = "prepare"
+	Exclude  Phase = "exclude"
 	Fence    Phase = "fence"
 	Evict    Phase = "evict"
 	Wait     Phase = "wait"

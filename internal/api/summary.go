@@ -28,11 +28,12 @@ type Summary struct {
 	StartedAt time.Time `json:"startedAt"`
 	Seconds   Seconds   `json:"seconds"`
 	Tally
+	Harm []HarmID `json:"harm,omitempty"`
 }
 
 // Summary is only for the report of a node's shutdown.
 func (d Document) Summary() Summary {
-	return Summary{d.Shutdown.Cause, d.Shutdown.Outcome, d.Shutdown.StartedAt, d.Seconds, d.Tally()}
+	return Summary{d.Shutdown.Cause, d.Shutdown.Outcome, d.Shutdown.StartedAt, d.Seconds, d.Tally(), d.KindsOfHarm()}
 }
 
 // Shutdowns lists those that one node has kept, or the last one of each node.

@@ -3,9 +3,7 @@ package check
 import (
 	"cmp"
 	"context"
-	"slices"
 
-	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
@@ -78,28 +76,13 @@ func (r *reboot) place(ctx context.Context, p *pod) (_ api.Fate, why string) {
 // fateOfJob takes the pod to be interrupted, and so to be failed as disrupted.
 func (r *reboot) fateOfJob(ctx context.Context, p *pod) (_ api.Fate, why string) {
 	job, err := r.Job(ctx, p.Spec.Namespace, metav1.GetControllerOfNoCopy(p.Spec).Name)
-	if r.note(err); !retries(job) {
+	if r.note(err); !podspec.Retries(job) {
 		return api.Lost, "its Job has no retry left"
 	}
 	if fate, why := r.place(ctx, p); fate != api.Moves {
 		return fate, why
 	}
 	return api.Moves, "its Job starts the work again"
-}
-
-// retries reports whether job makes another pod for one that fails as disrupted.
-func retries(job *batchv1.Job) bool {
-	if policy := job.Spec.PodFailurePolicy; policy != nil {
-		if i := slices.IndexFunc(policy.Rules, isForDisruptions); i >= 0 && policy.Rules[i].Action != batchv1.PodFailurePolicyActionCount {
-			return policy.Rules[i].Action == batchv1.PodFailurePolicyActionIgnore
-		}
-	}
-	perIndex, limit := job.Spec.BackoffLimitPerIndex, job.Spec.BackoffLimit
-	return (perIndex == nil || *perIndex > 0) && (limit == nil || job.Status.Failed < *limit)
-}
-
-func isForDisruptions(rule batchv1.PodFailurePolicyRule) bool {
-	return slices.ContainsFunc(rule.OnPodConditions, func(c batchv1.PodFailurePolicyOnPodConditionsPattern) bool { return c.Type == corev1.DisruptionTarget })
 }
 
 var podLost = api.Rule{

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 const (
@@ -74,6 +75,8 @@ func (p Policy) decideSurged(age time.Duration, s surgeState) (step kind, why st
 	case !s.pod.Ready || !s.nodeReady:
 		// Its ReplicaSet would keep a running pod that serves nobody over a pending one.
 		return finishSurge, "It no longer serves."
+	case request.Reason == podspec.SurgeForReboot:
+		return "", ""
 	case s.replacedFor >= settleTime:
 		return finishSurge, "Its replacement is ready."
 	case s.replaced():

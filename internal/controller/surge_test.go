@@ -9,6 +9,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 func surgedPod(uid types.UID, ready int) *kube.PodDigest {
@@ -30,17 +31,22 @@ func TestDecideSurge(t *testing.T) {
 		change func(*surgeState)
 		want   kind
 	}{
-		"asked":                       {func(s *surgeState) { s.pod.Surge = nil }, beginSurge},
-		"asked long ago":              {func(s *surgeState) { s.pod.Surge, s.pod.Request.Since = nil, now.Add(-time.Hour) }, declineSurge},
-		"asked but not ready":         {func(s *surgeState) { s.pod.Surge, s.pod.Ready = nil, false }, declineSurge},
-		"asked but terminating":       {func(s *surgeState) { s.pod.Surge, s.pod.DeletionTimestamp = nil, new(metav1.NewTime(now)) }, ""},
-		"surged and terminating":      {func(s *surgeState) { s.pod.Request, s.pod.DeletionTimestamp = nil, new(metav1.NewTime(now)) }, ""},
-		"no replacement yet":          {with(5*time.Second, 0), ""},
-		"its ReplicaSet has gone":     {with(11*time.Second, 0), undoSurge},
-		"starting":                    {with(50*time.Second, 0, starting), ""},
-		"starting for too long":       {with(61*time.Second, 0, starting), undoSurge},
-		"just ready":                  {with(50*time.Second, time.Second, ready), ""},
-		"settled":                     {with(50*time.Second, settleTime, ready), finishSurge},
+		"asked":                   {func(s *surgeState) { s.pod.Surge = nil }, beginSurge},
+		"asked long ago":          {func(s *surgeState) { s.pod.Surge, s.pod.Request.Since = nil, now.Add(-time.Hour) }, declineSurge},
+		"asked but not ready":     {func(s *surgeState) { s.pod.Surge, s.pod.Ready = nil, false }, declineSurge},
+		"asked but terminating":   {func(s *surgeState) { s.pod.Surge, s.pod.DeletionTimestamp = nil, new(metav1.NewTime(now)) }, ""},
+		"surged and terminating":  {func(s *surgeState) { s.pod.Request, s.pod.DeletionTimestamp = nil, new(metav1.NewTime(now)) }, ""},
+		"no replacement yet":      {with(5*time.Second, 0), ""},
+		"its ReplicaSet has gone": {with(11*time.Second, 0), undoSurge},
+		"starting":                {with(50*time.Second, 0, starting), ""},
+		"starting for too long":   {with(61*time.Second, 0, starting), undoSurge},
+		"just ready":              {with(50*time.Second, time.Second, ready), ""},
+		"settled":                 {with(50*time.Second, settleTime, ready), finishSurge},
+		"a reboot's, settled": {func(s *surgeState) {
+			with(50*time.Second, settleTime, ready)(s)
+			s.pod.Request.Reason = podspec.SurgeForReboot
+		}, ""},
+		"a reboot's, stuck":           {func(s *surgeState) { with(50*time.Second, 0, stuck)(s); s.pod.Request.Reason = podspec.SurgeForReboot }, ""},
 		"a budget refuses to the end": {with(61*time.Second, settleTime, ready), undoSurge},
 		"stuck":                       {with(3*time.Second, 0, stuck), undoSurge},
 		"an older pod is stuck":       {with(time.Second, 0, stuck), ""},

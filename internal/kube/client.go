@@ -16,6 +16,7 @@ import (
 	"time"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
@@ -26,6 +27,8 @@ const (
 	manager = "winddown"
 	// callTimeout is the longest that one call may hold a shutdown up.
 	callTimeout = 3 * time.Second
+	// evictionTimeout outlasts the 30 s that the API server gives an admission webhook.
+	evictionTimeout = 35 * time.Second
 	// backOff is how long calls fail at once after the server kept silent.
 	backOff = 10 * time.Second
 )
@@ -36,6 +39,8 @@ var ErrUnreachable = errors.New("no API server")
 // ErrSlow matches, besides ErrUnreachable, when the API server did not answer in
 // time. Unlike a refused connection, that does not show that the server is down.
 var ErrSlow = errors.New("it does not answer in time")
+
+var errSilent = fmt.Errorf("%w: %w", ErrUnreachable, ErrSlow)
 
 // Client acts for one node. It connects on first use, and again if its identity
 // changes: at boot the node's name and credentials are known only with the kubelet.
@@ -110,6 +115,9 @@ func IsPassing(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
 }
 
+// IsGone reports whether err says that there is no such object.
+func IsGone(err error) bool { return apierrors.IsNotFound(err) }
+
 // retry repeats a call that is safe to repeat while the server refuses it for the
 // moment only. It begins no attempt after a second.
 func (c *Client) retry(ctx context.Context, f func(context.Context, *connection) error) error {
@@ -125,16 +133,20 @@ func (c *Client) retry(ctx context.Context, f func(context.Context, *connection)
 // call is attempt, unless the server has just kept silent: a shutdown cannot
 // afford to wait for that again at every step.
 func (c *Client) call(ctx context.Context, f func(context.Context, *connection) error) error {
+	return c.callWithin(ctx, callTimeout, f)
+}
+
+func (c *Client) callWithin(ctx context.Context, limit time.Duration, f func(context.Context, *connection) error) error {
 	c.mu.Lock()
 	silent := time.Now().Before(c.silentUntil)
 	c.mu.Unlock()
 	if silent {
-		return fmt.Errorf("%w: %w", ErrUnreachable, ErrSlow)
+		return errSilent
 	}
-	return c.attempt(ctx, f)
+	return c.attempt(ctx, limit, f)
 }
 
-func (c *Client) attempt(ctx context.Context, f func(context.Context, *connection) error) error {
+func (c *Client) attempt(ctx context.Context, limit time.Duration, f func(context.Context, *connection) error) error {
 	a, err := c.connect()
 	if err == nil {
 		err = a.plugin.await(ctx)
@@ -142,22 +154,47 @@ func (c *Client) attempt(ctx context.Context, f func(context.Context, *connectio
 	if err != nil {
 		return err
 	}
-	began := time.Now()
-	callCtx, cancel := context.WithTimeout(ctx, callTimeout)
-	defer cancel()
+	callCtx, cancel := context.WithCancelCause(ctx)
+	var watching sync.WaitGroup
+	defer watching.Wait()
+	defer cancel(nil)
+	watching.Go(func() { c.watchCall(callCtx, a, limit); cancel(errSilent) })
 	err = f(callCtx, a)
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || err == nil {
 		return err
 	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if callCtx.Err() != nil && ctx.Err() == nil && c.lastAnswer.Before(began) {
-		c.silentUntil = time.Now().Add(backOff)
-	}
-	if timeout, ok := errors.AsType[net.Error](err); (ok && timeout.Timeout()) || errors.Is(callCtx.Err(), context.DeadlineExceeded) {
-		return fmt.Errorf("%w: %w: %w", ErrUnreachable, ErrSlow, rootCause(err))
+	if timeout, ok := errors.AsType[net.Error](err); (ok && timeout.Timeout()) || errors.Is(context.Cause(callCtx), errSilent) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		return errSilent
 	}
 	return fmt.Errorf("%w: %w", ErrUnreachable, rootCause(err))
+}
+
+// watchCall returns when a call's time is up, or the server has kept silent for callTimeout.
+// One call that hangs says nothing of the server, since an admission webhook can hold it up.
+// So the server is also asked for something that it only has to read.
+func (c *Client) watchCall(ctx context.Context, a *connection, limit time.Duration) {
+	for end := time.Now().Add(limit); time.Now().Before(end); {
+		began := time.Now()
+		window, cancel := context.WithTimeout(ctx, callTimeout)
+		if clock.Sleep(window, callTimeout/2) && !c.answeredSince(began) {
+			_, _ = a.services(metav1.NamespaceDefault).Get(window, "kubernetes") // even a refusal is an answer
+		}
+		<-window.Done()
+		if cancel(); ctx.Err() != nil {
+			return
+		} else if !c.answeredSince(began) {
+			c.mu.Lock()
+			defer c.mu.Unlock()
+			c.silentUntil = time.Now().Add(backOff)
+			return
+		}
+	}
+}
+
+func (c *Client) answeredSince(t time.Time) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	return !c.lastAnswer.Before(t)
 }
 
 func rootCause(err error) error {

@@ -48,6 +48,19 @@ func TestASilentServerIsWaitedForOnlyOnce(t *testing.T) {
 	assert.NoError(t, c.MarkNotReady(ctx, pod, false), "the Lease's renewal found it back")
 }
 
+func TestOneCallThatHangsDoesNotCondemnTheOthers(t *testing.T) {
+	c := clientOf(t, func(w http.ResponseWriter, r *http.Request) {
+		if _, _ = io.Copy(io.Discard, r.Body); r.Method == http.MethodDelete {
+			<-r.Context().Done()
+		}
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, "{}")
+	})
+	pod := Ref{"shop", "web", "uid"}
+	require.ErrorIs(t, c.Delete(t.Context(), pod), ErrSlow)
+	assert.NoError(t, c.MarkNotReady(t.Context(), pod, false))
+}
+
 func TestABrokenConnectionIsNotSlow(t *testing.T) {
 	c := clientOf(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) })
 	err := c.Delete(t.Context(), Ref{"shop", "web", "uid"})

@@ -4,7 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
+	"time"
 
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -51,7 +51,7 @@ func (c *Client) BlockingBudgets(ctx context.Context, namespace string, pods []*
 
 func (c *Client) tryEvictions(ctx context.Context, pods []*corev1.Pod) (objections []string, err error) {
 	for _, pod := range pods {
-		err := c.evict(ctx, RefOf(pod), &metav1.DeleteOptions{DryRun: []string{metav1.DryRunAll}})
+		err := c.EvictWithGrace(ctx, RefOf(pod), time.Second, true)
 		if errors.Is(err, ErrNotNow) {
 			objections = append(objections, fmt.Sprintf("a disruption budget protects %s/%s", pod.Namespace, pod.Name))
 		} else if err != nil {
@@ -59,35 +59,4 @@ func (c *Client) tryEvictions(ctx context.Context, pods []*corev1.Pod) (objectio
 		}
 	}
 	return objections, nil
-}
-
-// ErrNotNow matches an eviction that a disruption budget or a webhook put off.
-var ErrNotNow = errors.New("put off")
-
-// Evict has the kubelet stop a pod, if its disruption budgets allow.
-func (c *Client) Evict(ctx context.Context, pod Ref) error {
-	return c.evict(ctx, pod, &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}})
-}
-
-func (c *Client) evict(ctx context.Context, pod Ref, options *metav1.DeleteOptions) error {
-	evictor, err := c.evictor()
-	if err != nil {
-		return err
-	}
-	err = c.call(ctx, func(ctx context.Context, _ *connection) error {
-		eviction := &policyv1.Eviction{
-			TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
-			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}, DeleteOptions: options,
-		}
-		// A refusal asks for a retry, which would only run into the deadline.
-		request := evictor.pods(pod.Namespace).request(http.MethodPost).Name(pod.Name).SubResource("eviction").MaxRetries(0)
-		for _, dryRun := range options.DryRun {
-			request.Param("dryRun", dryRun)
-		}
-		return request.Body(eviction).Do(ctx).Error()
-	})
-	if apierrors.IsTooManyRequests(err) {
-		return fmt.Errorf("%w: %w", ErrNotNow, err)
-	}
-	return unlessGone(err)
 }

@@ -19,15 +19,6 @@ func withGrace(pod Ref, grace time.Duration) metav1.DeleteOptions {
 	return metav1.DeleteOptions{GracePeriodSeconds: new(int64(grace / time.Second)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
 }
 
-// EvictWithGrace is [Client.Evict] with a grace period of the caller's.
-func (c *Client) EvictWithGrace(ctx context.Context, pod Ref, grace time.Duration, dryRun bool) error {
-	options := withGrace(pod, grace)
-	if dryRun {
-		options.DryRun = []string{metav1.DryRunAll}
-	}
-	return c.evict(ctx, pod, &options)
-}
-
 // DeleteWithGrace asks no disruption budget. The object stays until its grace period is
 // cut to 0, which only a pod whose containers have all ended may have.
 func (c *Client) DeleteWithGrace(ctx context.Context, pod Ref, grace time.Duration) error {

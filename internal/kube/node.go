@@ -23,9 +23,6 @@ func (c *Client) Publish(ctx context.Context, s NodeSettings) error {
 	return c.call(ctx, func(ctx context.Context, a *connection) error { return a.patchNode(ctx, patch) })
 }
 
-// excludeValue marks the label that takes a node out of load balancers as winddown's.
-const excludeValue = "winddown"
-
 // Receipt is evidence that the containers of some pods have stopped.
 type Receipt struct {
 	BootID string    `json:"bootID"`
@@ -63,21 +60,34 @@ func (c *Client) updateNode(ctx context.Context, decide func(*corev1.Node, *node
 	})
 }
 
-// Cordon makes the node unschedulable and takes it out of external load balancers, and in
-// the same patch marks each as our doing. It is false if someone else's cordon is in place.
+// Cordon makes the node unschedulable, and in the same patch marks that as our doing. It is
+// false if someone else's cordon is in place.
 func (c *Client) Cordon(ctx context.Context) (ours bool, err error) {
 	err = c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
-		ours = !node.Spec.Unschedulable || cordonIsOurs(node)
-		patch.Metadata.Annotations = map[string]*string{}
+		now := new(time.Now().UTC().Format(time.RFC3339))
+		ours, patch.Metadata.Annotations = !node.Spec.Unschedulable || cordonIsOurs(node), map[string]*string{api.ShutdownAnnotation: now}
 		if !node.Spec.Unschedulable {
-			patch.Spec.Unschedulable, patch.Metadata.Annotations[api.CordonAnnotation] = new(true), new(time.Now().UTC().Format(time.RFC3339))
+			patch.Spec.Unschedulable, patch.Metadata.Annotations[api.CordonAnnotation] = new(true), now
 		}
-		if _, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]; !excluded {
-			patch.Metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: new(excludeValue)}
-		}
-		return !node.Spec.Unschedulable || patch.Metadata.Labels != nil
+		return !node.Spec.Unschedulable || node.Annotations[api.ShutdownAnnotation] == ""
 	})
 	return ours, err
+}
+
+// Exclude takes the node out of external load balancers, unless someone else has. Calico
+// honours the label only with the value "true", so an annotation marks it as ours.
+func (c *Client) Exclude(ctx context.Context) error {
+	return c.updateNode(ctx, func(node *corev1.Node, patch *nodePatch) bool {
+		patch.Metadata.Labels = map[string]*string{corev1.LabelNodeExcludeBalancers: new("true")}
+		patch.Metadata.Annotations = map[string]*string{api.ExcludedAnnotation: new("true")}
+		_, excluded := node.Labels[corev1.LabelNodeExcludeBalancers]
+		return !excluded
+	})
+}
+
+// exclusionIsOurs also knows the value that a Node has if it went down under an earlier release.
+func exclusionIsOurs(node *corev1.Node) bool {
+	return node.Annotations[api.ExcludedAnnotation] != "" || node.Labels[corev1.LabelNodeExcludeBalancers] == manager
 }
 
 // cordonIsOurs also asks who set the field: after an uncordon and a new cordon
@@ -95,18 +105,24 @@ func (c *Client) Restore(ctx context.Context) error {
 		if cordonIsOurs(node) {
 			patch.Spec.Unschedulable = new(false)
 		}
-		patch.Metadata.Annotations = map[string]*string{api.CordonAnnotation: nil, api.ReceiptAnnotation: nil}
+		patch.Metadata.Annotations = map[string]*string{}
+		for _, mark := range shutdownMarks {
+			patch.Metadata.Annotations[mark] = nil
+		}
 		patch.Metadata.Labels = map[string]*string{TurnLabel: nil} // a node that ran the API server could not yield it
-		if node.Labels[corev1.LabelNodeExcludeBalancers] == excludeValue {
+		if exclusionIsOurs(node) {
 			patch.Metadata.Labels[corev1.LabelNodeExcludeBalancers] = nil
 		}
 		return IsShuttingDown(node)
 	})
 }
 
+// shutdownMarks are the annotations that a shutdown leaves on its Node until it is undone.
+var shutdownMarks = []string{api.ShutdownAnnotation, api.CordonAnnotation, api.ExcludedAnnotation, api.ReceiptAnnotation}
+
 // IsShuttingDown reports whether node has any mark of a shutdown that has not been undone.
 func IsShuttingDown(node *corev1.Node) bool {
-	return node.Labels[corev1.LabelNodeExcludeBalancers] == excludeValue || node.Annotations[api.CordonAnnotation] != "" || node.Annotations[api.ReceiptAnnotation] != ""
+	return exclusionIsOurs(node) || slices.ContainsFunc(shutdownMarks, func(mark string) bool { return node.Annotations[mark] != "" })
 }
 
 // WriteReceipt puts r on the Node.
@@ -120,7 +136,7 @@ func (c *Client) WriteReceipt(ctx context.Context, r Receipt) error {
 // lost. It also finds out when a silent API server answers again.
 func (c *Client) RenewLease(ctx context.Context) error {
 	patch := map[string]map[string]metav1.MicroTime{"spec": {"renewTime": metav1.NowMicro()}}
-	return c.attempt(ctx, func(ctx context.Context, a *connection) error {
+	return c.attempt(ctx, callTimeout, func(ctx context.Context, a *connection) error {
 		return a.leases(corev1.NamespaceNodeLease).Patch(ctx, a.node, types.MergePatchType, encode(patch))
 	})
 }

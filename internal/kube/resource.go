@@ -36,7 +36,7 @@ func newServer(config *rest.Config) (server, error) {
 		return server{}, err
 	}
 	// A wave patches all its pods at once, and their number is bounded.
-	config.QPS, config.UserAgent = -1, manager
+	config.QPS, config.UserAgent, config.WarningHandler = -1, manager, rest.NoWarnings{}
 	config.GroupVersion, config.NegotiatedSerializer = &corev1.SchemeGroupVersion, serializer.NewCodecFactory(scheme).WithoutConversion()
 	client, err := rest.RESTClientFor(config)
 	return server{client}, err
@@ -52,6 +52,10 @@ func (s server) nodes() resource[*corev1.Node, *corev1.NodeList] {
 
 func (s server) services(namespace string) resource[*corev1.Service, *corev1.ServiceList] {
 	return resourceAt[corev1.Service, corev1.ServiceList](s, "api/v1", namespace, "services")
+}
+
+func (s server) endpoints(namespace string) resource[*corev1.Endpoints, *corev1.EndpointsList] { //nolint:staticcheck // a kubelet may not read EndpointSlices
+	return resourceAt[corev1.Endpoints, corev1.EndpointsList](s, "api/v1", namespace, "endpoints") //nolint:staticcheck // as above
 }
 
 func (s server) deployments(namespace string) resource[*appsv1.Deployment, *appsv1.DeploymentList] {

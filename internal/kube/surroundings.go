@@ -9,11 +9,13 @@ import (
 	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 )
 
 // The calls in this file read what lies around a node's pods, during a shutdown. All but
@@ -92,6 +94,28 @@ func (c *Client) EndpointSlices(ctx context.Context, namespace string) ([]discov
 		return nil, err
 	}
 	return list.Items, nil
+}
+
+// ServedElsewhere reports whether a Service has a ready address on another node. It goes by
+// the Endpoints object, which a kubelet may read.
+func (c *Client) ServedElsewhere(ctx context.Context, namespace, service string) (served bool, err error) {
+	err = c.retry(ctx, func(ctx context.Context, a *connection) error {
+		endpoints, err := a.endpoints(namespace).Get(ctx, service)
+		for _, subset := range endpoints.Subsets {
+			served = served || slices.ContainsFunc(subset.Addresses, func(e corev1.EndpointAddress) bool { return ptr.Deref(e.NodeName, "") != a.node })
+		}
+		return err
+	})
+	return served, err
+}
+
+// Job returns the one of that name.
+func (c *Client) Job(ctx context.Context, namespace, name string) (job *batchv1.Job, err error) {
+	err = c.retry(ctx, func(ctx context.Context, a *connection) (err error) {
+		job, err = a.jobs(namespace).Get(ctx, name)
+		return err
+	})
+	return job, err
 }
 
 // Budgets returns the disruption budgets of a namespace.

@@ -77,7 +77,7 @@ func trimPod(pod *corev1.Pod) {
 
 // Nodes returns all of them, with little of their status and few of their annotations.
 func (v *View) Nodes(ctx context.Context) (nodes []*corev1.Node, _ error) {
-	kept := []string{api.SettingsAnnotation, api.DurationsAnnotation, api.CordonAnnotation, api.ReceiptAnnotation}
+	kept := append([]string{api.SettingsAnnotation, api.DurationsAnnotation}, shutdownMarks...)
 	err := eachItem(ctx, v.server.nodes().List, metav1.ListOptions{}, func(n *corev1.Node) {
 		maps.DeleteFunc(n.Annotations, func(key, _ string) bool { return !slices.Contains(kept, key) })
 		nodes = append(nodes, &corev1.Node{

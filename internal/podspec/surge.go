@@ -21,6 +21,8 @@ func IsSurged(pod *corev1.Pod) bool {
 
 // The reasons of SurgeRequested, besides NodeShutdown.
 const (
+	// SurgeForReboot means that the agent decides what follows the surge, and may take it back.
+	SurgeForReboot = "Reboot"
 	// SurgeForEviction means that the guard holds an eviction back.
 	SurgeForEviction = "Eviction"
 	// SurgeReplaced tells the guard that the replacement is ready.

@@ -86,7 +86,15 @@ func (out *page) summary(doc api.Document) {
 	if len(doc.Pods) > 0 {
 		out.say(0, legend)
 	}
+	if doc.Shutdown != nil {
+		for _, h := range doc.Shutdown.Harm {
+			out.say(0, "HARM: "+h.Message)
+		}
+	}
 	out.say(0, summaryOf(doc)+".")
+	if ids := doc.KindsOfHarm(); len(ids) > 0 {
+		out.say(0, "Harm: "+api.JoinHarm(ids))
+	}
 }
 
 func summaryOf(doc api.Document) string {

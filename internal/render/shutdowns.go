@@ -1,6 +1,7 @@
 package render
 
 import (
+	"cmp"
 	"fmt"
 	"io"
 	"strconv"
@@ -22,7 +23,7 @@ func Shutdowns(w io.Writer, list api.Shutdowns) error {
 			title, name, cells = "NODE\tREADY", item.Node, Plain(item.Node)+"\t"+yesNo(*item.Ready)
 		}
 		if i == 0 {
-			fmt.Fprintln(columns, title+"\tSTARTED (UTC)\tCAUSE\tOUTCOME\tTOOK\tPODS\tKILLED\tLEFT")
+			fmt.Fprintln(columns, title+"\tSTARTED (UTC)\tCAUSE\tOUTCOME\tTOOK\tPODS\tKILLED\tLEFT\tHARM")
 		}
 		fmt.Fprintln(columns, cells+"\t"+summaryCells(item))
 		if item.Error != "" {
@@ -40,11 +41,12 @@ func summaryCells(item api.Listed) string {
 	const longest = 12 // of causes and outcomes: one node must not widen every row
 	switch s := item.Shutdown; {
 	case s != nil:
-		return fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%d\t%d", s.StartedAt.UTC().Format("2006-01-02 15:04"),
-			clip(string(s.Cause), longest), clip(string(s.Outcome), longest), clip(moment(&s.Seconds), longest), s.Pods, s.Killed, s.LeftRunning)
+		return fmt.Sprintf("%s\t%s\t%s\t%s\t%d\t%d\t%d\t%s", s.StartedAt.UTC().Format("2006-01-02 15:04"),
+			clip(string(s.Cause), longest), clip(string(s.Outcome), longest), clip(moment(&s.Seconds), longest), s.Pods, s.Killed, s.LeftRunning,
+			cmp.Or(clip(api.JoinHarm(s.Harm), len(api.JoinHarm(api.HarmIDs))), "-"))
 	case item.Error != "":
-		return "-\t-\tunreadable\t-\t-\t-\t-"
+		return "-\t-\tunreadable\t-\t-\t-\t-\t-"
 	default:
-		return "-\t-\tno report\t-\t-\t-\t-"
+		return "-\t-\tno report\t-\t-\t-\t-\t-"
 	}
 }

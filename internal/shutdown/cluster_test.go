@@ -7,6 +7,7 @@ import (
 	"path"
 	"time"
 
+	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
@@ -26,9 +27,12 @@ type neighbours struct {
 	startup       time.Duration
 	waitingReason string
 	// The budget refuses until then. If strict, it does so with all its pods healthy.
-	refusesUntil time.Time
-	strict       bool
-	oneCopy      string
+	refusesUntil   time.Time
+	strict         bool
+	desiredHealthy int32
+	oneCopy        string
+	backoffLimit   *int32
+	excludedAt     time.Time
 	// controller takes requests for a surge up.
 	controller bool
 	services   []corev1.Service
@@ -53,8 +57,9 @@ func (l *life) OtherNodes(ctx context.Context) (kube.OtherNodes, error) {
 	return read(ctx, l, func() kube.OtherNodes { return l.others })
 }
 
-func (l *life) Services(ctx context.Context, _ string) ([]corev1.Service, error) {
-	return read(ctx, l, func() []corev1.Service { return l.services })
+func (l *life) Services(ctx context.Context, _ string) (services []corev1.Service, err error) {
+	err = l.ask(ctx, "", func() { services = l.services }) // a kubelet may list them
+	return services, err
 }
 
 func (l *life) WhyOneCopy(ctx context.Context, _ *corev1.Pod) (string, error) {
@@ -83,7 +88,7 @@ func (l *life) Budgets(ctx context.Context, _ string) ([]policyv1.PodDisruptionB
 			list = append(list, policyv1.PodDisruptionBudget{
 				ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name},
 				Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"budget": name}}},
-				Status:     policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, CurrentHealthy: map[bool]int32{false: 2, true: 3}[l.strict]},
+				Status:     policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, DesiredHealthy: l.desiredHealthy, CurrentHealthy: map[bool]int32{false: 2, true: 3}[l.strict]},
 			})
 		}
 		return list
@@ -154,6 +159,11 @@ func (l *life) DeleteWithGrace(ctx context.Context, pod kube.Ref, grace time.Dur
 
 func (l *life) SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error {
 	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds), func() {
+		if c.Reason == podspec.SurgeForReboot {
+			l.change(pod.Name, func(p *corev1.Pod) {
+				p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: corev1.ConditionTrue})
+			})
+		}
 		if c.Type == podspec.SurgeRequested && c.Holds && l.controller {
 			l.change(pod.Name, func(p *corev1.Pod) { p.Annotations[api.SurgedAnnotation], p.OwnerReferences = "{}", nil })
 			l.replace(pod.Name)
@@ -167,4 +177,13 @@ func (l *life) ClearAddresses(ctx context.Context, pod kube.Ref) error {
 
 func (l *life) MarkStopped(ctx context.Context, pod kube.Ref, _ *corev1.Pod) error {
 	return l.ask(ctx, "", func() { l.shownStopped = append(l.shownStopped, pod.Name) })
+}
+
+func (l *life) ServedElsewhere(ctx context.Context, _, service string) (served bool, err error) {
+	err = l.ask(ctx, "", func() { _, served = l.replacedAt[service] })
+	return served, err
+}
+
+func (l *life) Job(ctx context.Context, _, _ string) (*batchv1.Job, error) {
+	return read(ctx, l, func() *batchv1.Job { return &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: l.backoffLimit}} })
 }

@@ -3,7 +3,7 @@ package shutdown
 import (
 	"context"
 	"errors"
-	"fmt"
+	"maps"
 	"slices"
 	"time"
 
@@ -15,6 +15,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/harm"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
@@ -35,6 +36,10 @@ type execution struct {
 	pods     *podList
 	stopper  *podstop.Stopper
 	profile  node.Profile
+	witness  *harm.Witness
+	// preparation has the surges that are to be taken back, and surveyed means that it has read the cluster.
+	preparation *replace.Preparation
+	surveyed    bool
 }
 
 func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *execution {
@@ -43,6 +48,7 @@ func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *
 	e.policy.Budget, e.policy.Hard = status.Budget, status.Hard
 	e.pods = &podList{list: host.Pods, mounts: host.Volumes, journal: s.Journal, log: settings.Log}
 	e.stopper = &podstop.Stopper{Containers: host.Containers, Journal: s.Journal, Jobs: host.Cluster, List: e.pods.fresh, Resumable: true, KubeletBackAt: status.Budget}
+	e.preparation = replace.NewPreparation(host.Cluster, s.At(0))
 	e.stopper.EndsAt, e.stopper.Hard = e.policy.StopBudget(), status.Hard
 	if status.GoingDown {
 		e.stopper.KubeletBackAt = ordering.Never
@@ -60,7 +66,9 @@ func (e *execution) run(ctx context.Context) {
 	for _, phase := range []func(context.Context) error{
 		e.listPods,
 		e.announce,
+		e.prepare,
 		e.plan,
+		e.excludeAhead,
 		e.withdrawAhead,
 		e.pauseKubelet,
 		e.stopPods,
@@ -75,7 +83,13 @@ func (e *execution) run(ctx context.Context) {
 			break
 		}
 	}
+	if e.witness != nil {
+		e.witness.Finish()
+	}
 	if ctx.Err() == nil {
+		if e.isCancelled() || !e.Status().Done(api.Fence) {
+			e.preparation.Abandon(ctx)
+		}
 		closing, cancel := context.WithDeadline(ctx, end)
 		defer cancel()
 		e.conclude(closing, err)
@@ -110,19 +124,18 @@ func (e *execution) announce(ctx context.Context) error {
 // plan puts the prediction into the journal, and warns of what it finds.
 func (e *execution) plan(ctx context.Context) error {
 	pods := e.pods.last()
-	e.profile = e.host.Fence.Profile(ctx)
-	switch err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile); {
-	case err != nil && e.Status().IsOptional() && !e.Status().Done(api.Fence):
-		e.Step("", api.Evict, fmt.Errorf("the shutdown is called off, as no pod could be moved: %w", err), "")
-		e.callOff()
-	case err != nil && e.policy.Replace == api.ReplaceFirst:
-		e.Step("", api.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
+	if !e.surveyed {
+		err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile)
+		if err != nil && len(e.pods.moves) == 0 && e.policy.Replace == api.ReplaceFirst {
+			e.Step("", api.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
+		}
 	}
 	for _, pod := range pods {
 		if e.Pod(pod.UID()).State.Before(api.Withdrawn) && e.stopper.Marks.Begun(pod) {
 			delete(e.pods.moves, pod.UID()) // the journal has lost its stop, which must not wait for a replacement
 		}
 	}
+	e.witness = harm.NewWitness(ctx, e.host.Cluster, e.Journal, pods, e.pods.moves)
 	if len(e.Report().Pods) == 0 {
 		plan := inventory.Annotate(findings.OfShutdown(e.pods.forGraph(pods), e.policy), pods)
 		e.WritePlan(plan)
@@ -131,6 +144,21 @@ func (e *execution) plan(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// excludeAhead gives load balancers all the time there is, unless they would leave a pod
+// that is still the only one serving.
+func (e *execution) excludeAhead(ctx context.Context) error {
+	if !slices.ContainsFunc(slices.Collect(maps.Values(e.pods.moves)), graph.Move.AwaitsReplacement) {
+		e.exclude(ctx)
+	}
+	return nil
+}
+
+func (e *execution) exclude(ctx context.Context) {
+	if !e.Status().Done(api.Exclude) {
+		e.Step("", api.Exclude, e.host.Cluster.Exclude(ctx), "took the node out of external load balancers")
+	}
 }
 
 // withdrawAhead withdraws the first wave before the fence, for a node whose proxy and
@@ -186,7 +214,7 @@ func (e *execution) pauseKubelet(ctx context.Context) error {
 func (e *execution) stopPods(ctx context.Context) error {
 	pods, steps := e.pods.last(), e.steps()
 	steps.mover = replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods)
-	defer steps.mover.Start(ctx, e.cancelled, e.callOff)()
+	defer steps.mover.Start(ctx, e.cancelled, e.callOff, e.exclude)()
 	graph.Run(ctx, e.cancelled, e.policy, &waves{e.Journal, e.settings, e.pods, e.receipts()}, steps)
 	return nil
 }
@@ -194,7 +222,7 @@ func (e *execution) stopPods(ctx context.Context) error {
 // steps has no mover, as pods move only behind the fence.
 func (e *execution) steps() *steps {
 	return &steps{
-		journal: e.Journal, pods: e.pods, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
+		journal: e.Journal, callOff: e.callOff, pods: e.pods, witness: e.witness, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
 		releaser: release.Releaser{
 			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,
 			Delete: e.settings.Release, Evicts: e.policy.Replace == api.ReplaceFirst,

@@ -26,6 +26,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
+	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -133,6 +134,9 @@ func (d dice) pod(name string) *corev1.Pod {
 	pod := actors.OwnedBy(pick(d, "ReplicaSet", "ReplicaSet", "StatefulSet", "DaemonSet", "Job"), actors.Pod(name, pick[int64](d, 0, 3, 10, 10, 25), cast...))
 	if d.oneIn(3) {
 		budgeted("db", pod)
+	}
+	if d.oneIn(4) {
+		mountedAt(pick(d, dataPath, dataPath, "/tmp"), with(pick(d, corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}, claim("local")), pod))
 	}
 	if d.oneIn(8) {
 		pod.Annotations[api.HandoverAnnotation] = fmt.Sprintf(`{container: c0, timeoutSeconds: 4, done: {exec: {command: [%q]}}}`, pick(d, "true", "false"))
@@ -319,6 +323,7 @@ func (t *trial) run(test *testing.T) {
 			}
 		}
 	})
+	t.do(func() { t.checkData(test); t.checkHarm(test, doc, names) })
 	if given == ample {
 		t.do(func() { t.checkUnhurried(test, doc, names) })
 	}
@@ -344,6 +349,42 @@ func (t *trial) checkUnhurried(test *testing.T, doc api.Document, faults []strin
 		}
 	}
 	assert.Equal(test, api.Complete, doc.Shutdown.Outcome)
+}
+
+const dataPath = "/data"
+
+// checkData holds the agent to its promise to keep what a plain reboot would.
+func (t *trial) checkData(test *testing.T) {
+	for _, pod := range t.started {
+		if mounts := pod.Spec.Containers[0].VolumeMounts; len(mounts) > 0 && mounts[0].MountPath == dataPath {
+			for _, call := range []string{"evict ", "terminate ", "delete "} {
+				assert.NotContains(test, t.calls, call+pod.Name, "it has data on the node")
+			}
+		}
+	}
+}
+
+// checkHarm holds the agent to its promise to own up to what the containers and their clients saw.
+func (t *trial) checkHarm(test *testing.T, doc api.Document, faults []string) {
+	if t.forgets || slices.Contains(faults, "it is called off") {
+		return // doc is then the report of only a part
+	}
+	reported := func(pod *corev1.Pod, ids ...api.HarmID) bool {
+		return slices.ContainsFunc(doc.Shutdown.Harm, func(h api.Harm) bool { return h.Pod == pod.Name && slices.Contains(ids, h.ID) })
+	}
+	for _, pod := range t.started {
+		began := t.startAt[pod.Name]
+		if began.IsZero() || pod.Name == "late" {
+			continue
+		}
+		if slices.ContainsFunc(actors.EmbeddedLog(&t.runtime, pod.Name).Events(t.t0), func(e ordering.Event) bool { return e.Killed }) {
+			assert.True(test, reported(pod, api.HarmKilled, api.HarmLeftRunning), "%s was killed", pod.Name)
+		}
+		at, replaced := t.replacedAt[pod.Name]
+		if len(pod.Spec.Containers[0].Ports) > 0 && (!replaced || began.Before(at.Add(t.startup))) && !slices.ContainsFunc(faults, isAPIFault) {
+			assert.True(test, reported(pod, api.HarmOutage), "%s stopped as the last of its Service", pod.Name)
+		}
+	}
 }
 
 // longestRestart is what a lost journal may cost a pod. It is withdrawn and settles

@@ -163,7 +163,7 @@ func TestAPodWhoseUnmountFailedIsNotInTheReceiptAndKeepsItsServer(t *testing.T) 
 	})
 }
 
-func TestASlowAPIServerDoesNotPassTheBudgetCheck(t *testing.T) {
+func TestAnAPIServerThatIsSlowOrGoneDoesNotPassTheBudgetCheck(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		pod := web()
 		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
@@ -171,7 +171,7 @@ func TestASlowAPIServerDoesNotPassTheBudgetCheck(t *testing.T) {
 		pods, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
 		w.fault("budgets", kube.ErrUnreachable)
-		assert.NoError(t, CheckBudgets(t.Context(), w.life, pods))
+		require.ErrorIs(t, CheckBudgets(t.Context(), w.life, pods), kube.ErrUnreachable)
 		w.fault("budgets", errors.Join(kube.ErrUnreachable, kube.ErrSlow))
 		assert.ErrorIs(t, CheckBudgets(t.Context(), w.life, pods), kube.ErrSlow)
 	})

@@ -16,6 +16,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
+	"github.com/winddown-dev/winddown/internal/shutdown/harm"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/shutdown/release"
 	"github.com/winddown-dev/winddown/internal/shutdown/replace"
@@ -40,6 +41,7 @@ type Cluster interface {
 	traffic.API
 	release.API
 	replace.API
+	harm.API
 	podstop.JobAPI
 	handover.Cluster
 }
@@ -47,6 +49,7 @@ type Cluster interface {
 // NodeAPI acts on the Node's object. See [kube.Client].
 type NodeAPI interface {
 	Cordon(ctx context.Context) (ours bool, err error)
+	Exclude(ctx context.Context) error
 	Restore(ctx context.Context) error
 	RenewLease(ctx context.Context) error
 	WriteReceipt(ctx context.Context, r kube.Receipt) error

@@ -67,6 +67,10 @@ func (l *life) Cordon(ctx context.Context) (bool, error) {
 	return true, l.ask(ctx, "cordon", func() { l.cordoned = true })
 }
 
+func (l *life) Exclude(ctx context.Context) error {
+	return l.ask(ctx, "", func() { l.excludedAt = time.Now() })
+}
+
 func (l *life) Restore(ctx context.Context) error {
 	return l.ask(ctx, "restore", func() { l.cordoned = false })
 }

@@ -52,9 +52,13 @@ func newShutdown(j *journal.Journal) *shutdown {
 	return s
 }
 
-// callOff also keeps a later process from resuming it.
-func (s *shutdown) callOff() {
-	s.Write(journal.Cancelled{Cancelled: true})
+// callOff also keeps a later process from resuming it. why is nil if somebody asked for it.
+func (s *shutdown) callOff(why error) {
+	event := journal.Cancelled{Cancelled: true}
+	if why != nil {
+		event.Why = why.Error()
+	}
+	s.Write(event)
 	s.cancel()
 }
 
@@ -170,7 +174,7 @@ func (m *Manager) Cancel() <-chan struct{} {
 	if m.current == nil {
 		return nil
 	}
-	m.current.callOff()
+	m.current.callOff(nil)
 	return m.current.undone
 }
 

@@ -10,7 +10,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -35,7 +34,7 @@ func (m *Manager) Plan(ctx context.Context, pods []inventory.Pod, policy graph.P
 }
 
 // CheckBudgets returns what disruption budgets have against stopping the pods that a drain
-// would evict. An API server that is down has nothing against it, but one that is slow may.
+// would evict. What cannot be read counts as an objection.
 func CheckBudgets(ctx context.Context, cluster BudgetAPI, pods []inventory.Pod) error {
 	evictable := slices.DeleteFunc(slices.Clone(pods), func(p inventory.Pod) bool {
 		return podspec.IsStatic(p.Spec) || podspec.Owner(p.Spec) == "DaemonSet" || !podspec.IsReady(p.Spec) || p.Spec.DeletionTimestamp != nil ||
@@ -44,7 +43,7 @@ func CheckBudgets(ctx context.Context, cluster BudgetAPI, pods []inventory.Pod) 
 	var blocking []string
 	for namespace, pods := range inventory.InAPI(evictable) {
 		found, err := cluster.BlockingBudgets(ctx, namespace, inventory.SpecsAsRunning(pods))
-		if err != nil && (errors.Is(err, kube.ErrSlow) || !errors.Is(err, kube.ErrUnreachable)) {
+		if err != nil {
 			return fmt.Errorf("check disruption budgets: %w", err)
 		}
 		blocking = append(blocking, found...)

@@ -18,6 +18,8 @@ const (
 	publishTimeout = time.Second
 	// eventLifetime is the API server's default. An Event that is older might be written a second time.
 	eventLifetime = time.Hour
+	// harmInEvent is how much harm an Event spells out.
+	harmInEvent = 4
 )
 
 // The reasons of the Events about containers.
@@ -84,20 +86,26 @@ func eventsOf(doc api.Document) (events []kube.Event) {
 	}
 	if api.ResultOf(s.Steps, api.Receipt) != "" {
 		add(kube.Event{
-			Reason: "NodeShutdown", Warning: doc.Killed() > 0 || s.Outcome == api.Partial,
+			Reason: "NodeShutdown", Warning: len(s.Harm) > 0 || s.Outcome == api.Partial,
 			Message: fmt.Sprintf("winddown stopped %d of %d pod(s) in %s, and killed %d container(s).", stopped, len(doc.Pods), doc.Seconds, doc.Killed()),
 		}, "")
+	}
+	if len(s.Harm) > 0 {
+		message := fmt.Sprintf("The shutdown caused harm (%s).", api.JoinHarm(doc.KindsOfHarm()))
+		for _, h := range s.Harm[:min(len(s.Harm), harmInEvent)] {
+			message += " " + h.Message
+		}
+		add(kube.Event{Reason: "ShutdownCausedHarm", Warning: true, Message: message}, "")
 	}
 	return events
 }
 
-// mishapOf returns the reason for an Event about c, if there is one. A container that was
-// never told to stop is meant to run on after a shutdown that was cancelled or aborted.
+// mishapOf returns the reason for an Event about c, if there is one.
 func mishapOf(outcome api.Outcome, p api.Pod, c api.Container) string {
-	switch {
-	case c.Killed:
+	switch harm := api.HarmTo(c, p, outcome); {
+	case harm == api.HarmKilled:
 		return killedReason
-	case c.EndAt == nil && p.State == api.LeftRunning && (outcome == api.Partial || c.SignalAt != nil || c.PreStop != nil):
+	case harm == api.HarmLeftRunning:
 		return leftReason
 	case c.HookFailed():
 		return failedHookReason

@@ -81,15 +81,18 @@ func TestEachContainerThatWasCutShortIsLoggedAndGetsAnEvent(t *testing.T) {
 		doc := w.shutDown(20 * time.Second)
 
 		excerpt, events := w.onTheNode()
-		assert.Equal(t, api.Summary{Cause: api.Command, Outcome: api.Partial, StartedAt: doc.Shutdown.StartedAt, Seconds: doc.Seconds, Tally: api.Tally{Pods: 3, Killed: 1, LeftRunning: 1}}, excerpt.Summary())
-		assert.Equal(t, []string{"KilledAtDeadline brief", "LeftRunning long", "NodeShutdown "}, events)
+		assert.Equal(t, api.Summary{
+			Cause: api.Command, Outcome: api.Partial, StartedAt: doc.Shutdown.StartedAt, Seconds: doc.Seconds,
+			Tally: api.Tally{Pods: 3, Killed: 1, LeftRunning: 1}, Harm: []api.HarmID{api.HarmKilled, api.HarmLeftRunning},
+		}, excerpt.Summary())
+		assert.Equal(t, []string{"KilledAtDeadline brief", "LeftRunning long", "NodeShutdown ", "ShutdownCausedHarm "}, events)
 		assert.ElementsMatch(t, []string{"warn: a container was killed: default/brief app", "error: a container was left running: default/long app"}, logged())
 
 		time.Sleep(time.Minute)
 		assert.Equal(t, []string{"warn: a container was killed: default/long app"}, logged()[2:])
 		require.NoError(t, Publish(t.Context(), w.host.Cluster, w.manager.Current().Report()))
 		_, events = w.onTheNode()
-		assert.Equal(t, []string{"KilledAtDeadline brief", "KilledAtDeadline long", "LeftRunning long", "NodeShutdown "}, events)
+		assert.Equal(t, []string{"KilledAtDeadline brief", "KilledAtDeadline long", "LeftRunning long", "NodeShutdown ", "ShutdownCausedHarm "}, events)
 	})
 }
 
@@ -127,7 +130,7 @@ func TestPublishingNeverHoldsAShutdownUpForLong(t *testing.T) {
 				require.NoError(t, Publish(t.Context(), w.host.Cluster, saved))
 				excerpt, events := w.onTheNode()
 				assert.Equal(t, saved, excerpt)
-				assert.Equal(t, []string{"KilledAtDeadline brief", "NodeShutdown "}, events)
+				assert.Equal(t, []string{"KilledAtDeadline brief", "NodeShutdown ", "ShutdownCausedHarm "}, events)
 			})
 		})
 	}

@@ -126,7 +126,7 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 		"a StatefulSet":    {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
 		"data on the node": {func(_ *world, p *corev1.Pod) { with(claim("local"), p) }, "2s", "volume v has data on this node", false},
 		"no role":          {func(w *world, p *corev1.Pod) { w.noRole = true; budgeted("", p) }, "2s", "the optional role", false},
-		"a bad image":      {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "2s", "new is in ImagePullBackOff", true},
+		"a bad image":      {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "27s", "new is in ImagePullBackOff", true},
 		"never ready":      {func(w *world, _ *corev1.Pod) { w.startup = time.Hour }, "1m16s", "replace: after", true},
 		"the others go too": {func(w *world, _ *corev1.Pod) {
 			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.others = kube.OtherNodes{} }) })

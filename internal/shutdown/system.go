@@ -22,7 +22,9 @@ var ErrCalledOff = errors.New("the shutdown was called off, and the kubelet gets
 // refuses, the shutdown is undone: a node without its pods is the worst of both.
 func (m *Manager) EndSystem(ctx context.Context, j *journal.Journal) error {
 	s, status := m.shutdown(), j.Status()
-	if s == nil || s.Journal != j || s.isCancelled() {
+	if status.WhyCancelled != "" {
+		return fmt.Errorf("%w: %s", ErrCalledOff, status.WhyCancelled)
+	} else if s == nil || s.Journal != j || s.isCancelled() {
 		return ErrCalledOff
 	} else if status.GoingDown || status.Done(api.System) {
 		return nil
@@ -34,7 +36,7 @@ func (m *Manager) EndSystem(ctx context.Context, j *journal.Journal) error {
 	m.settings.saveReport(ctx, j)
 	if err != nil && !m.GoingDown() && !m.host.stopping(ctx) {
 		m.settings.Log.Error("cannot hand over to systemd", zap.Error(err))
-		s.callOff()
+		s.callOff(err)
 		return fmt.Errorf("systemd refused, so the kubelet gets its pods back: %w", err)
 	}
 	return nil

@@ -19,7 +19,7 @@ func reboot(budget time.Duration) Trigger {
 
 func TestARebootIsHandedToSystemdOnce(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.run(web())
+		w.run(plain("ReplicaSet", "web", "1s"))
 		j := w.pull(reboot(budget))
 		<-j.Done()
 		w.take()
@@ -34,7 +34,7 @@ func TestARebootIsHandedToSystemdOnce(t *testing.T) {
 
 func TestARebootThatSystemdRefusesIsUndone(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
-		w.run(web())
+		w.run(plain("ReplicaSet", "web", "1s"))
 		w.fault("systemctl", errors.New("an inhibitor blocks it"))
 		j := w.pull(reboot(budget))
 		<-j.Done()
@@ -67,7 +67,7 @@ func TestARebootIsCalledOffRatherThanBreakABudget(t *testing.T) {
 			time.Sleep(time.Second)
 			assert.Empty(t, w.story("db")+w.story("logs"))
 			assert.Equal(t, []string{"cordon", "pause", "lift", "restore"}, w.take())
-			assert.Contains(t, detail(j.Report(), "db", api.Evict), "called off for disruption budget default/db")
+			assert.Contains(t, detail(j.Report(), "db", api.Evict), "no turn under disruption budget default/db")
 		})
 	}
 }

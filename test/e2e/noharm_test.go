@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -132,6 +133,8 @@ func testABrokenReplacement(t *testing.T, c cluster, worker node) {
 	assert.Regexp(t, "ImagePull", stderr)
 	c.Until("nothing is left of the reboot", func() bool {
 		pods, now := c.Pods(rare.pod), worker.Object()
+		delete(now.Annotations, api.ReportAnnotation)
+		delete(before.Annotations, api.ReportAnnotation)
 		return len(pods) == 1 && assert.ObjectsAreEqual(original.Labels, pods[0].Labels) && len(pods[0].Annotations) == len(original.Annotations) &&
 			metav1.GetControllerOf(&pods[0]) != nil && assert.ObjectsAreEqual(before.Spec, now.Spec) && assert.ObjectsAreEqual(before.Labels, now.Labels) &&
 			len(now.Annotations) == len(before.Annotations)

@@ -119,7 +119,7 @@ func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 		assert.True(t, ended.Before(began), "the replacement started %s before the old pod ended", ended.Sub(began))
 	})
 	t.Run("the node is taken out of load balancers", func(t *testing.T) {
-		assert.Contains(t, worker.Object().Labels, corev1.LabelNodeExcludeBalancers)
+		assert.Equal(t, "true", worker.Object().Labels[corev1.LabelNodeExcludeBalancers])
 	})
 	c.remove(apps...)
 }

@@ -19,7 +19,7 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
-  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [""], resources: [services], verbs: [get, list]}
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}

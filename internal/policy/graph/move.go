@@ -90,6 +90,9 @@ func (m Move) Last() (names []string) {
 	return names
 }
 
+// AwaitsReplacement reports whether some Service depends on the pod until its replacement is ready.
+func (m Move) AwaitsReplacement() bool { return m.Eviction == EvictFirst && len(m.Last()) > 0 }
+
 // waits reports whether the pod may be held up before it is withdrawn.
 func (m Move) waits() bool {
 	return m.Drain > 0 || (m.Eviction != NoEviction && m.Budget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)

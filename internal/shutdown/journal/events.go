@@ -19,6 +19,8 @@ type Event interface {
 type Trigger struct {
 	Cause  api.Cause     `json:"cause"`
 	Budget time.Duration `json:"budget"`
+	// Wait is the part of the budget for which a shutdown that can be refused waits until it is safe.
+	Wait time.Duration `json:"wait,omitempty"`
 	// Hard means that the machine is gone when the budget ends.
 	Hard bool `json:"hard,omitempty"`
 	// Hold is how long the node then stays fenced, unless the system stops.
@@ -78,9 +80,13 @@ func (e Joined) apply(s *folded, at time.Duration) {
 // Cancelled calls the shutdown off.
 type Cancelled struct {
 	Cancelled bool `json:"calledOff"`
+	// Why is empty if somebody asked for it.
+	Why string `json:"why,omitempty"`
 }
 
-func (Cancelled) apply(s *folded, _ time.Duration) { s.status.Cancelled = true }
+func (e Cancelled) apply(s *folded, _ time.Duration) {
+	s.status.Cancelled, s.status.WhyCancelled = true, cmp.Or(s.status.WhyCancelled, e.Why)
+}
 
 // Concluded follows the last phase.
 type Concluded struct {

@@ -18,7 +18,7 @@ var kinds = map[string]func([]byte) (Event, error){
 	"begin": decode[Begun], "joined": decode[Joined], "calledOff": decode[Cancelled], "outcome": decode[Concluded],
 	"admit": decode[Admitted], "planned": decode[Admitted], "untouched": decode[Fenced], "deleted": decode[Fenced],
 	"wave": decode[WaveTimed], "step": decode[StepTaken], "state": decode[Reached], "settled": decode[Settled],
-	"event": decode[ContainerStep], "signal": decode[SignalSent], "exit": decode[ExitRecorded],
+	"event": decode[ContainerStep], "signal": decode[SignalSent], "exit": decode[ExitRecorded], "harm": decode[Harmed],
 }
 
 func decode[E Event](data []byte) (Event, error) {

@@ -36,6 +36,9 @@ func (j *Journal) Report() api.Document {
 			doc.Seconds = max(doc.Seconds, doc.Pods[i].Seconds)
 		}
 	}
+	if doc.Shutdown != nil {
+		doc.Shutdown.Harm = slices.Concat(doc.Shutdown.Harm, harmToContainers(doc))
+	}
 	return doc
 }
 

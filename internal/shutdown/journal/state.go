@@ -11,17 +11,18 @@ import (
 type Status struct {
 	Trigger
 	// HoldFrom is when the hold begins to count.
-	HoldFrom  time.Duration
-	Cancelled bool
-	Outcome   api.Outcome
-	steps     []api.Step
+	HoldFrom     time.Duration
+	Cancelled    bool
+	WhyCancelled string
+	Outcome      api.Outcome
+	steps        []api.Step
 }
 
 // Done reports whether a phase of the node's has succeeded.
 func (s Status) Done(phase api.Phase) bool { return api.ResultOf(s.steps, phase) == api.Done }
 
-// IsOptional reports whether the shutdown had better be called off than break a disruption
-// budget, since nothing but a request to reboot is behind it.
+// IsOptional reports whether the shutdown had better be called off than do harm,
+// since nothing but a request to reboot is behind it.
 func (s Status) IsOptional() bool {
 	return s.Then != "" && s.Cause == s.Then && !s.Force && !s.GoingDown && !s.Hard
 }

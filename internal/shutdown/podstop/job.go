@@ -88,6 +88,9 @@ func (s *Stopper) SettleJob(ctx context.Context, pod inventory.Pod) {
 	}
 }
 
+// Interrupted reports whether any of pod's work was told to stop.
+func (s *Stopper) Interrupted(pod inventory.Pod) bool { return len(s.interrupted(pod)) > 0 }
+
 // interrupted returns the IDs of the work that got a signal, or a hook that may have
 // told it to quit.
 func (s *Stopper) interrupted(pod inventory.Pod) (ids []string) {

@@ -23,18 +23,56 @@ type Listing struct {
 // Elsewhere reports whether the Service can do without the pod's node.
 func (l Listing) Elsewhere() bool { return len(l.ready) > 1 || (len(l.ready) == 1 && !l.ready[l.node]) }
 
+// ServicesOf names those that list the pod with that object, whether or not it serves.
+func ServicesOf(list []discoveryv1.EndpointSlice, pod types.UID) (names []string) {
+	for _, slice := range list {
+		if slices.ContainsFunc(slice.Endpoints, func(e discoveryv1.Endpoint) bool { return e.TargetRef != nil && e.TargetRef.UID == pod }) {
+			names = append(names, serviceOf(slice))
+		}
+	}
+	return names
+}
+
+func serviceOf(slice discoveryv1.EndpointSlice) string {
+	return cmp.Or(slice.Labels[discoveryv1.LabelServiceName], slice.Name)
+}
+
+// ServedElsewhere reports whether a Service has a ready endpoint that is not on the node of
+// the pod with that object, whether or not that pod still serves.
+func ServedElsewhere(list []discoveryv1.EndpointSlice, service string, pod types.UID) bool {
+	l := Listing{ready: map[string]bool{}}
+	listed := false
+	for _, slice := range list {
+		if serviceOf(slice) != service {
+			continue
+		}
+		for _, e := range slice.Endpoints {
+			if node := *cmp.Or(e.NodeName, new("")); e.TargetRef != nil && e.TargetRef.UID == pod {
+				l.node, listed = node, true
+			} else if isServing(e) && !*cmp.Or(e.Conditions.Terminating, new(false)) {
+				l.ready[node] = true
+			}
+		}
+	}
+	return l.Elsewhere() || (!listed && len(l.ready) > 0)
+}
+
+func isServing(e discoveryv1.Endpoint) bool {
+	return *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true))
+}
+
 // IndexEndpoints takes the slices of one namespace. It goes by "serving", since a Service
 // with publishNotReadyAddresses has every pod as ready.
 func IndexEndpoints(list []discoveryv1.EndpointSlice) Endpoints {
 	index, ready := Endpoints{}, map[string]map[string]bool{}
 	for _, slice := range list {
-		service := cmp.Or(slice.Labels[discoveryv1.LabelServiceName], slice.Name)
+		service := serviceOf(slice)
 		if ready[service] == nil {
 			ready[service] = map[string]bool{}
 		}
 		for _, e := range slice.Endpoints {
 			l := Listing{service, *cmp.Or(e.Conditions.Terminating, new(false)), *cmp.Or(e.NodeName, new("")), ready[service]}
-			if !*cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true)) {
+			if !isServing(e) {
 				continue
 			}
 			if !l.Terminating {

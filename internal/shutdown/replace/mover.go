@@ -41,7 +41,7 @@ type Mover struct {
 	patience patience
 	// cancelled closes if the shutdown is, as opposed to this process ending.
 	cancelled <-chan struct{}
-	callOff   func()
+	callOff   func(why error)
 	moves     map[string]*move // by UID
 	wg        sync.WaitGroup
 }
@@ -52,10 +52,13 @@ type move struct {
 	pod inventory.Pod
 	// group is the same for the pods that begin together.
 	group group
-	// turnTaken closes once no disruption budget holds the pod back, and done once nothing does.
-	turnTaken, done chan struct{}
-	start           sync.Once
-	giveUp          context.CancelCauseFunc
+	// turnTaken closes once no disruption budget holds the pod back, relieved once no
+	// Service does either, and done once nothing does.
+	turnTaken, relieved, done chan struct{}
+	start                     sync.Once
+	giveUp                    context.CancelCauseFunc
+	// stuckSince is since when no replacement has been able to start.
+	stuckSince time.Time
 }
 
 type group struct {
@@ -66,24 +69,39 @@ type group struct {
 // NewMover takes the pods that have something to do before they are withdrawn.
 func NewMover(cluster API, j *journal.Journal, g *graph.Graph, pods []inventory.Pod) *Mover {
 	m := &Mover{cluster: cluster, journal: j, moves: map[string]*move{}}
+	m.patience.endless = func() bool { return j.Status().IsOptional() }
 	for i, n := range g.Nodes {
 		if j.Pod(n.UID()).State.Before(api.Withdrawn) { // or else an earlier process has moved it
-			m.moves[n.UID()] = &move{Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes}, turnTaken: make(chan struct{}), done: make(chan struct{})}
+			m.moves[n.UID()] = &move{Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes},
+				turnTaken: make(chan struct{}), relieved: make(chan struct{}), done: make(chan struct{})}
 		}
 	}
 	return m
 }
 
 // Start evicts all that can be replaced first, whatever their wave, so that their
-// replacements start side by side. The function that it returns ends all waits.
-func (m *Mover) Start(ctx context.Context, cancelled <-chan struct{}, callOff func()) (stop func()) {
+// replacements start side by side. It calls relieved once no Service waits for any of
+// those. The function that it returns ends all waits.
+func (m *Mover) Start(ctx context.Context, cancelled <-chan struct{}, callOff func(why error), relieved func(context.Context)) (stop func()) {
 	m.cancelled, m.callOff = cancelled, callOff
 	ctx, cancel := clock.Until(ctx, cancelled)
+	var needed []*move
 	for _, mv := range m.moves {
+		if mv.AwaitsReplacement() {
+			needed = append(needed, mv)
+		}
 		if mv.Eviction == graph.EvictFirst {
 			m.begin(ctx, mv)
 		}
 	}
+	m.wg.Go(func() {
+		for _, mv := range needed {
+			<-mv.relieved
+		}
+		if len(needed) > 0 && ctx.Err() == nil {
+			relieved(ctx)
+		}
+	})
 	return func() { cancel(); m.wg.Wait() }
 }
 
@@ -126,18 +144,18 @@ func (m *Mover) begin(ctx context.Context, mv *move) {
 // move returns why a Service is left without an endpoint, if one is.
 func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
 	first := mv.Eviction == graph.EvictFirst
-	if first && len(mv.Last()) > 0 {
+	if mv.AwaitsReplacement() {
 		err = m.surge(waiting, mv)
 		defer m.withdrawSurge(ctx, mv)
 	}
 	evictErr := m.evict(ctx, waiting, mv)
-	if close(mv.turnTaken); clock.Closed(m.cancelled) {
-		return nil
-	}
-	if first && len(mv.Services) > 0 {
+	if close(mv.turnTaken); first && len(mv.Services) > 0 && !clock.Closed(m.cancelled) {
 		if err = cmp.Or(err, evictErr); err == nil {
 			err = m.patience.poll(waiting, func() (bool, error) { return m.replaced(waiting, mv, true) })
 		}
+	}
+	if close(mv.relieved); clock.Closed(m.cancelled) {
+		return nil
 	}
 	if mv.Drain > 0 && ((first && err == nil) || len(mv.Last()) < len(mv.Services)) {
 		m.waiting(mv, api.Wait, "for load balancers to leave this node")
@@ -159,6 +177,9 @@ func (m *Mover) conclude(mv *move, err error) {
 		err = nil
 	case err != nil && len(mv.Last()) == 0: // every Service had another endpoint when last seen
 		return
+	case err != nil && m.mayCallOff(mv, OutageFinding):
+		err = fmt.Errorf("pod %s is the last of %s, and %w", podspec.Key(mv.pod.Spec), last, err)
+		m.callOff(err)
 	case errors.Is(err, errNoTime):
 		err = fmt.Errorf("its replacement was not ready in time, so %s is interrupted; raise budget, or if it cannot be ready while this pod runs, set %s: after", last, api.ReplaceAnnotation)
 	case err != nil:

@@ -21,6 +21,9 @@ const (
 // patience knows since when the API server has been away, so that an outage costs a
 // shutdown its time only once.
 type patience struct {
+	// endless says whether the shutdown can be refused, and so had better wait than guess.
+	endless func() bool
+
 	mu        sync.Mutex
 	awaySince time.Time
 }
@@ -34,7 +37,7 @@ func (p *patience) lastsThrough(err error) bool {
 	} else if p.awaySince.IsZero() {
 		p.awaySince = time.Now()
 	}
-	return time.Since(p.awaySince) < outageTimeout
+	return !p.awaySince.IsZero() && (time.Since(p.awaySince) < outageTimeout || p.endless())
 }
 
 // poll calls check until that returns true or an error that lasts. It ends with the cause
@@ -44,7 +47,7 @@ func (p *patience) poll(ctx context.Context, check func() (bool, error)) error {
 		done, err := check()
 		switch {
 		case ctx.Err() != nil && errors.Is(err, kube.ErrUnreachable): // it was cut short
-		case p.lastsThrough(err), kube.IsPassing(err) && time.Since(untroubled) < troubleTimeout:
+		case p.lastsThrough(err), kube.IsPassing(err) && (time.Since(untroubled) < troubleTimeout || p.endless()):
 		case done || err != nil:
 			return err
 		default:

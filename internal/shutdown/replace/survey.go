@@ -7,6 +7,7 @@
 package replace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sync"
@@ -35,61 +36,72 @@ type Reader interface {
 }
 
 // Survey decides how each pod leaves, by its UID in the runtime. It changes nothing.
-// Without an API server, it returns no moves and that error.
+// It returns the first read that failed, and the moves that follow from the others. Without
+// an API server there are none.
 func Survey(ctx context.Context, cluster Reader, pods []inventory.Pod, policy graph.Policy) (map[string]graph.Move, error) {
-	moves := map[string]graph.Move{}
-	others, othersErr := twice(ctx, func() (kube.OtherNodes, error) { return cluster.OtherNodes(ctx) })
-	if errors.Is(othersErr, kube.ErrUnreachable) {
-		return moves, othersErr
+	s := &survey{cluster: cluster, policy: policy, moves: map[string]graph.Move{}}
+	others, err := ask(ctx, s, func() (kube.OtherNodes, error) { return cluster.OtherNodes(ctx) })
+	if errors.Is(err, kube.ErrUnreachable) {
+		return s.moves, err
+	} else if err == nil && !others.TakePods {
+		s.noMove = graph.NoRoom
 	}
-	noMove := ""
-	if othersErr == nil && !others.TakePods {
-		noMove = graph.NoRoom
-	}
-	var mu sync.Mutex
 	var wg sync.WaitGroup
 	for name, pods := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			namespace, unseen := read(ctx, cluster, name)
+			namespace, unseen := s.read(ctx, name)
 			for _, pod := range pods {
-				wg.Go(func() {
-					around := namespace.Around(pod.Spec, pod.Object)
-					around.Held = whyHeld(ctx, cluster, pod.Spec)
-					if around.NoMove = noMove; noMove == "" && podspec.Owner(pod.Spec) == "ReplicaSet" && policy.Replace == api.ReplaceFirst {
-						around.OneCopy = whyOneCopy(ctx, cluster, pod.Spec, unseen)
-					}
-					mu.Lock()
-					defer mu.Unlock()
-					moves[pod.UID()] = graph.Decide(pod.Spec, around, policy)
-				})
+				wg.Go(func() { s.decide(ctx, pod, namespace, unseen) })
 			}
 		})
 	}
 	wg.Wait()
-	return moves, nil
+	return s.moves, s.unread
 }
 
-// twice gives a busy API server a second chance, since one lost answer would cost pods
+type survey struct {
+	cluster Reader
+	policy  graph.Policy
+	noMove  string
+
+	mu     sync.Mutex
+	moves  map[string]graph.Move
+	unread error
+}
+
+func (s *survey) decide(ctx context.Context, pod inventory.Pod, namespace Namespace, unseen error) {
+	around, owner := namespace.Around(pod.Spec, pod.Object), podspec.Owner(pod.Spec)
+	if owner == "ReplicaSet" || owner == "StatefulSet" { // no other pod is deleted for good
+		around.Held = podspec.WhyHeld(pod.Spec, func(claim string) (bool, error) {
+			return ask(ctx, s, func() (bool, error) { return s.cluster.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) })
+		})
+	}
+	if around.NoMove = s.noMove; s.noMove == "" && owner == "ReplicaSet" && s.policy.Replace == api.ReplaceFirst {
+		around.OneCopy = s.whyOneCopy(ctx, pod.Spec, unseen)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.moves[pod.UID()] = graph.Decide(pod.Spec, around, s.policy)
+}
+
+// ask gives a busy API server a second chance, since one lost answer would cost pods
 // their turns and their replacements.
-func twice[T any](ctx context.Context, ask func() (T, error)) (T, error) {
-	answer, err := ask()
+func ask[T any](ctx context.Context, s *survey, question func() (T, error)) (T, error) {
+	answer, err := question()
 	if (errors.Is(err, kube.ErrSlow) || kube.IsPassing(err)) && clock.Sleep(ctx, pollInterval) {
-		return ask()
+		answer, err = question()
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !kube.IsGone(err) {
+		s.unread = cmp.Or(s.unread, err)
 	}
 	return answer, err
 }
 
-// whyHeld asks about claims only for the pods that could be evicted.
-func whyHeld(ctx context.Context, cluster Reader, pod *corev1.Pod) string {
-	if owner := podspec.Owner(pod); owner != "ReplicaSet" && owner != "StatefulSet" {
-		return ""
-	}
-	return podspec.WhyHeld(pod, func(claim string) (bool, error) { return cluster.ClaimIsLocal(ctx, pod.Namespace, claim) })
-}
-
 // whyOneCopy also rules a second copy out for a pod that could not see it turn ready.
-func whyOneCopy(ctx context.Context, cluster Reader, pod *corev1.Pod, unseen error) string {
-	why, err := twice(ctx, func() (string, error) { return cluster.WhyOneCopy(ctx, pod) })
+func (s *survey) whyOneCopy(ctx context.Context, pod *corev1.Pod, unseen error) string {
+	why, err := ask(ctx, s, func() (string, error) { return s.cluster.WhyOneCopy(ctx, pod) })
 	switch {
 	case pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst:
 		return why
@@ -120,7 +132,7 @@ func NewNamespace(services []corev1.Service, endpoints []discoveryv1.EndpointSli
 }
 
 // read leaves out what it cannot get, and returns the error for EndpointSlices.
-func read(ctx context.Context, cluster Reader, name string) (Namespace, error) {
+func (s *survey) read(ctx context.Context, name string) (Namespace, error) {
 	var (
 		services    []corev1.Service
 		endpoints   []discoveryv1.EndpointSlice
@@ -129,12 +141,12 @@ func read(ctx context.Context, cluster Reader, name string) (Namespace, error) {
 		wg          sync.WaitGroup
 	)
 	wg.Go(func() {
-		services, _ = twice(ctx, func() ([]corev1.Service, error) { return cluster.Services(ctx, name) })
+		services, _ = ask(ctx, s, func() ([]corev1.Service, error) { return s.cluster.Services(ctx, name) })
 	})
 	wg.Go(func() {
-		endpoints, unseen = twice(ctx, func() ([]discoveryv1.EndpointSlice, error) { return cluster.EndpointSlices(ctx, name) })
+		endpoints, unseen = ask(ctx, s, func() ([]discoveryv1.EndpointSlice, error) { return s.cluster.EndpointSlices(ctx, name) })
 	})
-	budgets, err = twice(ctx, func() ([]policyv1.PodDisruptionBudget, error) { return cluster.Budgets(ctx, name) })
+	budgets, err = ask(ctx, s, func() ([]policyv1.PodDisruptionBudget, error) { return s.cluster.Budgets(ctx, name) })
 	wg.Wait()
 	n := NewNamespace(services, endpoints, budgets)
 	n.budgetsKnown = err == nil

@@ -15,8 +15,15 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
-// staleStatus is how long a budget's status may lag behind its pods.
-const staleStatus = 1500 * time.Millisecond
+const (
+	// staleStatus is how long a budget's status may lag behind its pods.
+	staleStatus = 1500 * time.Millisecond
+	// lastAnswerTime is how long an eviction may take once its pod's time for waiting is up.
+	lastAnswerTime = 3 * time.Second
+)
+
+// BudgetKind is the kind of a disruption budget, as the subject of a harm.
+const BudgetKind = "PodDisruptionBudget"
 
 // evict takes a pod's turn, or gives up on that and says so. It returns an error if the
 // pod's owner has not been told to replace it.
@@ -25,19 +32,24 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 		return ctx.Err()
 	}
 	m.awaitEarlier(waiting, mv)
-	refused, err := m.awaitTurn(ctx, waiting, mv)
+	t := &turn{move: mv, budget: mv.Budget}
+	err := m.awaitTurn(ctx, waiting, t)
 	switch uid := mv.pod.UID(); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err == nil:
-		m.granted(mv, refused)
+		m.granted(t)
 		return nil
-	case (refused || mv.Budget != "") && m.mayCallOff(mv):
-		m.journal.Step(uid, api.Evict, fmt.Errorf("the shutdown is called off for %s, as %w", budgetName(mv), err), "")
-		m.callOff()
+	case (t.refused || mv.Budget != "") && m.mayCallOff(mv, ExhaustedFinding):
+		err = fmt.Errorf("pod %s has no turn under %s, as %w", podspec.Key(mv.pod.Spec), t.budgetName(), err)
+		m.journal.Step(uid, api.Evict, err, "")
+		m.callOff(err)
 		return err
-	case refused:
-		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops against %s, as %w", budgetName(mv), err), "")
+	case t.refused:
+		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops against %s, as %w", t.budgetName(), err), "")
+		m.journal.Harm(t.breach())
+	case t.isNamed() && podspec.IsReady(mv.pod.Spec):
+		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops without the consent of %s, as %w", t.budgetName(), err), "")
 	default:
 		m.journal.Step(uid, api.Evict, err, "")
 	}
@@ -47,55 +59,103 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 	return err
 }
 
+// turn is what a pod's attempts at an eviction have shown.
+type turn struct {
+	*move
+	// budget is the move's, or the one that a refusal named.
+	budget        string
+	refused       bool
+	hopelessSince time.Time
+	// failure is the error of the last attempt, if that was no refusal.
+	failure error
+}
+
+func (t *turn) isNamed() bool { return t.budget != "" && t.budget != graph.UnknownBudget }
+
+func (t *turn) budgetName() string {
+	if !t.isNamed() {
+		return "its disruption budget"
+	}
+	return "disruption budget " + t.pod.Spec.Namespace + "/" + t.budget
+}
+
+func (t *turn) breach() api.Harm {
+	pod, subject := t.pod.Spec, "Pod "+podspec.Key(t.pod.Spec)
+	message := subject + " stopped although its eviction was refused."
+	if t.isNamed() {
+		subject = BudgetKind + " " + pod.Namespace + "/" + t.budget
+		message = subject + " did not allow pod " + pod.Name + " to stop."
+	}
+	return api.Harm{ID: api.HarmBudget, Subject: subject, Namespace: pod.Namespace, Pod: pod.Name, Message: message}
+}
+
 // granted says nothing of a dry run for a pod that may have no disruption budget at all.
-func (m *Mover) granted(mv *move, refusedFirst bool) {
-	if mv.Eviction != graph.DryRun {
-		m.journal.Step(mv.pod.UID(), api.Evict, nil, "evicted")
-	} else if refusedFirst || mv.Budget != graph.UnknownBudget {
-		m.journal.Step(mv.pod.UID(), api.Evict, nil, budgetName(mv)+" allows it to stop; it keeps its object for now")
+func (m *Mover) granted(t *turn) {
+	if t.Eviction != graph.DryRun {
+		m.journal.Step(t.pod.UID(), api.Evict, nil, "evicted")
+	} else if t.isNamed() || m.journal.Pod(t.pod.UID()).Result(api.Evict) == api.Waiting {
+		m.journal.Step(t.pod.UID(), api.Evict, nil, t.budgetName()+" allows it to stop; it keeps its object for now")
 	}
 }
 
-// mayCallOff reports whether the shutdown had better end than stop mv's pod without its budget's consent.
-func (m *Mover) mayCallOff(mv *move) bool {
-	return m.journal.Status().IsOptional() && !podspec.Ignores(mv.pod.Spec.Annotations, ExhaustedFinding)
+// mayCallOff reports whether the shutdown had better end than do mv's pod the harm of that finding.
+func (m *Mover) mayCallOff(mv *move, finding string) bool {
+	return m.journal.Status().IsOptional() && !podspec.Ignores(mv.pod.Spec.Annotations, finding)
 }
 
 // grace is never 0, with which the object would go at once.
 func (mv *move) grace() time.Duration { return max(time.Second, podspec.Grace(mv.pod.Spec)) }
 
 // awaitTurn asks for the eviction until it is granted, or there is no point in asking.
-func (m *Mover) awaitTurn(ctx, waiting context.Context, mv *move) (refused bool, _ error) {
-	var hopelessSince time.Time
+func (m *Mover) awaitTurn(ctx, waiting context.Context, t *turn) error {
+	asking, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(waiting, func() { clock.Sleep(asking, lastAnswerTime); cancel() })()
 	err := m.patience.poll(waiting, func() (bool, error) {
-		err := m.cluster.EvictWithGrace(ctx, mv.pod.Ref(), mv.grace(), mv.Eviction == graph.DryRun)
-		if !errors.Is(err, kube.ErrNotNow) {
+		err := m.cluster.EvictWithGrace(asking, t.pod.Ref(), t.grace(), t.Eviction == graph.DryRun)
+		switch t.failure = nil; {
+		case errors.Is(err, kube.ErrNotNow):
+			return false, m.putOff(ctx, t, err)
+		case t.Budget == "" || !mayPass(err) || m.journal.Status().Force:
 			return true, err
 		}
-		if !podspec.IsReady(mv.pod.Spec) { // its budget is no better off while it runs
-			return true, journal.Skipped("its eviction was refused, but it is not ready")
+		// No answer is no consent.
+		if t.failure = err; m.journal.Pod(t.pod.UID()).Result(api.Evict) != api.Waiting {
+			m.waiting(t.move, api.Evict, "for its turn under "+t.budgetName()+", but its eviction fails: "+err.Error())
 		}
-		if !refused {
-			m.waiting(mv, api.Evict, "for its turn under "+budgetName(mv))
-		}
-		refused = true
-		if err = m.whyNoTurnComes(ctx, mv); !errors.Is(err, errHopeless) {
-			hopelessSince = time.Time{}
-			return false, err
-		}
-		if hopelessSince = cmp.Or(hopelessSince, time.Now()); time.Since(hopelessSince) < staleStatus {
-			err = nil
-		}
-		return false, err
+		return false, nil
 	})
-	return refused, err
+	if err != nil && t.failure != nil {
+		return fmt.Errorf("its eviction kept failing (%v), and %w", t.failure, err) //nolint:errorlint // the end of the wait decides how the step counts
+	}
+	return err
 }
 
-func budgetName(mv *move) string {
-	if mv.Budget == "" || mv.Budget == graph.UnknownBudget {
-		return "its disruption budget"
+// mayPass leaves an API server that is gone to [patience].
+func mayPass(evictionErr error) bool {
+	gone := errors.Is(evictionErr, kube.ErrUnreachable) && !errors.Is(evictionErr, kube.ErrSlow)
+	return evictionErr != nil && !gone && !errors.Is(evictionErr, kube.ErrCannotEvict) && !errors.Is(evictionErr, kube.ErrNeverEvicts)
+}
+
+// putOff takes a refusal, and returns nil while it is worth asking again.
+func (m *Mover) putOff(ctx context.Context, t *turn, refusal error) error {
+	if !podspec.IsReady(t.pod.Spec) { // its budget is no better off while it runs
+		return journal.Skipped("its eviction was refused, but it is not ready")
 	}
-	return "disruption budget " + mv.pod.Spec.Namespace + "/" + mv.Budget
+	if standing, ok := errors.AsType[kube.Standing](refusal); ok {
+		t.budget = standing.Name
+	}
+	if !t.refused {
+		m.waiting(t.move, api.Evict, "for its turn under "+t.budgetName())
+	}
+	t.refused = true
+	err := m.whyNoTurnComes(ctx, t.move)
+	if !errors.Is(err, errHopeless) {
+		t.hopelessSince = time.Time{}
+	} else if t.hopelessSince = cmp.Or(t.hopelessSince, time.Now()); time.Since(t.hopelessSince) < staleStatus {
+		return nil
+	}
+	return err
 }
 
 // earlier returns the moves that take their turns before mv, so that every node takes

@@ -1,6 +1,7 @@
 package replace
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -15,8 +16,12 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
-// surgeTimeout is how long a controller, if there is one, gets to take a request up.
-const surgeTimeout = 2 * time.Second
+const (
+	// surgeTimeout is how long a controller, if there is one, gets to take a request up.
+	surgeTimeout = 2 * time.Second
+	// stuckTimeout lets a kubelet try a failed pull or start once more, which it does after 10 s.
+	stuckTimeout = 25 * time.Second
+)
 
 // surge asks the controller for a replacement while the pod is still ready, for clients
 // that drop an address as soon as it is terminating. It returns when that is ready, or
@@ -46,12 +51,15 @@ func (m *Mover) surge(ctx context.Context, mv *move) error {
 // withdrawSurge has the controller give a pod back to its owner, if the shutdown was
 // cancelled before its eviction. If that fails, the controller's own timeout does.
 func (m *Mover) withdrawSurge(ctx context.Context, mv *move) {
-	if !clock.Closed(m.cancelled) || m.journal.Pod(mv.pod.UID()).Result(api.Evict) == api.Done {
-		return
+	if clock.Closed(m.cancelled) && m.journal.Pod(mv.pod.UID()).Result(api.Evict) != api.Done {
+		withdrawRequest(ctx, m.cluster, mv.pod.Ref())
 	}
+}
+
+func withdrawRequest(ctx context.Context, cluster API, pod kube.Ref) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 500*time.Millisecond)
 	defer cancel()
-	_ = m.cluster.SetCondition(ctx, mv.pod.Ref(), kube.Condition{Type: podspec.SurgeRequested, Reason: "Cancelled", Message: "The shutdown was cancelled."})
+	_ = cluster.SetCondition(ctx, pod, kube.Condition{Type: podspec.SurgeRequested, Reason: "Cancelled", Message: "The shutdown was cancelled."})
 }
 
 // replaced reports whether each of a pod's Services has a ready endpoint on another node,
@@ -77,7 +85,13 @@ func (m *Mover) replaced(ctx context.Context, mv *move, evicted bool) (bool, err
 		}
 		m.waiting(mv, api.Wait, "for Service "+api.Some(mv.Last())+" to have a ready endpoint on another node")
 	}
-	return false, m.whyNoReplacementComes(ctx, mv)
+	why := m.whyNoReplacementComes(ctx, mv)
+	if why == nil || errors.Is(why, errNoRoom) {
+		mv.stuckSince = time.Time{}
+	} else if mv.stuckSince = cmp.Or(mv.stuckSince, time.Now()); time.Since(mv.stuckSince) < stuckTimeout {
+		return false, nil
+	}
+	return false, why
 }
 
 func (m *Mover) whyNoRoom(ctx context.Context) error {
@@ -87,22 +101,27 @@ func (m *Mover) whyNoRoom(ctx context.Context) error {
 	return nil
 }
 
-// whyNoReplacementComes returns nil while one may. It takes every pod that the workload
-// has made since the trigger to be stuck, since any one of them would do.
-func (m *Mover) whyNoReplacementComes(ctx context.Context, mv *move) (why error) {
+// whyNoReplacementComes returns nil while one is on its way.
+func (m *Mover) whyNoReplacementComes(ctx context.Context, mv *move) error {
 	if err := m.whyNoRoom(ctx); err != nil {
 		return err
 	}
-	siblings, _ := m.cluster.Siblings(ctx, mv.pod.Spec) // without them, the wait runs its course
+	return stuckReplacement(ctx, m.cluster, mv.pod.Spec, m.journal.At(0))
+}
+
+// stuckReplacement says what holds up the pods that old's workload has made since then. It
+// takes all of them to be stuck, since any one would do.
+func stuckReplacement(ctx context.Context, cluster API, old *corev1.Pod, since time.Time) (why error) {
+	siblings, _ := cluster.Siblings(ctx, old) // without them, the wait runs its course
 	for i := range siblings {
 		pod := &siblings[i]
-		if pod.DeletionTimestamp != nil || podspec.IsFinished(pod) || (pod.Spec.NodeName != "" && pod.Spec.NodeName == mv.pod.Spec.Spec.NodeName && podspec.IsReady(pod)) {
+		if pod.DeletionTimestamp != nil || podspec.IsFinished(pod) || (pod.Spec.NodeName != "" && pod.Spec.NodeName == old.Spec.NodeName && podspec.IsReady(pod)) {
 			continue
 		}
-		stuck := whyStuck(pod, mv.pod.Spec.Spec.NodeName)
+		stuck := whyStuck(pod, old.Spec.NodeName)
 		if stuck == "" && !podspec.IsReady(pod) {
 			return nil
-		} else if stuck != "" && !pod.CreationTimestamp.Time.Before(m.journal.At(0).Truncate(time.Second)) {
+		} else if stuck != "" && !pod.CreationTimestamp.Time.Before(since.Truncate(time.Second)) {
 			why = fmt.Errorf("its replacement %s %s", pod.Name, stuck)
 		}
 	}

@@ -107,6 +107,12 @@ func Withdraw(ctx context.Context, cluster API, j *journal.Journal, pods []inven
 	return marked
 }
 
+// Failed reports whether the last attempt to withdraw p left it as it was.
+func Failed(p journal.Pod) bool {
+	result := p.Result(api.Withdraw)
+	return result == api.Failed || result == api.Skipped
+}
+
 // Confirm waits until no EndpointSlice has the pods as serving, and notes for each
 // whether it saw that.
 func Confirm(ctx context.Context, cluster Endpoints, j *journal.Journal, pods []inventory.Pod) {

@@ -1,0 +1,100 @@
+// Package harm notes what users lose while a node's pods stop. It goes by what the cluster
+// shows then, and not by what the shutdown had planned.
+//
+// It touches the journal, and reads the Services, disruption budgets and Jobs of this node's pods.
+package harm
+
+import (
+	"context"
+	"fmt"
+	"sync"
+	"time"
+
+	batchv1 "k8s.io/api/batch/v1"
+	corev1 "k8s.io/api/core/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+	policyv1 "k8s.io/api/policy/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
+)
+
+// lastLookTime is how long the end of a shutdown waits for answers that are still to come.
+const lastLookTime = 400 * time.Millisecond
+
+// API is what a Witness asks of the API server. See [kube.Client].
+type API interface {
+	Services(ctx context.Context, namespace string) ([]corev1.Service, error)
+	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
+	ServedElsewhere(ctx context.Context, namespace, service string) (bool, error)
+	Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error)
+	EvictWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration, dryRun bool) error
+	Job(ctx context.Context, namespace, name string) (*batchv1.Job, error)
+}
+
+// Witness is that of one shutdown. It asks in the background, so that no stop waits for it.
+type Witness struct {
+	cluster API
+	journal *journal.Journal
+	// before has the pods as the shutdown found them, and moves what was around them, by UID.
+	before map[string]inventory.Pod
+	moves  map[string]graph.Move
+	// resumed has those that an earlier process withdrew, so that they show as serving nobody.
+	resumed map[string]bool
+	ask     func(func(context.Context))
+	finish  func()
+}
+
+// NewWitness takes the pods before any is withdrawn.
+func NewWitness(ctx context.Context, cluster API, j *journal.Journal, pods []inventory.Pod, moves map[string]graph.Move) *Witness {
+	w := &Witness{cluster: cluster, journal: j, before: map[string]inventory.Pod{}, moves: moves, resumed: map[string]bool{}}
+	for _, pod := range pods {
+		w.resumed[pod.UID()] = !j.Pod(pod.UID()).State.Before(api.Withdrawn)
+		w.before[pod.UID()] = pod
+	}
+	ctx, cancel := context.WithCancel(ctx)
+	var questions sync.WaitGroup
+	w.ask = func(question func(context.Context)) { questions.Go(func() { question(ctx) }) }
+	w.finish = func() {
+		defer cancel()
+		defer time.AfterFunc(lastLookTime, cancel).Stop()
+		questions.Wait()
+	}
+	return w
+}
+
+// Finish follows the last pod's stop.
+func (w *Witness) Finish() { w.finish() }
+
+// Withdrawing notes the outages that begin now, which may be over before the pod stops.
+func (w *Witness) Withdrawing(uid string) {
+	if pod, ok := w.before[uid]; ok && pod.Object != "" {
+		w.ask(func(ctx context.Context) { w.findOutages(ctx, pod) })
+	}
+}
+
+// Stopping looks again, since by now the cluster shows what another node did at the same
+// time. The function that it returns takes the end of the stop.
+func (w *Witness) Stopping(pod inventory.Pod) (stopped func(interrupted bool)) {
+	w.Withdrawing(pod.UID())
+	w.findUnwithdrawn(pod)
+	whyLost := make(chan string, 1)
+	w.ask(func(ctx context.Context) { w.findBrokenBudget(ctx, pod) })
+	w.ask(func(ctx context.Context) { whyLost <- w.whyLost(ctx, pod.Spec) }) // before its Job counts the failure
+	return func(interrupted bool) {
+		w.ask(func(ctx context.Context) { w.findBrokenBudget(ctx, pod) })
+		w.ask(func(context.Context) {
+			if why := <-whyLost; interrupted && why != "" {
+				w.note(api.HarmPodLost, pod, "Pod", pod.Spec.Name, "was interrupted, and "+why)
+			}
+		})
+	}
+}
+
+func (w *Witness) note(id api.HarmID, pod inventory.Pod, kind, name, what string) {
+	subject := fmt.Sprintf("%s %s/%s", kind, pod.Spec.Namespace, name)
+	w.journal.Harm(api.Harm{ID: id, Subject: subject, Namespace: pod.Spec.Namespace, Pod: pod.Spec.Name, Message: subject + " " + what + "."})
+}

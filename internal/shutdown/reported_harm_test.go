@@ -1,0 +1,71 @@
+package shutdown
+
+import (
+	"errors"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/kube"
+)
+
+func TestAFailingEvictionIsNoConsent(t *testing.T) {
+	for name, failure := range map[string]error{
+		"a webhook fails": apierrors.NewInternalError(errors.New("failed calling webhook")),
+		"it hangs":        errors.Join(kube.ErrUnreachable, kube.ErrSlow),
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, w *world) {
+				w.run(budgeted("db", plain("ReplicaSet", "db", "1s")))
+				w.fault("evict", failure)
+				w.desiredHealthy = 3
+				doc := w.shutDown(budget)
+				assert.Contains(t, w.story("db"), "app signal 1m16s")
+				assert.Contains(t, detail(doc, "db", api.Evict), "disruption budget default/db")
+				assert.Equal(t, []api.HarmID{api.HarmBudget}, doc.KindsOfHarm())
+			})
+		})
+	}
+}
+
+func TestHarmIsReported(t *testing.T) {
+	never := func(pod *corev1.Pod) *corev1.Pod { pod.Spec.RestartPolicy = corev1.RestartPolicyNever; return pod }
+	for name, tt := range map[string]struct {
+		pod     *corev1.Pod
+		prepare func(*world)
+		want    []string
+	}{
+		"replaced in time": {web(), func(*world) {}, nil},
+		"the last pod":     {web(), func(w *world) { w.oneCopy = "it is Recreate" }, []string{"service-outage Service default/web"}},
+		"the last pod, with the kubelet's rights": {budgeted("web", web()), func(w *world) {
+			w.noRole = true
+			w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"budget": "web"}}}}
+		}, []string{"service-outage Service default/web"}},
+		"no API server": {budgeted("", web()), func(w *world) { w.apiSays = func() error { return kube.ErrUnreachable } }, []string{"service-outage Pod default/web"}},
+		"a refusal": {budgeted("db", plain("StatefulSet", "db", "1s")), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) },
+			[]string{"disruption-budget-broken PodDisruptionBudget default/db"}},
+		"another node passed the same dry run": {with(claim("local"), budgeted("db", plain("StatefulSet", "db", "1s"))), func(w *world) { w.desiredHealthy = 3 },
+			[]string{"disruption-budget-broken PodDisruptionBudget default/db"}},
+		"a workflow's step":     {never(plain("Workflow", "step", "1s")), func(*world) {}, []string{"pod-lost Pod default/step"}},
+		"a Job that retries":    {never(plain("Job", "job", "1s")), func(*world) {}, nil},
+		"a Job that does not":   {never(plain("Job", "job", "1s")), func(w *world) { w.backoffLimit = new(int32(0)) }, []string{"pod-lost Pod default/job"}},
+		"a container is killed": {plain("DaemonSet", "deaf", "never"), func(*world) {}, []string{"killed Container default/deaf/app"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, w *world) {
+				tt.prepare(w)
+				w.run(tt.pod)
+				var harm []string
+				for _, h := range w.shutDown(budget).Shutdown.Harm {
+					harm = append(harm, string(h.ID)+" "+h.Subject)
+				}
+				assert.Equal(t, tt.want, harm)
+			})
+		})
+	}
+}
