@@ -1,7 +1,7 @@
 # Generated from deploy/chart by "make manifests".
 ---
 # The delete guard, for a controller that runs with --guard-listen=:9443 in pods
-# labelled app=winddown-controller. It fills the Secret and the caBundle in itself.
+# labelled app=winddown-controller. It fills in the Secret, the caBundle and the path.
 apiVersion: v1
 kind: Secret
 metadata: {name: winddown-guard, namespace: "kube-system"}

@@ -8,6 +8,7 @@ import (
 	"os"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"syscall"
 	"time"
 
@@ -27,6 +28,8 @@ const (
 type Logind struct {
 	conn    *dbus.Conn
 	signals chan *dbus.Signal
+	// kind is that of the shutdown that was last announced, where logind says.
+	kind atomic.Pointer[string]
 }
 
 // DialLogind connects over the bus at address, or over the system's if that is
@@ -40,9 +43,10 @@ func DialLogind(ctx context.Context, address string) (*Logind, error) {
 	}
 	l := &Logind{conn: conn, signals: make(chan *dbus.Signal, 16)}
 	conn.Signal(l.signals)
-	err = conn.AddMatchSignalContext(ctx, dbus.WithMatchSender(logindName), dbus.WithMatchInterface(logindManager), dbus.WithMatchMember("PrepareForShutdown"))
-	if err != nil {
-		return nil, errors.Join(fmt.Errorf("listen to logind: %w", err), conn.Close())
+	for _, signal := range []string{"PrepareForShutdownWithMetadata", "PrepareForShutdown"} {
+		if err := conn.AddMatchSignalContext(ctx, dbus.WithMatchSender(logindName), dbus.WithMatchInterface(logindManager), dbus.WithMatchMember(signal)); err != nil {
+			return nil, errors.Join(fmt.Errorf("listen to logind: %w", err), conn.Close())
+		}
 	}
 	return l, nil
 }
@@ -62,6 +66,12 @@ func (l *Logind) Next(ctx context.Context) (bool, error) {
 				return false, errors.New("lost the connection to D-Bus")
 			}
 			var starting bool
+			var metadata map[string]dbus.Variant
+			// From systemd 255 on, this signal comes just before the other.
+			if signal.Name == logindManager+".PrepareForShutdownWithMetadata" && dbus.Store(signal.Body, &starting, &metadata) == nil && l.isLogind(ctx, signal.Sender) {
+				kind, _ := metadata["type"].Value().(string)
+				l.kind.Store(&kind)
+			}
 			if signal.Name == logindManager+".PrepareForShutdown" && dbus.Store(signal.Body, &starting) == nil && l.isLogind(ctx, signal.Sender) {
 				return starting, nil
 			}
@@ -101,6 +111,23 @@ func (l *Logind) Limit(ctx context.Context) (time.Duration, error) {
 // Preparing reports whether a shutdown has been announced.
 func (l *Logind) Preparing(ctx context.Context) (bool, error) {
 	return property[bool](ctx, l, "PreparingForShutdown")
+}
+
+// Rebooting reports whether the shutdown that has been announced is known to start the system again.
+func (l *Logind) Rebooting(ctx context.Context) bool {
+	type scheduled struct {
+		Kind string
+		At   uint64
+	}
+	kind := l.kind.Load()
+	if kind == nil {
+		s, err := property[scheduled](ctx, l, "ScheduledShutdown")
+		if err != nil || s.At > uint64(time.Now().UnixMicro()) { // one that is not due yet is another
+			return false
+		}
+		kind = &s.Kind
+	}
+	return slices.Contains([]string{"reboot", "soft-reboot", "kexec"}, *kind)
 }
 
 // Lock delays shutdowns until every copy of the returned file is closed. logind

@@ -3,9 +3,11 @@ package systemd
 import (
 	"context"
 	"crypto/rand"
+	"encoding/hex"
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -84,6 +86,34 @@ func (m *Manager) Stopping(ctx context.Context) (stopping bool, err error) {
 	return stopping, err
 }
 
+// Rebooting reports whether a job is queued that starts the system again. If systemd does
+// not answer, that is not known.
+func (m *Manager) Rebooting(ctx context.Context) bool {
+	return m.hasJob(ctx, "start", "reboot.target", "kexec.target", "soft-reboot.target")
+}
+
+// IsBeingStopped reports whether a process's unit is known to be stopping with no start to follow.
+func (m *Manager) IsBeingStopped(ctx context.Context, pid int) bool {
+	unit, err := m.UnitOf(ctx, pid)
+	return err == nil && m.hasJob(ctx, "stop", unit)
+}
+
+func (m *Manager) hasJob(ctx context.Context, kind string, units ...string) (found bool) {
+	err := m.do(ctx, "list the jobs", func(ctx context.Context, conn *sd.Conn) error {
+		jobs, err := conn.ListJobsContext(ctx)
+		found = slices.ContainsFunc(jobs, func(job sd.JobStatus) bool { return job.JobType == kind && slices.Contains(units, job.Unit) })
+		return err
+	})
+	return err == nil && found
+}
+
+// Userspace returns an ID that changes with each boot and each soft reboot, which keeps the
+// kernel's boot ID and /run. It is empty if systemd does not answer.
+func (m *Manager) Userspace(ctx context.Context) string {
+	id, _ := unitProperty[[]byte](ctx, m, "basic.target", "InvocationID")
+	return hex.EncodeToString(id)
+}
+
 // Active reports whether a unit is.
 func (m *Manager) Active(ctx context.Context, unit string) (bool, error) {
 	state, err := m.State(ctx, unit)
@@ -104,7 +134,7 @@ func (m *Manager) CanRestart(ctx context.Context, unit string) (bool, error) {
 	return unitProperty[bool](ctx, m, unit, "CanStop")
 }
 
-func unitProperty[T string | bool](ctx context.Context, m *Manager, unit, name string) (value T, err error) {
+func unitProperty[T string | bool | []byte](ctx context.Context, m *Manager, unit, name string) (value T, err error) {
 	err = m.do(ctx, "get the state of "+unit, func(ctx context.Context, conn *sd.Conn) error {
 		p, err := conn.GetUnitPropertyContext(ctx, unit, name)
 		if err != nil {

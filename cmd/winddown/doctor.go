@@ -12,6 +12,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/doctor"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/runtime"
@@ -98,6 +99,7 @@ func podsToExamine(ctx context.Context, s *config.Settings, client *runtime.Clie
 	listed, _ := sources.API()
 	running, err := inventory.New(client, sources, zap.NewNop()).Refresh(ctx)
 	pods := doctor.Pods{Running: running, Listed: listed, NodeNotReady: cluster.NodeNotReady(ctx), Process: client.Process}
+	pods.Kubelet = plan.KubeletOf(cluster.KubeletVersion(ctx))
 	if client.PID() == 0 {
 		pods.Process = func(context.Context, string) (runtime.Process, error) {
 			return runtime.Process{}, errors.New("the runtime's processes are in another PID namespace")

@@ -17,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
@@ -63,8 +64,10 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 	}
 	live, err := kubeletRuns(client.PID())
 	if live {
-		evictor := podstop.Evictor{API: cluster, Handovers: handovers, Exits: containers.Exits, Settle: o.settings.Policy.Settle}
-		predict, stop = podstop.PlanEvict, func() *journal.Journal { return evictor.Evict(ctx, pods) }
+		evictor := podstop.Evictor{
+			API: cluster, Kubelet: plan.KubeletOf(cluster.KubeletVersion(ctx)), Handovers: handovers, Exits: containers.Exits, Settle: o.settings.Policy.Settle,
+		}
+		predict, stop = evictor.Plan, func() *journal.Journal { return evictor.Evict(ctx, pods) }
 		err = checkEvictable(ctx, cluster, pods)
 	}
 	if o.DryRun {

@@ -62,6 +62,8 @@ type Agent struct {
 	// uncovered is what the last check of logind found wrong.
 	uncovered atomic.Pointer[error]
 
+	// reportedVersion is the kubelet's, as the Node last had it.
+	reportedVersion atomic.Pointer[string]
 	// nextReplaces means that the agent after a reload goes on with the takeover.
 	reloading, nextReplaces atomic.Bool
 	reloads                 chan struct{}
@@ -183,7 +185,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		}
 		cancel(nil)
 	case <-stopped:
-		a.giveBack(ctx)
+		a.leave(ctx)
 		cancel(nil)
 	case <-ctx.Done():
 	}

@@ -24,7 +24,7 @@ type Daemon struct {
 // Run returns nil once ctx has ended. If it fails, it leaves no lock behind.
 func (d Daemon) Run(ctx context.Context) error {
 	lock, takeover := trigger.InheritLock(), &fence.Takeover{}
-	defer takeover.End()
+	defer takeover.Leave()
 	for {
 		a, err := d.start()
 		if err == nil {
@@ -33,8 +33,9 @@ func (d Daemon) Run(ctx context.Context) error {
 			} else if err := lock.Release(); err != nil {
 				a.log.Warn("cannot release logind's lock", zap.Error(err))
 			}
+			takeover.Resume(ctx, a.host.Services, a.settings.RunDir)
 			if a.takeover = takeover; !a.settings.ReplacesKubelet() {
-				takeover.End()
+				takeover.End(ctx, a.host.Services)
 			}
 			err = a.Run(ctx)
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/fence"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
@@ -46,10 +47,17 @@ type Host struct {
 	CheckFence, CheckCredentials func(context.Context) error
 	// KubeletConfig returns the running kubelet's, or the zero value.
 	KubeletConfig func() (kubelet.Config, error)
+	// KubeletVersion is nil without an API server. See [kube.Client.KubeletVersion].
+	KubeletVersion func(context.Context) string
 	// Kubelet returns the running kubelet, whose PID is 0 if there is none.
 	Kubelet func(context.Context) (kubelet.Process, error)
-	// StartService has systemd run a transient service.
-	StartService func(context.Context, systemd.Service) error
+	// Services runs the takeover's. StoppedForGood tells "systemctl stop" of the agent from a restart.
+	Services       fence.Services
+	StoppedForGood func(context.Context) bool
+	// Rebooting reports whether the system, which is stopping, is known to start again.
+	Rebooting func(context.Context) bool
+	// PowerOffTime is the hypervisor's, or 0.
+	PowerOffTime time.Duration
 }
 
 // podDeadMan is how long the fence outlives an agent in a pod, which only the
@@ -102,7 +110,9 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
 		Watch: watch, Publish: cluster.Publish, View: cluster.View, Claims: cluster, CheckFence: kubeletFence.Check, CheckCredentials: cluster.CheckCredentials,
-		Kubelet: locator.Find, StartService: manager.Start,
+		Kubelet: locator.Find, Services: manager, PowerOffTime: node.PowerOffTime(os.DirFS("/sys/class/dmi/id")),
+		Rebooting: manager.Rebooting, KubeletVersion: cluster.KubeletVersion,
+		StoppedForGood: func(ctx context.Context) bool { return !s.InPod() && manager.IsBeingStopped(ctx, os.Getpid()) },
 		KubeletConfig: func() (kubelet.Config, error) {
 			p, err := locator.Find(context.Background())
 			if p.PID == 0 {
@@ -112,6 +122,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		},
 	}
 	if blind == nil {
+		host.Userspace = manager.Userspace(context.Background())
 		host.Root, host.UnitActive = root, manager.Active
 		host.RaiseLimit = func(ctx context.Context, limit, live time.Duration) error {
 			return manager.RaiseInhibitDelayIn(ctx, root, limit, live)

@@ -31,10 +31,18 @@ func (a *Agent) replaceKubelet(ctx context.Context) error {
 	if p.PID == 0 {
 		return cmp.Or(err, errors.New("its process was not found"))
 	}
-	if err = a.takeover.Begin(ctx, a.host.StartService, a.settings.RunDir, p.Unit); err == nil {
+	if err = a.takeover.Begin(ctx, a.host.Services, a.settings.RunDir, p.Unit); err == nil {
 		a.log.Info("restarting the kubelet without its graceful node shutdown", zap.String("unit", p.Unit))
 	}
 	return err
+}
+
+// leave gives the kubelet its shutdown back only if the agent is known to be stopped for
+// good. Each giving back restarts the kubelet, which costs requests.
+func (a *Agent) leave(ctx context.Context) {
+	if a.host.StoppedForGood != nil && a.host.StoppedForGood(ctx) {
+		a.giveBack(ctx)
+	}
 }
 
 // giveBack returns once the kubelet has its own shutdown again. Until then the agent
@@ -43,7 +51,7 @@ func (a *Agent) giveBack(ctx context.Context) {
 	a.handOff.Lock()
 	a.leaving = true
 	a.handOff.Unlock()
-	if !a.takeover.End() || a.manager.Current() != nil {
+	if !a.takeover.End(ctx, a.host.Services) || a.manager.Current() != nil {
 		return
 	} else if stopping, _ := a.host.System.Stopping(ctx); stopping {
 		return

@@ -2,6 +2,7 @@ package agent
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"errors"
 	"io/fs"
@@ -17,6 +18,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/web"
+	"github.com/winddown-dev/winddown/ordering"
 )
 
 // How many requests to a route are served at a time.
@@ -92,7 +94,7 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 	}
 	switch cmp.Or(api.Trigger(r.URL.Query().Get("trigger")), trigger) {
 	case api.Delete:
-		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, 0) }))
+		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, a.kubeletVersion(r.Context())) }))
 	case api.Winddown:
 		send(w, a.manager.Plan(r.Context(), a.withLearned(a.spareOwn(a.snapshot())), a.settings.ShutdownPolicy(), false))
 	case api.NodeShutdown:
@@ -101,10 +103,22 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 			http.Error(w, err.Error(), http.StatusInternalServerError)
 			return
 		}
-		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.NodeShutdown(specs, 0, kubelet) }))
+		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario {
+			return plan.NodeShutdown(specs, a.kubeletVersion(r.Context()), kubelet)
+		}))
 	default:
 		http.Error(w, "trigger: want delete, node-shutdown or winddown", http.StatusBadRequest)
 	}
+}
+
+// kubeletVersion asks each time, since the kubelet may be upgraded under the agent.
+func (a *Agent) kubeletVersion(ctx context.Context) ordering.KubeletVersion {
+	if a.host.KubeletVersion != nil {
+		if reported := a.host.KubeletVersion(ctx); reported != "" {
+			a.reportedVersion.Store(&reported)
+		}
+	}
+	return plan.KubeletOf(*cmp.Or(a.reportedVersion.Load(), new("")))
 }
 
 func (a *Agent) lastReport() (api.Document, error) {

@@ -86,5 +86,5 @@ func (a *Agent) stopForSystem(ctx context.Context) error {
 			}
 		}
 	}
-	return trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget)
+	return a.triggerSystemStop(ctx)
 }

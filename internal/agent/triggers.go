@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"sync"
+	"time"
 
 	"go.uber.org/zap"
 
@@ -21,6 +22,11 @@ type shutdowns struct{ *shutdown.Manager }
 
 func (s shutdowns) InProgress() bool { return s.Current() != nil }
 func (s shutdowns) Cancel()          { s.Manager.Cancel() }
+
+func (s shutdowns) Stopped() bool {
+	run := s.Current()
+	return run != nil && run.Finished() && s.Joinable()
+}
 
 func (s shutdowns) Start(ctx context.Context, request shutdown.Trigger) (<-chan struct{}, error) {
 	run, err := s.Manager.Start(ctx, request)
@@ -38,7 +44,7 @@ func (a *Agent) logindTrigger() *trigger.Logind {
 	l := &trigger.Logind{
 		Dial:      func(ctx context.Context) (trigger.Bus, error) { return a.host.Logind(ctx) },
 		Lock:      &trigger.Lock{},
-		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, RaiseLimit: a.host.RaiseLimit, Log: a.log,
+		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, Power: a.power(), RaiseLimit: a.host.RaiseLimit, Log: a.log,
 		Checked: func(problem error) {
 			a.uncovered.Store(&problem)
 			if problems.note(problem); problem != nil {
@@ -55,9 +61,21 @@ func (a *Agent) logindTrigger() *trigger.Logind {
 	return l
 }
 
+// power takes the period of a kubelet that was replaced for what its owner knows of the machine.
+func (a *Agent) power() trigger.Power {
+	return trigger.Power{Deadline: a.settings.PoweroffDeadline, Guess: func() time.Duration {
+		if a.settings.ReplacesKubelet() {
+			if own, err := a.host.KubeletConfig(); err == nil && own.On() {
+				return own.Total()
+			}
+		}
+		return a.host.PowerOffTime
+	}}
+}
+
 func (a *Agent) followNotices(ctx context.Context) {
 	problems := problemLog{log: a.log, failed: "not covering the cloud's termination notices", recovered: "covering the cloud's termination notices"}
-	notices, err := cloud.New(a.settings.Notice, a.settings.NoticeURL)
+	notices, err := cloud.New(a.settings.Notice, a.settings.NoticeURL, a.settings.NoticePeriod)
 	if problems.note(err); err == nil {
 		notice := trigger.Notice{Cloud: notices, Shutdowns: shutdowns{a.manager}, Budget: a.settings.Policy.Budget, MayEnforce: a.mayEnforce, Checked: problems.note}
 		notice.Run(ctx)
@@ -99,12 +117,20 @@ func (a *Agent) mayEnforce(ctx context.Context) error {
 	}
 }
 
+func (a *Agent) triggerSystemStop(ctx context.Context) error {
+	power := a.power()
+	if a.host.Rebooting != nil && a.host.Rebooting(ctx) {
+		power = trigger.Power{}
+	}
+	return trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget, power)
+}
+
 func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
 	if a.logind != nil && a.manager.Current() == nil && (a.logind.ObserveOnly() || a.logind.KubeletEnforces(ctx)) {
 		return trigger.ErrKubeletEnforces
 	} else if err := a.mayEnforce(ctx); err != nil {
 		return err
-	} else if err := trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget); err != nil {
+	} else if err := a.triggerSystemStop(ctx); err != nil {
 		return err
 	}
 	doc, _ := a.lastReport() // the pods are stopped even if a full disk has lost the report

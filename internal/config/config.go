@@ -67,8 +67,11 @@ type Settings struct {
 	LogLevel        string
 	Notice          string
 	NoticeURL       string
-	CheckInterval   time.Duration
-	Policy          graph.Policy
+	NoticePeriod    time.Duration
+	// PoweroffDeadline is 0 if it is not set.
+	PoweroffDeadline time.Duration
+	CheckInterval    time.Duration
+	Policy           graph.Policy
 
 	flags *pflag.FlagSet
 	text  []byte // of the file
@@ -80,7 +83,7 @@ type Settings struct {
 func New() *Settings {
 	s := &Settings{
 		Mode: Observe, KubeletShutdown: Keep, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775",
-		Notice: NoNotice, CheckInterval: 5 * time.Minute, Policy: graph.Default(),
+		Notice: NoNotice, NoticePeriod: 30 * time.Second, CheckInterval: 5 * time.Minute, Policy: graph.Default(),
 	}
 	if os.Getenv("WINDDOWN_MODE") == Enforce {
 		s.Mode = Enforce
@@ -110,6 +113,8 @@ func New() *Settings {
 	f.Var(Choice(&s.SignalPath, "auto", "cri", "direct"), "signal-path", "how stop signals go: auto is direct where that is sure, and direct also warns where it is not")
 	f.Var(Choice(&s.Notice, NoNotice, "aws", "gcp", "azure"), "notice", "the cloud whose termination notice starts a shutdown")
 	f.Var(baseURL{&s.NoticeURL}, "notice-url", "where to ask for that notice (default: the cloud's metadata service)")
+	f.Var(Duration(&s.NoticePeriod, 2*time.Second), "notice-period", "how long a preempted machine has on GCP, whose notice does not say")
+	f.Var(Duration(&s.PoweroffDeadline, 0), "poweroff-deadline", "when the machine loses power after a power-off that winddown did not begin (default: the kubelet's period where winddown took over, or else the platform's)")
 	f.Var(Duration(&s.CheckInterval, 0), "check-interval", "how often the agent checks whether a reboot is safe, while its metrics are scraped; 0 is never")
 	f.Var(Choice(&s.LogLevel, "debug", "info", "warn", "error"), "log-level", "the least severe messages to log")
 	s.flags = f

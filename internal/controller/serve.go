@@ -81,7 +81,7 @@ func (c *Controller) Run(ctx context.Context) error {
 		})
 		observe := func(verdict string) { c.metrics.verdicts.WithLabelValues(verdict).Inc() }
 		listen(c.options.GuardListen, &tls.Config{GetCertificate: certificates.Get, MinVersion: tls.VersionTLS12},
-			&webhook.Guard{Cluster: c.api, Fleet: c.fleet, SurgeTimeout: c.options.SurgeTimeout, Observe: observe, Log: c.log})
+			certificates.OnlyAPIServer(&webhook.Guard{Cluster: c.api, Fleet: c.fleet, SurgeTimeout: c.options.SurgeTimeout, Observe: observe, Log: c.log}))
 	}
 
 	group.Go(func() error {

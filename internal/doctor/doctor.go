@@ -65,7 +65,6 @@ func Examine(ctx context.Context, node Node) (api.Diagnosis, error) {
 		return api.Diagnosis{}, err
 	}
 	d := f.diagnose()
-	d.Findings = append(d.Findings, f.staticPodFindings()...)
 	switch {
 	case node.Live == nil:
 		d.Checks = append(d.Checks, api.Check{Name: "pods", Skipped: true, Detail: "only files were read"})
@@ -73,6 +72,7 @@ func Examine(ctx context.Context, node Node) (api.Diagnosis, error) {
 		check, found := f.examinePods(ctx, node.Live.Pods, d.Enforcer)
 		d.Checks, d.Findings = append(d.Checks, check), append(d.Findings, found...)
 	}
+	d.Findings = append(d.Findings, f.staticPodFindings()...)
 	for i := range d.Findings {
 		if d.Graceful { // so that a Yes exits 0
 			d.Findings[i].Severity = api.Warning

@@ -17,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -28,8 +29,10 @@ const (
 
 // facts is all that a diagnosis of the node rests on.
 type facts struct {
-	root string
-	live bool
+	// version is the kubelet's, once the pods have been examined.
+	version ordering.KubeletVersion
+	root    string
+	live    bool
 
 	kubelet kubelet.Config
 	// process has PID 0 if no kubelet runs.

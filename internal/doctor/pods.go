@@ -32,14 +32,15 @@ var staleReadyAddress = api.Rule{
 type Pods struct {
 	Running []inventory.Pod
 	Process func(ctx context.Context, containerID string) (runtime.Process, error)
-	// Listed is empty, and NodeNotReady false, without an API server.
+	// These are zero without an API server.
+	Kubelet      ordering.KubeletVersion
 	Listed       []*corev1.Pod
 	NodeNotReady bool
 }
 
 // planFindings returns those of plan's findings that have that ID.
 func (f *facts) planFindings(set *manifest.Set, scenario plan.Scenario, id string) []api.Finding {
-	found := findings.Check(set, scenario.BestCase(), findings.Setting{Kubelet: f.kubelet})
+	found := findings.Check(set, scenario.BestCase(), findings.Setting{Kubelet: f.kubelet, Version: f.version})
 	return slices.DeleteFunc(found, func(f api.Finding) bool { return f.ID != id })
 }
 
@@ -56,7 +57,7 @@ func (f *facts) staticPodFindings() (found []api.Finding) {
 			continue
 		}
 		if set, err := manifest.Load(manifest.Input{Paths: []string{f.path(file)}}); err == nil { // or the kubelet runs no pod from it
-			found = append(found, f.planFindings(set, plan.NodeShutdown(set.Specs(), 0, f.kubelet), "static-pod-priority")...)
+			found = append(found, f.planFindings(set, plan.NodeShutdown(set.Specs(), f.version, f.kubelet), "static-pod-priority")...)
 		}
 	}
 	return found
@@ -67,6 +68,7 @@ func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pod
 	if err != nil {
 		return api.Check{Name: "pods", Skipped: true, Detail: err.Error()}, nil
 	}
+	f.version = pods.Kubelet
 	found := pods.stale()
 	var specs []*corev1.Pod
 	var seen, hidden int
@@ -87,7 +89,7 @@ func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pod
 	switch enforcer {
 	case "kubelet":
 		if f.kubelet.On() {
-			found = append(found, f.planFindings(manifest.Of(specs, nil), plan.NodeShutdown(specs, 0, f.kubelet), "grace-cut-by-node")...)
+			found = append(found, f.planFindings(manifest.Of(specs, nil), plan.NodeShutdown(specs, f.version, f.kubelet), "grace-cut-by-node")...)
 		}
 	case "":
 		off := *f

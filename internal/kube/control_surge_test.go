@@ -1,6 +1,7 @@
 package kube
 
 import (
+	"errors"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -65,5 +66,17 @@ func TestWhatRulesASurgeOut(t *testing.T) {
 		} else {
 			assert.ErrorContains(t, err, tt.why, name)
 		}
+	}
+}
+
+func TestNoPodIsSurgedThatAShutdownWouldKeepSingle(t *testing.T) {
+	for why, spec := range map[string]corev1.PodSpec{
+		"it serves volumes":     {Containers: []corev1.Container{{Name: "nfs-server"}}},
+		"has data on this node": {Volumes: []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}},
+	} {
+		owner := metav1.OwnerReference{APIVersion: "apps/v1", Kind: "ReplicaSet", Controller: new(true)}
+		_, err := Offline().PlanSurge(t.Context(), &corev1.Pod{ObjectMeta: metav1.ObjectMeta{OwnerReferences: []metav1.OwnerReference{owner}}, Spec: spec})
+		ruledOut, _ := errors.AsType[NoSurgeError](err)
+		assert.Contains(t, ruledOut.Error(), why)
 	}
 }

@@ -151,6 +151,16 @@ func (c *Client) NodeNotReady(ctx context.Context) (notReady bool) {
 	return notReady
 }
 
+// KubeletVersion returns what the Node says, or nothing without an answer.
+func (c *Client) KubeletVersion(ctx context.Context) (version string) {
+	_ = c.call(ctx, func(ctx context.Context, a *connection) error {
+		node, err := a.nodes().Get(ctx, a.node)
+		version = node.Status.NodeInfo.KubeletVersion
+		return err
+	})
+	return version
+}
+
 // IsReady reports whether node has that condition.
 func IsReady(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Status.Conditions, func(c corev1.NodeCondition) bool {

@@ -2,8 +2,11 @@ package kube
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"crypto/rand"
 	"net/url"
+	"strings"
 
 	admissionv1 "k8s.io/api/admissionregistration/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -11,7 +14,8 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-const secretKey = "certificates.pem"
+// tokenPrefix tells the token from any other part of a webhook's path.
+const tokenPrefix = "token-"
 
 // Webhook is the guard's place in a cluster: a ValidatingWebhookConfiguration,
 // and a Secret of the same name.
@@ -33,10 +37,19 @@ func (w Webhook) Hosts(ctx context.Context) (hosts []string, err error) {
 	return hosts, err
 }
 
-// Trust has the API server trust these certificates, and no others.
-func (w Webhook) Trust(ctx context.Context, bundle []byte) error {
-	return w.update(ctx, func(c *admissionv1.WebhookClientConfig) (changed bool) {
-		changed, c.CABundle = !bytes.Equal(c.CABundle, bundle), bundle
+// Trust has the API server trust these certificates and no others, and end the path that
+// it calls with token.
+func (w Webhook) Trust(ctx context.Context, bundle []byte, token string) error {
+	return w.update(ctx, func(c *admissionv1.WebhookClientConfig) bool {
+		address := c.URL
+		if c.Service != nil {
+			c.Service.Path = cmp.Or(c.Service.Path, new(""))
+			address = c.Service.Path
+		}
+		base, _, _ := strings.Cut(*address, "/"+tokenPrefix)
+		wanted := strings.TrimSuffix(base, "/") + "/" + token
+		changed := *address != wanted || !bytes.Equal(c.CABundle, bundle)
+		*address, c.CABundle = wanted, bundle
 		return changed
 	})
 }
@@ -62,7 +75,19 @@ func (w Webhook) update(ctx context.Context, change func(*admissionv1.WebhookCli
 
 // Keys stores what renew makes of the stored keys, and returns that. It fails if
 // another replica has stored its own meanwhile.
-func (w Webhook) Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) (keys []byte, err error) {
+func (w Webhook) Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) ([]byte, error) {
+	return w.keep(ctx, "certificates.pem", renew)
+}
+
+// Token returns the secret that all replicas share with the API server.
+func (w Webhook) Token(ctx context.Context) (string, error) {
+	token, err := w.keep(ctx, "token", func(stored []byte) ([]byte, error) {
+		return []byte(cmp.Or(string(stored), tokenPrefix+strings.ToLower(rand.Text()))), nil
+	})
+	return string(token), err
+}
+
+func (w Webhook) keep(ctx context.Context, key string, renew func(stored []byte) ([]byte, error)) (value []byte, err error) {
 	err = w.Client.call(ctx, func(ctx context.Context, a *connection) error {
 		secrets := resourceAt[corev1.Secret, corev1.SecretList](a.server, "api/v1", w.Namespace, "secrets")
 		secret, err := secrets.Get(ctx, w.Name)
@@ -72,12 +97,14 @@ func (w Webhook) Keys(ctx context.Context, renew func(stored []byte) ([]byte, er
 		if err != nil {
 			return err
 		}
-		if keys, err = renew(secret.Data[secretKey]); err != nil || bytes.Equal(keys, secret.Data[secretKey]) {
+		if value, err = renew(secret.Data[key]); err != nil || bytes.Equal(value, secret.Data[key]) {
 			return err
+		} else if secret.Data == nil {
+			secret.Data = map[string][]byte{}
 		}
-		secret.Data = map[string][]byte{secretKey: keys}
+		secret.Data[key] = value
 		_, err = secrets.Update(ctx, w.Name, secret)
 		return err
 	})
-	return keys, err
+	return value, err
 }

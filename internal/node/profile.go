@@ -1,7 +1,7 @@
 // Package node describes this machine: how its kubelet is laid out. The packages below
 // it act on the machine's processes and mounts.
 //
-// It touches nothing.
+// It touches nothing but the firmware's name for the machine, which it reads.
 package node
 
 import "slices"

@@ -71,3 +71,14 @@ func TestADeadlineOutlivesACrash(t *testing.T) {
 		assert.Equal(t, "app signal 0s, app killed 24s, proxy signal 24s, proxy exit 25s", w.story("stubborn"))
 	})
 }
+
+func TestALikelyEndShortensWaitsAndNoGracePeriod(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.startup = time.Hour
+		w.run(web())
+		w.run(actors.OwnedBy("DaemonSet", actors.Pod("slow", 50, actors.Main("app", "45s"))))
+		doc := w.finish(Trigger{Cause: api.Logind, GoingDown: true, Budget: 5 * time.Minute, LikelyEnd: time.Minute})
+		assert.Regexp(t, `proxy exit [1-5]?\ds$`, w.story("web"))
+		assert.Equal(t, []api.HarmID{api.HarmOutage}, doc.KindsOfHarm(), "nothing is killed")
+	})
+}

@@ -45,7 +45,7 @@ type execution struct {
 func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *execution {
 	status := s.Status()
 	e := &execution{shutdown: s, host: host, settings: settings, policy: settings.Policy, fence: fence}
-	e.policy.Budget, e.policy.Hard = status.Budget, status.Hard
+	e.policy.Budget, e.policy.Hard, e.policy.LikelyEnd = status.Budget, status.Hard, status.LikelyEnd
 	e.pods = &podList{list: host.Pods, mounts: host.Volumes, journal: s.Journal, log: settings.Log}
 	e.stopper = &podstop.Stopper{Containers: host.Containers, Journal: s.Journal, Jobs: host.Cluster, List: e.pods.fresh, Resumable: true, KubeletBackAt: status.Budget}
 	e.preparation = replace.NewPreparation(host.Cluster, s.At(0))

@@ -32,6 +32,8 @@ type Host struct {
 	Fence   Fence
 	Volumes Volumes
 	System  System
+	// Userspace changes with a soft reboot, which keeps the journal. It is empty if it is not known.
+	Userspace string
 }
 
 // Cluster is the API server. Each part of a shutdown gets only its own share of it.

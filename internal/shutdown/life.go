@@ -78,7 +78,7 @@ func (m *Manager) execute(ctx context.Context, s *shutdown, fence *keptFence) {
 			select {
 			case <-done:
 			case <-s.joined:
-				if s.Status().Budget < e.policy.Budget {
+				if now := s.Status(); now.Budget < e.policy.Budget || now.LikelyEnd != e.policy.LikelyEnd {
 					stop(podstop.ErrStartOver)
 				}
 			}

@@ -82,7 +82,9 @@ func newManager(host Host, settings Settings, store func(journal.Record) error) 
 	}
 	host.Containers.Marks.Migrate(records)
 	m.current = newShutdown(j)
-	if m.last = m.current; !settings.Enforce || !settings.Resume || j.Status().Cancelled {
+	began := j.Status().Userspace
+	rebooted := began != "" && host.Userspace != "" && began != host.Userspace
+	if m.last = m.current; !settings.Enforce || !settings.Resume || j.Status().Cancelled || rebooted {
 		m.current.cancel()
 	}
 	settings.Log.Info("resuming a shutdown", zap.String("cause", string(j.Status().Cause)))
@@ -154,7 +156,7 @@ func (m *Manager) begin(trigger Trigger) *shutdown {
 	}
 	s := newShutdown(journal.New(m.store, log))
 	s.Write(journal.Begun{Begin: journal.Beginning{
-		Trigger: trigger, BootID: m.host.System.BootID(), StartedAt: s.At(0).UTC(), Uptime: m.host.Containers.Marks.Uptime(), Marked: true,
+		Trigger: trigger, BootID: m.host.System.BootID(), Userspace: m.host.Userspace, StartedAt: s.At(0).UTC(), Uptime: m.host.Containers.Marks.Uptime(), Marked: true,
 	}})
 	log.Info("shutting the node down", zap.String("cause", string(trigger.Cause)), zap.Duration("budget", trigger.Budget))
 	m.current, m.last = s, s

@@ -67,7 +67,7 @@ func (w *world) startAgent() {
 	require.NoError(w.t, err)
 	containers := podstop.NewContainers(client, w.settings.RunDir, w.settings.Log)
 	containers.Processes, containers.Marks.Uptime, containers.RuntimePID = w.host.Containers.Processes, w.Uptime, func() int { return int(l.runtimePID.Load()) }
-	host := Host{containers, inventory.New(client, inventory.Sources{API: w.cluster}, w.settings.Log).Refresh, l, l, l, l}
+	host := Host{containers, inventory.New(client, inventory.Sources{API: w.cluster}, w.settings.Log).Refresh, l, l, l, l, w.userspace}
 	settings := w.settings
 	settings.Enforce = !w.observing
 	manager := newManager(host, settings, l.store)

@@ -76,3 +76,18 @@ func TestAnObserverOnlyUndoes(t *testing.T) {
 		assert.Empty(t, w.story("logs"))
 	})
 }
+
+func TestASoftRebootEndsTheShutdown(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.userspace = "first"
+		w.reconfigure(func(*Settings) {})
+		w.run(web())
+		<-w.begin(api.Logind, budget).Done()
+		w.crash()
+		w.take()
+		w.userspace = "second"
+		w.startAgent()
+		time.Sleep(time.Second)
+		assert.Equal(t, []string{"lift", "restore"}, w.take())
+	})
+}

@@ -54,6 +54,7 @@ type world struct {
 	breached     bool
 	stopping     bool
 	observing    bool
+	userspace    string
 	mendDisk     func()
 	shownStopped []string
 	published    published

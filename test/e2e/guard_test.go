@@ -3,7 +3,9 @@
 package e2e
 
 import (
+	"crypto/tls"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -117,6 +119,17 @@ func TestTheGuardFailsOpen(t *testing.T) {
 	for _, name := range []string{"stuck", "agentless", "unguarded"} {
 		n.awaitGuarded(name)
 	}
+	t.Run("it believes nobody but the API server", func(t *testing.T) {
+		stranger := &http.Client{Transport: &http.Transport{DialContext: n.Dialer(), TLSClientConfig: &tls.Config{InsecureSkipVerify: true}, DisableKeepAlives: true}}
+		for _, path := range []string{"/", "/token-guessed"} {
+			answer, err := stranger.Post("https://127.0.0.1:9443"+path, "application/json", strings.NewReader(`{"request": {"uid": "1", "operation": "CREATE",
+				"resource": {"resource": "pods"}, "subResource": "eviction", "namespace": "default", "name": "unguarded", "object": {}}}`))
+			require.NoError(t, err)
+			require.NoError(t, answer.Body.Close())
+			assert.Equal(t, http.StatusForbidden, answer.StatusCode)
+		}
+		assert.Empty(t, podspec.Condition(&n.Pods(unguarded)[0], podspec.StopRequested).Type)
+	})
 
 	t0 := time.Now()
 	n.Run(drain("stuck", "--force")...)

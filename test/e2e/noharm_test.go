@@ -123,7 +123,7 @@ func testABrokenReplacement(t *testing.T, c cluster, worker node) {
 	traffic.awaitSteady()
 
 	t0 := time.Now()
-	_, stderr, code := worker.Try("winddown", "reboot", "--timeout=8s")
+	_, stderr, code := worker.Try("winddown", "reboot", "--timeout=20s")
 	if !assert.Equal(t, 1, code, stderr) {
 		worker.WaitOff()
 		worker.bootAgain()

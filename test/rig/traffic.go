@@ -61,16 +61,20 @@ func (n *Node) ThroughKubeProxy(service string) *Traffic {
 func (n *Node) ThroughIngress(service string) *Traffic {
 	n.t.Helper()
 	t, ctx := n.startTraffic(n.Dialer())
-	w, err := n.API.DiscoveryV1().EndpointSlices(namespace).Watch(ctx, metav1.ListOptions{ResourceVersion: "0", LabelSelector: discoveryv1.LabelServiceName + "=" + service})
-	require.NoError(n.t, err)
+	route := func(slice string, ips []string) {
+		var backends []string
+		for _, ip := range ips {
+			backends = append(backends, hostPort(ip, actors.Port))
+		}
+		t.route(slice, backends...)
+	}
+	options := metav1.ListOptions{ResourceVersion: "0", LabelSelector: discoveryv1.LabelServiceName + "=" + service}
 	t.wg.Go(func() {
-		followReady(w, func(slice string, ips []string) {
-			var backends []string
-			for _, ip := range ips {
-				backends = append(backends, hostPort(ip, actors.Port))
+		for tick := time.Tick(100 * time.Millisecond); ctx.Err() == nil; <-tick { // it outlasts a restart of the API server
+			if w, err := n.API.DiscoveryV1().EndpointSlices(namespace).Watch(ctx, options); err == nil {
+				followReady(w, route)
 			}
-			t.route(slice, backends...)
-		})
+		}
 	})
 	return t
 }

@@ -1,7 +1,7 @@
 {{- if .Values.guard.enabled }}
 {{- if not .Values.controller.enabled }}{{ fail "guard.enabled needs controller.enabled, as the controller serves the guard" }}{{ end -}}
 # The delete guard, for a controller that runs with --guard-listen=:9443 in pods
-# labelled app=winddown-controller. It fills the Secret and the caBundle in itself.
+# labelled app=winddown-controller. It fills in the Secret, the caBundle and the path.
 apiVersion: v1
 kind: Secret
 metadata: {name: winddown-guard, namespace: {{ quote .Release.Namespace }}}

@@ -23,6 +23,8 @@ const (
 	kubeletHolder = "kubelet"
 	// reconcileInterval is how often the lock, the limit and the kubelet are checked.
 	reconcileInterval = 5 * time.Second
+	// cancelInterval is how often logind is asked whether a shutdown still stands.
+	cancelInterval = 250 * time.Millisecond
 	// reloadPause is how long logind gets to read a new limit.
 	reloadPause = 200 * time.Millisecond
 	// takeOverTimeout is how long a kubelet that is being restarted gets to drop its lock.
@@ -33,6 +35,7 @@ const (
 type Bus interface {
 	Next(context.Context) (preparing bool, err error)
 	Preparing(context.Context) (bool, error)
+	Rebooting(context.Context) bool
 	Limit(context.Context) (time.Duration, error)
 	Holders(context.Context) ([]string, error)
 	Lock(ctx context.Context, who, why string) (*os.File, error)
@@ -46,6 +49,7 @@ type Logind struct {
 	Shutdowns Shutdowns
 	System    System
 	Budget    time.Duration
+	Power     Power
 	// RaiseLimit has logind allow at least limit, where it now allows live.
 	RaiseLimit func(ctx context.Context, limit, live time.Duration) error
 	// TakeOver, if set, has the kubelet give up its lock. It is called only while
@@ -130,7 +134,9 @@ func (l *Logind) follow(ctx context.Context) error {
 
 	done := l.handle(ctx, bus, preparing)
 	for {
+		interval := cancelInterval
 		if !preparing {
+			interval = reconcileInterval
 			l.Checked(l.reconcile(ctx, bus))
 		}
 		select {
@@ -140,8 +146,8 @@ func (l *Logind) follow(ctx context.Context) error {
 			l.Shutdowns.HandToSystem(ctx)
 			l.release()
 			done = nil
-		case <-time.After(reconcileInterval):
-			if preparing && done == nil { // a logind that restarts forgets the shutdown, and sends no signal
+		case <-time.After(interval):
+			if preparing { // logind sends no signal for "shutdown -c", or when it restarts and forgets the shutdown
 				if still, err := bus.Preparing(ctx); err == nil && !still {
 					preparing, done = false, l.handle(ctx, bus, false)
 				}
@@ -200,7 +206,11 @@ func (l *Logind) start(ctx context.Context, bus Bus) (<-chan struct{}, error) {
 		}
 	}
 	budget := min(l.Budget, max(l.Limit(), config.LeastLimit)-time.Second)
-	return l.Shutdowns.Start(ctx, shutdown.Trigger{Cause: api.Logind, Budget: budget, Hold: Hold, GoingDown: true})
+	trigger := shutdown.Trigger{Cause: api.Logind, Budget: budget, Hold: Hold, GoingDown: true}
+	if !bus.Rebooting(ctx) {
+		trigger = l.Power.fit(trigger)
+	}
+	return l.Shutdowns.Start(ctx, trigger)
 }
 
 func (l *Logind) readLimit(ctx context.Context, bus Bus) error {

@@ -24,18 +24,27 @@ type Notice struct {
 	Checked func(problem error)
 }
 
-// Run asks until ctx ends. With a long notice, the pods run on until only the budget is left.
-// Each notice starts one shutdown, so that "winddown resume" has the last word.
+// Run asks until ctx ends. With a long notice, the pods run on until only the budget is left,
+// unless the cloud can be told to go ahead as soon as they have stopped. Each notice starts
+// one shutdown, so that "winddown resume" has the last word.
 func (n *Notice) Run(ctx context.Context) {
-	var deadline, served time.Time
+	var deadline, served, approved time.Time
 	for asks := true; asks; asks = clock.Sleep(ctx, noticeInterval) {
 		latest, err := n.Cloud.Deadline(ctx)
 		if err == nil { // or else the last notice stands
 			deadline = latest
 		}
-		if left := time.Until(deadline); left > 0 && left <= n.Budget && !deadline.Equal(served) {
+		approver, approves := n.Cloud.(cloud.Approver)
+		approves = approves && approver.MayApprove()
+		switch left := time.Until(deadline); {
+		case left <= 0:
+		case !deadline.Equal(served) && (approves || left <= n.Budget):
 			if err = n.start(ctx, deadline); err == nil {
 				served = deadline
+			}
+		case approves && !deadline.Equal(approved) && n.Shutdowns.Stopped():
+			if err = approver.Approve(ctx); err == nil {
+				approved = deadline
 			}
 		}
 		if ctx.Err() == nil {
@@ -51,6 +60,6 @@ func (n *Notice) start(ctx context.Context, deadline time.Time) error {
 		return err
 	}
 	left := max(time.Second, time.Until(deadline).Truncate(100*time.Millisecond))
-	_, err := n.Shutdowns.Start(ctx, shutdown.Trigger{Cause: api.Notice, Budget: left, Hard: true, Hold: left + Hold})
+	_, err := n.Shutdowns.Start(ctx, shutdown.Trigger{Cause: api.Notice, Budget: min(left, n.Budget), Hard: left <= n.Budget, Hold: left + Hold})
 	return err
 }

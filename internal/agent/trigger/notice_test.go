@@ -58,3 +58,27 @@ func TestANoticeStartsOneShutdownWhenOnlyTheBudgetIsLeft(t *testing.T) {
 		})
 	}
 }
+
+type approver struct {
+	noticeFunc
+	approve func()
+}
+
+func (approver) MayApprove() bool                { return true }
+func (a approver) Approve(context.Context) error { a.approve(); return nil }
+
+func TestANoticeIsApprovedOnceThePodsHaveStopped(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		n, t0 := newNode(), time.Now()
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Minute)
+		defer cancel()
+		var approved []time.Duration
+		time.AfterFunc(9500*time.Millisecond, func() { defer n.lock()(); n.stopped = true })
+		(&Notice{Shutdowns: n, Budget: time.Minute, Checked: func(error) {}, MayEnforce: func(context.Context) error { return nil }, Cloud: approver{
+			func() (time.Time, error) { return t0.Add(15 * time.Minute), nil },
+			func() { approved = append(approved, time.Since(t0)) },
+		}}).Run(ctx)
+		assert.Equal(t, []shutdown.Trigger{{Cause: api.Notice, Budget: time.Minute, Hold: 15*time.Minute + Hold}}, n.requests)
+		assert.Equal(t, []time.Duration{10 * time.Second}, approved)
+	})
+}

@@ -11,13 +11,13 @@ import (
 
 // SystemStop stops the pods for winddown-shutdown.service, and returns when that is
 // done. It checks that the system is stopping, so that a restart of that unit stops nothing.
-func SystemStop(ctx context.Context, shutdowns Shutdowns, system System, budget time.Duration) error {
+func SystemStop(ctx context.Context, shutdowns Shutdowns, system System, budget time.Duration, power Power) error {
 	if stopping, err := system.Stopping(ctx); err != nil {
 		return err
 	} else if !stopping {
 		return errors.New("the system is not stopping")
 	}
-	done, err := shutdowns.Start(ctx, shutdown.Trigger{Cause: api.SystemStop, Budget: budget, Hold: Hold, GoingDown: true})
+	done, err := shutdowns.Start(ctx, power.fit(shutdown.Trigger{Cause: api.SystemStop, Budget: budget, Hold: Hold, GoingDown: true}))
 	if err != nil {
 		return err
 	}

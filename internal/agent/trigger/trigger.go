@@ -27,6 +27,8 @@ type Shutdowns interface {
 	Start(context.Context, shutdown.Trigger) (done <-chan struct{}, err error)
 	// InProgress is true from a shutdown's start until it is undone.
 	InProgress() bool
+	// Stopped is true if the current shutdown has dealt with its pods, and is not being undone.
+	Stopped() bool
 	// GoingDown is true if the current shutdown is the system's.
 	GoingDown() bool
 	Cancel()

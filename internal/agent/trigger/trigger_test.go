@@ -24,6 +24,8 @@ type node struct {
 	mu                  sync.Mutex
 	signals             chan bool
 	preparing, stopping bool
+	rebooting, stopped  bool
+	power               Power
 	limit               time.Duration
 	limitIsFixed        bool
 	otherHolders        []string
@@ -83,6 +85,8 @@ func (n *node) Stopping(context.Context) (bool, error) { defer n.lock()(); retur
 
 func (n *node) Limit(context.Context) (time.Duration, error) { defer n.lock()(); return n.limit, nil }
 func (n *node) InProgress() bool                             { defer n.lock()(); return n.running }
+func (n *node) Stopped() bool                                { defer n.lock()(); return n.stopped }
+func (n *node) Rebooting(context.Context) bool               { defer n.lock()(); return n.rebooting }
 func (n *node) GoingDown() bool                              { return n.InProgress() }
 func (n *node) Cancel()                                      { defer n.lock()(); n.cancelled++; n.running = false }
 func (n *node) HandToSystem(context.Context)                 { defer n.lock()(); n.handedCount++ }
@@ -116,7 +120,7 @@ func withLogind(t *testing.T, prepare func(*node), test func(*testing.T, *node, 
 		prepare(n)
 		l := &Logind{
 			Dial: func(context.Context) (Bus, error) { return n, nil },
-			Lock: &Lock{}, Shutdowns: n, System: n, Budget: time.Minute, Log: zap.NewNop(), TakeOver: n.takeOver,
+			Lock: &Lock{}, Shutdowns: n, System: n, Budget: time.Minute, Log: zap.NewNop(), TakeOver: n.takeOver, Power: n.power,
 			Checked: func(problem error) { defer n.lock()(); n.problem = problem },
 			RaiseLimit: func(_ context.Context, limit, _ time.Duration) error {
 				defer n.lock()()
@@ -243,11 +247,11 @@ func TestAShutdownThatLogindForgotIsUndone(t *testing.T) {
 func TestSystemStopActsOnlyWhileTheSystemIsStopping(t *testing.T) {
 	n := newNode()
 	close(n.done)
-	require.Error(t, SystemStop(t.Context(), n, n, time.Minute))
+	require.Error(t, SystemStop(t.Context(), n, n, time.Minute, Power{}))
 	require.Empty(t, n.requests)
 
 	n.stopping = true
-	require.NoError(t, SystemStop(t.Context(), n, n, time.Minute))
+	require.NoError(t, SystemStop(t.Context(), n, n, time.Minute, Power{}))
 	assert.Equal(t, []shutdown.Trigger{{Cause: api.SystemStop, Budget: time.Minute, Hold: Hold, GoingDown: true}}, n.requests)
 	assert.Equal(t, 1, n.handedCount)
 }

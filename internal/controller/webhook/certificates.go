@@ -6,12 +6,15 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
+	"crypto/subtle"
 	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
 	"errors"
 	"net"
+	"net/http"
+	"path"
 	"slices"
 	"sync/atomic"
 	"time"
@@ -32,15 +35,29 @@ const (
 type Store interface {
 	Hosts(ctx context.Context) ([]string, error)
 	Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) ([]byte, error)
-	Trust(ctx context.Context, bundle []byte) error
+	Token(ctx context.Context) (string, error)
+	Trust(ctx context.Context, bundle []byte, token string) error
 }
 
-// Certificates creates and rotates the guard's, each signed by itself.
+// Certificates creates and rotates the guard's, each signed by itself. It also keeps the
+// token by which the guard knows the API server, which by default has no client certificate.
 type Certificates struct {
 	Store Store
 	Log   *zap.Logger
 
 	current atomic.Pointer[tls.Certificate]
+	token   atomic.Pointer[string]
+}
+
+// OnlyAPIServer passes a request on if its path ends with the token.
+func (c *Certificates) OnlyAPIServer(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if token := c.token.Load(); token == nil || subtle.ConstantTimeCompare([]byte(path.Base(r.URL.Path)), []byte(*token)) != 1 {
+			http.Error(w, "the guard answers only the API server", http.StatusForbidden)
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
 }
 
 // Get is for [tls.Config].
@@ -73,6 +90,11 @@ func (c *Certificates) renew(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	token, err := c.Store.Token(ctx)
+	if err != nil {
+		return err
+	}
+	c.token.Store(&token)
 	var pairs []pair
 	if _, err := c.Store.Keys(ctx, func(stored []byte) ([]byte, error) {
 		pairs = slices.DeleteFunc(decode(stored), func(p pair) bool {
@@ -98,7 +120,7 @@ func (c *Certificates) renew(ctx context.Context) error {
 		bundle = append(bundle, p.certPEM...)
 	}
 	c.current.Store(&pairs[slices.IndexFunc(pairs, func(p pair) bool { return p.lasts(overlap / 2) })].Certificate)
-	return c.Store.Trust(ctx, bundle)
+	return c.Store.Trust(ctx, bundle, token)
 }
 
 type pair struct {

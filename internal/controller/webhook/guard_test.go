@@ -131,7 +131,9 @@ func (s *store) Keys(_ context.Context, renew func([]byte) ([]byte, error)) (_ [
 	return s.keys, err
 }
 
-func (s *store) Trust(_ context.Context, bundle []byte) error {
+func (*store) Token(context.Context) (string, error) { return "token", nil }
+
+func (s *store) Trust(_ context.Context, bundle []byte, _ string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.bundle = bundle

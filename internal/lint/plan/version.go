@@ -10,6 +10,12 @@ import (
 
 var versionText = regexp.MustCompile(`^v?1\.(\d{1,3})(?:\.(\d{1,3}))?(?:$|[.+-])`)
 
+// KubeletOf returns the version that a Node reports or, if that cannot be modelled, a current one.
+func KubeletOf(reported string) ordering.KubeletVersion {
+	version, _ := ParseKubeletVersion(reported)
+	return version
+}
+
 // ParseKubeletVersion reads "1.30", "1.30.3", or what a Node reports, such as
 // "v1.30.3+k3s1". It refuses a version before [ordering.OldestKubelet].
 func ParseKubeletVersion(text string) (ordering.KubeletVersion, error) {

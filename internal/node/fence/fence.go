@@ -2,7 +2,7 @@
 // mark it ready again, and brings it back.
 //
 // It touches the kubelet's process and unit, a timer and a service in systemd, fence.json,
-// takeover.conf and, on k3s, the runtime's log pipe.
+// takeover.conf, takeover.sh and, on k3s, the runtime's log pipe.
 package fence
 
 import (

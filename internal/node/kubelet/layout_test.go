@@ -60,6 +60,10 @@ func TestEachLayoutsFiles(t *testing.T) {
 			"/etc/rancher/rke2/config.yaml":                      "kubelet-arg:\n- config=/k.yaml",
 			"/k.yaml":                                            "shutdownGracePeriod: 60s",
 		}, endpoint: "/run/k3s/containerd/containerd.sock", kubeconfig: "/var/lib/rancher/rke2/agent/kubelet.kubeconfig", period: time.Minute},
+		"RKE2, with drop-ins only": {files: map[string]string{
+			"/etc/rancher/rke2/config.yaml.d/50-rancher.yaml": "kubelet-arg:\n- config=/k.yaml",
+			"/k.yaml": "shutdownGracePeriod: 60s",
+		}, endpoint: "/run/k3s/containerd/containerd.sock", kubeconfig: "/var/lib/rancher/rke2/agent/kubelet.kubeconfig", period: time.Minute},
 		"k0s, whose own --config is not the kubelet's": {files: map[string]string{
 			units + "k0scontroller.service": "[Service]\nExecStart=/usr/local/bin/k0s controller --enable-worker=true --config=/k0s.yaml",
 			"/k0s.yaml":                     "kind: ClusterConfig",

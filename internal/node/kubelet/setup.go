@@ -105,7 +105,7 @@ func (f files) layout(wanted string) (node.Profile, string) {
 		},
 		func(_ node.Profile, unit string) bool { args, _ := f.service(unit); return len(args) > 0 },
 		func(p node.Profile, _ string) bool {
-			return f.has(p.ArgsFile) || p.Rancher != "" && (f.has(rancherConfig(p.Rancher)) || exists(rancherData(p.Rancher)+"/agent"))
+			return f.has(p.ArgsFile) || p.Rancher != "" && (f.has(rancherConfig(p.Rancher)) || exists(rancherConfig(p.Rancher)+".d") || exists(rancherData(p.Rancher)+"/agent"))
 		},
 	} {
 		for _, profile := range node.Profiles {

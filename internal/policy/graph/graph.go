@@ -152,6 +152,14 @@ func (g *Graph) deadline(wave int, now, budget time.Duration) time.Duration {
 	return now + ordering.Allot(budget-now, layout)
 }
 
+// deadlineForWaits is the one by which the pods of a wave reckon their waits.
+func (g *Graph) deadlineForWaits(wave int, now, deadline time.Duration) time.Duration {
+	if g.policy.LikelyEnd == 0 {
+		return deadline
+	}
+	return min(deadline, g.deadline(wave, now, max(now, Policy{Budget: g.policy.LikelyEnd}.StopBudget())))
+}
+
 // waitsUntil returns when n stops waiting for other pods or for its handover, so as to
 // have time left for stopping.
 func (n *Node) waitsUntil(now, deadline time.Duration) time.Duration {

@@ -45,9 +45,12 @@ type Policy struct {
 	Budget time.Duration
 	// Hard means that the machine is gone when the budget ends. A pod that does not fit
 	// is then killed early, where it would otherwise be left running.
-	Hard   bool
-	Settle time.Duration
-	Waves  []Wave
+	Hard bool
+	// LikelyEnd, if set, is when the machine may be gone. No pod waits for so long that it
+	// would not have stopped by then, but none is killed early for it.
+	LikelyEnd time.Duration
+	Settle    time.Duration
+	Waves     []Wave
 	// Replace is "first" if pods are evicted before they stop, and otherwise "after".
 	Replace string
 }

@@ -69,7 +69,7 @@ func Run(ctx context.Context, cancelled <-chan struct{}, policy Policy, waves Wa
 	}
 	if g, due := r.due(waiting, len(policy.Waves)-1); len(due) > 0 {
 		r.Admit(waiting, due)
-		r.launch(ctx, waiting, g, due, policy.StopBudget())
+		r.launch(ctx, waiting, g, len(policy.Waves)-1, policy.StopBudget())
 		r.pods.Wait()
 	}
 }
@@ -103,7 +103,7 @@ func (r *run) wave(ctx, waiting context.Context, i int) {
 			defer func() { r.End(ctx, i, min(deadline, r.Now())) }()
 		}
 		r.Admit(waiting, due)
-		if running := r.await(ctx, r.launch(ctx, waiting, g, due, deadline), deadline); len(running) > 0 {
+		if running := r.await(ctx, r.launch(ctx, waiting, g, i, deadline), deadline); len(running) > 0 {
 			break
 		}
 	}
@@ -132,7 +132,8 @@ func (r *run) due(ctx context.Context, i int) (*Graph, []*Node) {
 	return g, due
 }
 
-func (r *run) launch(ctx, waiting context.Context, g *Graph, due []*Node, deadline time.Duration) []*turn {
+func (r *run) launch(ctx, waiting context.Context, g *Graph, wave int, deadline time.Duration) []*turn {
+	due, waits := g.waves[wave], g.deadlineForWaits(wave, r.Now(), deadline)
 	stragglers := slices.DeleteFunc(r.turnsOf(g.Nodes), func(t *turn) bool { return clock.Closed(t.done) })
 	for _, n := range due {
 		r.turns[n.UID()] = &turn{Node: n, done: make(chan struct{})}
@@ -151,19 +152,20 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, due []*Node, deadli
 		after, clients := r.turnsOf(t.After), r.turnsOf(t.Clients)
 		r.pods.Go(func() {
 			defer close(t.done)
-			n, deadline, withdraw := t.Node, deadline, withdrawTogether
+			n, deadline, waits, withdraw := t.Node, deadline, waits, withdrawTogether
 			if n.providesVolumes {
 				r.await(waiting, slices.Concat(users, clients), ordering.Never)
 				if t.keptRunning = !r.VolumesReleased(n, g); t.keptRunning {
 					return
 				}
 				deadline = deadlineAfterVolumes(r.Now(), deadline, r.policy.StopBudget())
+				waits = g.deadlineForWaits(wave, r.Now(), deadline)
 			}
 			if running := r.await(ctx, stragglers, 0); len(running) > 0 {
 				r.OutOfOrder(n, running)
 			}
-			if r.Replace(waiting, n, n.Slack(r.Now(), deadline)); n.alone() {
-				r.awaitTurn(waiting, n, after, deadline)
+			if r.Replace(waiting, n, n.Slack(r.Now(), waits)); n.alone() {
+				r.awaitTurn(waiting, n, after, waits)
 				withdraw = func() bool { return r.withdraw(waiting, []*Node{n}, deadline) }
 			}
 			if settle := ordering.SettleWithin(deadline-r.Now(), n.Settle); withdraw() {

@@ -23,6 +23,8 @@ type Trigger struct {
 	Wait time.Duration `json:"wait,omitempty"`
 	// Hard means that the machine is gone when the budget ends.
 	Hard bool `json:"hard,omitempty"`
+	// LikelyEnd, if set, is when the machine may be gone. See [graph.Policy].
+	LikelyEnd time.Duration `json:"likelyEnd,omitempty"`
 	// Hold is how long the node then stays fenced, unless the system stops.
 	Hold time.Duration `json:"hold"`
 	// GoingDown means that the machine follows its pods, so no kubelet will be back in this boot.
@@ -44,13 +46,15 @@ type Beginning struct {
 	BootID    string        `json:"bootID"`
 	StartedAt time.Time     `json:"startedAt"`
 	Uptime    time.Duration `json:"uptime"`
+	// Userspace tells one life of the system from the next, if a soft reboot lies between.
+	Userspace string `json:"userspace,omitempty"`
 	// Marked is false if a release without marks wrote the journal.
 	Marked bool `json:"marked,omitempty"`
 }
 
 func (e Begun) apply(s *folded, _ time.Duration) {
 	b := e.Begin
-	s.status.Trigger = b.Trigger
+	s.status.Trigger, s.status.Userspace = b.Trigger, b.Userspace
 	// Earlier releases wrote only the cause.
 	s.status.GoingDown = b.GoingDown || b.Cause == api.Logind || b.Cause == api.SystemStop
 	s.doc.Shutdown = &api.Shutdown{
@@ -68,6 +72,9 @@ type Joined struct {
 func (e Joined) apply(s *folded, at time.Duration) {
 	if s.doc.Shutdown.Outcome == api.Unfinished {
 		s.status.Hard = s.status.Hard || (e.Trigger.Hard && at+e.Trigger.Budget < s.status.Budget)
+		if e.Trigger.LikelyEnd > 0 && s.status.LikelyEnd == 0 {
+			s.status.LikelyEnd = at + e.Trigger.LikelyEnd
+		}
 		s.status.Budget = min(s.status.Budget, at+e.Trigger.Budget)
 		s.doc.Shutdown.BudgetSeconds = api.SecondsOf(s.status.Budget)
 	}

@@ -14,6 +14,7 @@ type Status struct {
 	HoldFrom     time.Duration
 	Cancelled    bool
 	WhyCancelled string
+	Userspace    string
 	Outcome      api.Outcome
 	steps        []api.Step
 }

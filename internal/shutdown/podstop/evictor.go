@@ -40,19 +40,20 @@ type EvictionAPI interface {
 // Evictor has a live kubelet stop pods, once they have handed over and been withdrawn.
 type Evictor struct {
 	API       EvictionAPI
+	Kubelet   ordering.KubeletVersion
 	Handovers handover.Runner
 	Exits     *runtime.Exits
 	Settle    time.Duration
 }
 
-// PlanEvict predicts the kubelet's part of [Evictor.Evict].
-func PlanEvict(pods []inventory.Pod) api.Document {
-	return inventory.Annotate(plan.Delete(inventory.SpecsAsRunning(pods), 0).Predict(), pods)
+// Plan predicts the kubelet's part of [Evictor.Evict].
+func (e Evictor) Plan(pods []inventory.Pod) api.Document {
+	return inventory.Annotate(plan.Delete(inventory.SpecsAsRunning(pods), e.Kubelet).Predict(), pods)
 }
 
 // Evict puts a pod back to work if it is not evicted in the end.
 func (e Evictor) Evict(ctx context.Context, pods []inventory.Pod) *journal.Journal {
-	planned := PlanEvict(pods)
+	planned := e.Plan(pods)
 	for i := range planned.Pods {
 		planned.Pods[i].ByKubelet = true
 	}

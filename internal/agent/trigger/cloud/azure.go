@@ -1,6 +1,7 @@
 package cloud
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -19,11 +20,15 @@ type azure struct {
 	// name is this machine's. The events are those of its whole placement group.
 	name     string
 	answered bool
+	// first is the event that the last deadline was of.
+	first azureEvent
 }
 
+const azureEvents = "/metadata/scheduledevents?api-version=2020-07-01"
+
 type azureEvent struct {
-	EventType, EventStatus, NotBefore string
-	Resources                         []string
+	EventID, EventType, EventStatus, NotBefore string
+	Resources                                  []string
 }
 
 // stops is false for a Freeze, which pauses the machine for a few seconds and loses nothing.
@@ -34,6 +39,7 @@ func (e azureEvent) stops(machine string) bool {
 
 func (a *azure) Deadline(ctx context.Context) (first time.Time, _ error) {
 	events, err := a.events(ctx)
+	a.first = azureEvent{}
 	for _, e := range events {
 		if !e.stops(a.name) {
 			continue
@@ -42,10 +48,23 @@ func (a *azure) Deadline(ctx context.Context) (first time.Time, _ error) {
 		if err != nil {
 			return time.Time{}, fmt.Errorf("read the time of a scheduled event: %w", err)
 		} else if first.IsZero() || at.Before(first) {
-			first = at
+			first, a.first = at, e
 		}
 	}
 	return first, err
+}
+
+// MayApprove leaves an event of several machines alone, since one approval starts it for all.
+func (a *azure) MayApprove() bool { return len(a.first.Resources) == 1 }
+
+func (a *azure) Approve(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	body, err := json.Marshal(map[string][]map[string]string{"StartRequests": {{"EventId": a.first.EventID}}})
+	if err == nil {
+		_, err = send(ctx, a.client, http.MethodPost, azureEvents, "Metadata", "true", bytes.NewReader(body))
+	}
+	return err
 }
 
 func (a *azure) events(ctx context.Context) ([]azureEvent, error) {
@@ -62,7 +81,7 @@ func (a *azure) events(ctx context.Context) ([]azureEvent, error) {
 		}
 		a.name = string(name)
 	}
-	body, err := fetch(ctx, a.client, http.MethodGet, "/metadata/scheduledevents?api-version=2020-07-01", "Metadata", "true")
+	body, err := fetch(ctx, a.client, http.MethodGet, azureEvents, "Metadata", "true")
 	if err != nil {
 		return nil, err
 	}

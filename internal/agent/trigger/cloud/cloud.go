@@ -1,6 +1,6 @@
 // Package cloud asks a cloud's metadata service when this machine will be taken away.
 //
-// It touches only that service, which it reads.
+// It touches only that service, which it reads and, on Azure, tells that the machine is ready.
 package cloud
 
 import (
@@ -28,8 +28,16 @@ type Notices interface {
 	Deadline(ctx context.Context) (time.Time, error)
 }
 
+// Approver is a cloud that waits its notice out unless it is told that the machine is ready.
+type Approver interface {
+	// MayApprove reports whether the last notice concerns no other machine.
+	MayApprove() bool
+	Approve(ctx context.Context) error
+}
+
 // New returns the notices of "aws", "gcp" or "azure". address, if set, replaces the cloud's.
-func New(name, address string) (Notices, error) {
+// period is how long a notice lasts that does not say so itself.
+func New(name, address string, period time.Duration) (Notices, error) {
 	base, err := url.Parse(cmp.Or(address, metadataService))
 	if err != nil {
 		return nil, err
@@ -42,7 +50,7 @@ func New(name, address string) (Notices, error) {
 	case "aws":
 		return &aws{client: client}, nil
 	case "gcp":
-		return newGCP(client), nil
+		return newGCP(client, period), nil
 	case "azure":
 		return &azure{client: client}, nil
 	default:
@@ -67,7 +75,11 @@ var errNotFound = errors.New("404 Not Found")
 
 // fetch returns the body of a 200.
 func fetch(ctx context.Context, client *http.Client, method, target, header, value string) ([]byte, error) {
-	request, err := http.NewRequestWithContext(ctx, method, metadataService+target, nil)
+	return send(ctx, client, method, target, header, value, nil)
+}
+
+func send(ctx context.Context, client *http.Client, method, target, header, value string, body io.Reader) ([]byte, error) {
+	request, err := http.NewRequestWithContext(ctx, method, metadataService+target, body)
 	if err != nil {
 		return nil, err
 	}

@@ -2,6 +2,7 @@ package cloud
 
 import (
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"sync/atomic"
@@ -25,7 +26,7 @@ func serve(t *testing.T, cloud string) (*service, Notices) {
 	s.reply.Store("")
 	server := httptest.NewServer(http.StripPrefix("/below", s))
 	t.Cleanup(server.Close)
-	notices, err := New(cloud, server.URL+"/below/")
+	notices, err := New(cloud, server.URL+"/below/", 2*time.Minute)
 	require.NoError(t, err)
 	return s, notices
 }
@@ -103,6 +104,28 @@ func TestAzure(t *testing.T) {
 	})
 }
 
+func TestAzureApprovesOnlyAnEventOfThisMachineAlone(t *testing.T) {
+	s, notices := serve(t, "azure")
+	s.route("GET /metadata/instance/compute/name", "Metadata", always("true"), always("pool_3"))
+	s.route("GET /metadata/scheduledevents", "Metadata", always("true"), s.current)
+	approvals := make(chan []byte, 1)
+	s.HandleFunc("POST /metadata/scheduledevents", func(_ http.ResponseWriter, r *http.Request) {
+		body, _ := io.ReadAll(r.Body)
+		approvals <- body
+	})
+	mayApprove := func(machines string) bool {
+		s.reply.Store(`{"Events": [{"EventId": "e1", "EventType": "Reboot", "EventStatus": "Scheduled", "NotBefore": "Mon, 12 Apr 2027 22:26:58 GMT", "Resources": [` + machines + `]}]}`)
+		_, err := notices.Deadline(t.Context())
+		require.NoError(t, err)
+		return notices.(Approver).MayApprove()
+	}
+	assert.False(t, mayApprove(`"pool_3", "pool_4"`))
+	assert.False(t, mayApprove(`"pool_4"`))
+	require.True(t, mayApprove(`"pool_3"`))
+	require.NoError(t, notices.(Approver).Approve(t.Context()))
+	assert.JSONEq(t, `{"StartRequests": [{"EventId": "e1"}]}`, string(<-approvals))
+}
+
 func TestGCP(t *testing.T) {
 	s, notices := serve(t, "gcp")
 	s.route("GET /computeMetadata/v1/instance/preempted", "Metadata-Flavor", always("Google"), s.current)
@@ -114,7 +137,7 @@ func TestGCP(t *testing.T) {
 	}
 	assert.Zero(t, ask("FALSE"))
 	before, deadline := time.Now(), ask("TRUE")
-	assert.WithinRange(t, deadline, before.Add(29*time.Second), time.Now().Add(29*time.Second))
+	assert.WithinRange(t, deadline, before.Add(119*time.Second), time.Now().Add(119*time.Second))
 	assert.Equal(t, deadline, ask("TRUE"), "one notice has one deadline")
 }
 

@@ -8,16 +8,16 @@ import (
 	"cloud.google.com/go/compute/metadata"
 )
 
-// gcpNotice is the 30 s that a preempted machine has, less the second that the news may be old.
-const gcpNotice = 29 * time.Second
-
 // gcp reads whether a Spot VM has been preempted. The answer has no time in it.
 type gcp struct {
 	client   *metadata.Client
+	period   time.Duration
 	deadline time.Time
 }
 
-func newGCP(client *http.Client) *gcp { return &gcp{client: metadata.NewClient(client)} }
+func newGCP(client *http.Client, period time.Duration) *gcp {
+	return &gcp{client: metadata.NewClient(client), period: period}
+}
 
 func (g *gcp) Deadline(ctx context.Context) (time.Time, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
@@ -28,7 +28,7 @@ func (g *gcp) Deadline(ctx context.Context) (time.Time, error) {
 	case preempted != "TRUE":
 		g.deadline = time.Time{}
 	case g.deadline.IsZero():
-		g.deadline = time.Now().Add(gcpNotice)
+		g.deadline = time.Now().Add(g.period - time.Second) // the news may be a second old
 	}
 	return g.deadline, nil
 }
