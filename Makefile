@@ -85,8 +85,6 @@ install:
 	install -D bin/winddown $(DESTDIR)$(PREFIX)/bin/winddown
 	ln -sf winddown $(DESTDIR)$(PREFIX)/bin/kubectl-winddown
 	cd systemd/units && find . -type f -exec install -D -m 644 {} $(abspath $(DESTDIR)/etc/systemd)/{} \;
-	old=$(DESTDIR)/etc/systemd/logind.conf.d/zz-winddown.conf; \
-	if grep -qs "above winddown's budget" $$old && grep -qx InhibitDelayMaxSec=130 $$old; then rm $$old; fi
 
 # Binaries, tarballs, packages, the image and checksums. It empties dist/ first,
 # but no other DIST.

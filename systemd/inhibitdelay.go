@@ -18,9 +18,6 @@ const (
 	runtimeDropIns = "/run/systemd/logind.conf.d"
 	// ownSuffix ends the name of the drop-in that winddown writes.
 	ownSuffix = ".winddown.conf"
-	// fixedDropIn is the drop-in of winddown's first release. An upgrade from a
-	// tarball leaves it in place, where it may hide a larger limit.
-	fixedDropIn = "zz-winddown.conf"
 )
 
 // RaiseInhibitDelay has logind allow at least limit until the next boot, and never
@@ -57,11 +54,6 @@ func (m *Manager) RaiseInhibitDelayIn(ctx context.Context, root string, limit, l
 // and returns the limit that all files then set. The drop-in sorts right after the
 // one that it overrides, so that a later one, such as the kubelet's, still wins.
 func writeInhibitDelay(root, dir string, limit, live time.Duration) (time.Duration, error) {
-	_, others, err := lastInhibitDelay(root, ownSuffix, fixedDropIn)
-	if err != nil {
-		return 0, err
-	}
-	limit = max(limit, others)
 	file, overridden, err := lastInhibitDelay(root, ownSuffix)
 	if err != nil {
 		return 0, err

@@ -34,14 +34,12 @@ func TestTheLimitIsRaisedAndNeverLowered(t *testing.T) {
 		files      map[string]string
 		live, want time.Duration
 	}{
-		"logind's default":          {nil, 5, 130},
-		"a smaller drop-in":         {map[string]string{dropIns + "zzz.conf": "30"}, 30, 130},
-		"a larger drop-in":          {map[string]string{dropIns + "99-kubelet.conf": "150"}, 150, 150},
-		"a larger main file":        {map[string]string{"/etc/systemd/logind.conf": "10min"}, 5, 600},
-		"no limit":                  {map[string]string{dropIns + "a.conf": "infinity"}, 5, longestLimit / time.Second},
-		"a larger live limit":       {nil, 200, 200},
-		"the first release's file":  {map[string]string{dropIns + "99-kubelet.conf": "150", dropIns + fixedDropIn: "130"}, 130, 150},
-		"that file, set by a human": {map[string]string{dropIns + fixedDropIn: "300"}, 130, 300},
+		"logind's default":    {nil, 5, 130},
+		"a smaller drop-in":   {map[string]string{dropIns + "zzz.conf": "30"}, 30, 130},
+		"a larger drop-in":    {map[string]string{dropIns + "99-kubelet.conf": "150"}, 150, 150},
+		"a larger main file":  {map[string]string{"/etc/systemd/logind.conf": "10min"}, 5, 600},
+		"no limit":            {map[string]string{dropIns + "a.conf": "infinity"}, 5, longestLimit / time.Second},
+		"a larger live limit": {nil, 200, 200},
 	} {
 		t.Run(name, func(t *testing.T) {
 			tree := logindTree{t, t.TempDir()}

@@ -3,10 +3,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
-	"net/http"
-	"net/http/httptest"
 	"slices"
 	"testing"
 
@@ -62,16 +59,4 @@ func TestStatusFollowsAShutdownAndStopSaysWhenItWasCancelled(t *testing.T) {
 		assert.Regexp(t, `(?s)Fence: +up \(no kubelet runs\) until 20.*Shutdown: complete, \d of \d pods? stopped; started by command`, status())
 		return nil
 	}))
-}
-
-func TestStatusOfAnAgentOfAnEarlierRelease(t *testing.T) {
-	mux := http.NewServeMux()
-	mux.HandleFunc("GET /v1/addresses", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprint(w, `{"addresses": [], "notReadyAddresses": []}`)
-	})
-	server := httptest.NewServer(mux)
-	defer server.Close()
-	out, err := execute(t, statusCommand(), "--listen", server.Listener.Addr().String())
-	require.NoError(t, err)
-	assert.Equal(t, "Addresses: 0 ready, 0 not ready.\n", out)
 }

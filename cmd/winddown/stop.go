@@ -60,14 +60,24 @@ power-off. The node stays fenced until "winddown resume", a reboot or --hold.`,
 	return cmd
 }
 
+// printDryRun ends the command as the real stop would end, if that would be refused.
+func (o *stopOptions) printDryRun(plan api.Document, refusal error) error {
+	if err := o.out.print(plan); err != nil || refusal == nil {
+		return err
+	}
+	say(o.out.cmd, "without --dry-run, the stop would be refused: "+refusal.Error())
+	return errResult
+}
+
 func (o *stopOptions) stopAll(cmd *cobra.Command) error {
 	ctx, client := cmd.Context(), clientOf(o.settings)
 	if o.DryRun {
 		return client.StopAll(ctx, o.StopAll, func(plan api.Document) error {
+			var refusal error
 			if slices.ContainsFunc(plan.Findings, func(f api.Finding) bool { return f.ID == agent.Refused }) {
-				say(cmd, "without --dry-run, the shutdown would be refused")
+				refusal = errors.New("see the finding " + agent.Refused)
 			}
-			return o.out.print(plan)
+			return o.printDryRun(plan, refusal)
 		})
 	}
 	var cancelled bool

@@ -71,10 +71,7 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 		err = checkEvictable(ctx, cluster, pods)
 	}
 	if o.DryRun {
-		if err != nil {
-			say(cmd, "without --dry-run, the stop would be refused: "+err.Error())
-		}
-		return o.out.print(predict(pods))
+		return o.printDryRun(predict(pods), err)
 	} else if err != nil {
 		return err
 	}

@@ -23,8 +23,6 @@ import (
 // away in the middle of an answer.
 var ErrUnreachable = errors.New("cannot reach the agent")
 
-var errNoRoute = errors.New("the agent has no such route")
-
 // Client talks to an agent: it reads over TCP, and acts over the control socket.
 type Client struct {
 	Listen, RunDir string
@@ -35,12 +33,9 @@ func (c Client) Addresses(ctx context.Context, watch bool, each func(probes.Addr
 	return follow(ctx, c, "/v1/addresses", watch, each)
 }
 
-// Status is like Addresses. An agent of an earlier release tells only of the table.
+// Status is like Addresses.
 func (c Client) Status(ctx context.Context, watch bool, each func(Status) error) error {
-	if err := follow(ctx, c, "/v1/status", watch, each); !errors.Is(err, errNoRoute) {
-		return err
-	}
-	return follow(ctx, c, "/v1/addresses", watch, each)
+	return follow(ctx, c, "/v1/status", watch, each)
 }
 
 func follow[T any](ctx context.Context, c Client, path string, watch bool, each func(T) error) error {
@@ -115,9 +110,6 @@ func call(ctx context.Context, network, address, method, path string, body []byt
 	}
 	defer resp.Body.Close()
 	reason, _ := readBody(resp.Body) // what there is of it will do
-	if resp.StatusCode == http.StatusNotFound {
-		return nil, fmt.Errorf("%w: %s", errNoRoute, path)
-	}
 	return nil, errors.New(strings.TrimSpace(string(reason)))
 }
 

@@ -127,8 +127,5 @@ func (a *Agent) resumeReboot(ctx context.Context, run *journal.Journal) {
 // Reboot calls each with every message. Ending ctx ends the wait for a turn, but not a shutdown.
 func (c Client) Reboot(ctx context.Context, request Reboot, each func(Progress) error) error {
 	body, err := post(ctx, c, "/reboot", request)
-	if errors.Is(err, errNoRoute) {
-		return errors.New(`the agent is of an earlier release: "systemctl restart winddown" starts this one`)
-	}
 	return stream(body, err, each)
 }
