@@ -32,6 +32,7 @@ type neighbours struct {
 	desiredHealthy int32
 	oneCopy        string
 	backoffLimit   *int32
+	ownerGone      bool
 	excludedAt     time.Time
 	// controller takes requests for a surge up.
 	controller bool
@@ -103,6 +104,9 @@ func (l *life) Siblings(ctx context.Context, _ *corev1.Pod) ([]corev1.Pod, error
 				ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-age))},
 				Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{status}},
 			}
+		}
+		if l.ownerGone {
+			return nil
 		}
 		list := []corev1.Pod{sibling("old", time.Hour, "CrashLoopBackOff")} // which says nothing about a replacement
 		if len(l.replacedAt) > 0 && (l.waitingReason != "" || time.Since(l.t0) > 3*time.Second) {
@@ -180,7 +184,10 @@ func (l *life) MarkStopped(ctx context.Context, pod kube.Ref, _ *corev1.Pod) err
 }
 
 func (l *life) ServedElsewhere(ctx context.Context, _, service string) (served bool, err error) {
-	err = l.ask(ctx, "", func() { _, served = l.replacedAt[service] })
+	err = l.ask(ctx, "", func() {
+		at, replaced := l.replacedAt[service]
+		served = replaced && time.Since(at) >= l.startup
+	})
 	return served, err
 }
 

@@ -36,7 +36,8 @@ func TestADeadlineCutsAGracePeriodAndKeepsTheOrder(t *testing.T) {
 func TestUnderADeadlineWaitsGiveWayBeforeGracePeriods(t *testing.T) {
 	for left, story := range map[time.Duration]string{
 		120 * time.Second: "app hook 27s, app signal 30s", // replaced after 5 s, and then 22 s for its clients
-		30 * time.Second:  "app hook 2s, app signal 5s",
+		30 * time.Second:  "app hook 7s, app signal 10s",  // its grace period cannot fit, so it keeps what it is expected to need
+		36 * time.Second:  "app hook 2s, app signal 5s",
 	} {
 		inCluster(t, func(t *testing.T, w *world) {
 			pod := web()

@@ -214,7 +214,7 @@ func (e *execution) pauseKubelet(ctx context.Context) error {
 func (e *execution) stopPods(ctx context.Context) error {
 	pods, steps := e.pods.last(), e.steps()
 	steps.mover = replace.NewMover(e.host.Cluster, e.Journal, graph.New(e.pods.forGraph(pods), e.policy), pods)
-	defer steps.mover.Start(ctx, e.cancelled, e.callOff, e.exclude)()
+	defer steps.mover.Start(ctx, e.cancelled, func(why error) { e.refuse(why) }, e.exclude)()
 	graph.Run(ctx, e.cancelled, e.policy, &waves{e.Journal, e.settings, e.pods, e.receipts()}, steps)
 	return nil
 }
@@ -222,7 +222,7 @@ func (e *execution) stopPods(ctx context.Context) error {
 // steps has no mover, as pods move only behind the fence.
 func (e *execution) steps() *steps {
 	return &steps{
-		journal: e.Journal, callOff: e.callOff, pods: e.pods, witness: e.witness, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
+		journal: e.Journal, refuse: e.refuse, pods: e.pods, witness: e.witness, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
 		releaser: release.Releaser{
 			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,
 			Delete: e.settings.Release, Evicts: e.policy.Replace == api.ReplaceFirst,

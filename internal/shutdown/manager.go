@@ -62,6 +62,15 @@ func (s *shutdown) callOff(why error) {
 	s.cancel()
 }
 
+// refuse calls the shutdown off, unless a trigger has joined it that cannot be refused.
+func (s *shutdown) refuse(why error) (calledOff bool) {
+	s.Write(journal.Cancelled{Cancelled: true, Why: why.Error(), IfOptional: true})
+	if calledOff = s.Status().Cancelled; calledOff {
+		s.cancel()
+	}
+	return calledOff
+}
+
 func (s *shutdown) isCancelled() bool { return clock.Closed(s.cancelled) }
 
 // NewManager picks up the shutdown in the journal, if there is one.

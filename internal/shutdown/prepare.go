@@ -23,7 +23,7 @@ func (e *execution) prepare(ctx context.Context) error {
 	ctx, cancel := clock.Until(ctx, e.cancelled)
 	defer cancel()
 	var obstacle error
-	for status := e.Status(); status.IsOptional() && !status.Done(api.Fence); status = e.Status() {
+	for status := e.Status(); status.IsOptional(); status = e.Status() {
 		before := obstacle
 		switch obstacle = e.obstacle(ctx); {
 		case ctx.Err() != nil:
@@ -34,9 +34,10 @@ func (e *execution) prepare(ctx context.Context) error {
 			}
 			return nil
 		case errors.Is(obstacle, replace.ErrHopeless) || e.Now() >= cmp.Or(status.Wait, status.Budget/2):
-			e.Step("", api.Prepare, obstacle, "")
-			e.callOff(obstacle)
-			return nil
+			if e.Step("", api.Prepare, obstacle, ""); e.refuse(obstacle) {
+				return nil
+			}
+			continue
 		case before == nil || before.Error() != obstacle.Error():
 			e.Step("", api.Prepare, journal.Waiting(obstacle.Error()), "")
 		}
@@ -56,6 +57,9 @@ func (e *execution) obstacle(ctx context.Context) error {
 	pods := e.pods.fresh(ctx)
 	if err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile); err != nil {
 		return fmt.Errorf("the cluster cannot be read: %w", err)
+	}
+	if e.Status().Done(api.Fence) { // it was resumed, and each pod's own steps take it from here
+		return nil
 	}
 	return e.preparation.Advance(ctx, pods, e.pods.moves)
 }

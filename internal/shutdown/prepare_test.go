@@ -82,6 +82,42 @@ func TestARebootStopsNoPodThatItCouldNotWithdraw(t *testing.T) {
 	})
 }
 
+func TestARebootIsCalledOffForWhatGoesWrongBehindTheFence(t *testing.T) {
+	for why, trouble := range map[string]func(*world){
+		"has become the last of Service web": func(w *world) { w.do(func() { w.waitingReason = "CrashLoopBackOff" }) },
+		"no API server": func(w *world) {
+			w.crash()
+			w.do(func() { w.apiSays = func() error { return kube.ErrUnreachable } })
+			w.startAgent()
+		},
+	} {
+		inCluster(t, func(t *testing.T, w *world) {
+			w.run(plain("ReplicaSet", "slow", "20s"))
+			w.run(actors.OwnedBy("DaemonSet", web()))
+			w.replacedAt["web"] = w.t0.Add(-time.Hour)
+			w.pull(reboot(budget))
+			time.Sleep(5 * time.Second)
+			trouble(w)
+			j := w.manager.Current()
+			<-j.Done()
+			assert.Contains(t, j.Status().WhyCancelled, why)
+			assert.Empty(t, w.story("web"))
+		})
+	}
+}
+
+func TestANoticeEndsARebootsWait(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.controller, w.startup = true, time.Hour
+		w.run(web())
+		w.pull(reboot(time.Hour))
+		time.Sleep(time.Second)
+		doc := w.finish(Trigger{Cause: api.Notice, Budget: budget})
+		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
+		assert.Zero(t, doc.Pods[0].LimitSeconds)
+	})
+}
+
 func TestLoadBalancersLeaveOnlyOnceNoPodIsTheLastToServe(t *testing.T) {
 	for name, elsewhere := range map[string]bool{"0s": true, "7s": false} {
 		inCluster(t, func(t *testing.T, w *world) {

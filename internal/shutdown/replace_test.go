@@ -120,14 +120,15 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 		hookAt, why string
 		evicted     bool
 	}{
-		"a single node":    {func(w *world, _ *corev1.Pod) { w.others = kube.OtherNodes{} }, "2s", "no other node", false},
-		"Recreate":         {func(w *world, _ *corev1.Pod) { w.oneCopy = "it is Recreate" }, "2s", "it is Recreate", false},
-		"the opt-out":      {func(_ *world, p *corev1.Pod) { p.Annotations[api.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
-		"a StatefulSet":    {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
-		"data on the node": {func(_ *world, p *corev1.Pod) { with(claim("local"), p) }, "2s", "volume v has data on this node", false},
-		"no role":          {func(w *world, p *corev1.Pod) { w.noRole = true; budgeted("", p) }, "2s", "the optional role", false},
-		"a bad image":      {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "27s", "new is in ImagePullBackOff", true},
-		"never ready":      {func(w *world, _ *corev1.Pod) { w.startup = time.Hour }, "1m16s", "replace: after", true},
+		"a single node":             {func(w *world, _ *corev1.Pod) { w.others = kube.OtherNodes{} }, "2s", "no other node", false},
+		"Recreate":                  {func(w *world, _ *corev1.Pod) { w.oneCopy = "it is Recreate" }, "2s", "it is Recreate", false},
+		"the opt-out":               {func(_ *world, p *corev1.Pod) { p.Annotations[api.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
+		"a StatefulSet":             {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
+		"data on the node":          {func(_ *world, p *corev1.Pod) { with(claim("local"), p) }, "2s", "volume v has data on this node", false},
+		"no role":                   {func(w *world, p *corev1.Pod) { w.noRole = true; budgeted("", p) }, "2s", "the optional role", false},
+		"a bad image":               {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "27s", "new is in ImagePullBackOff", true},
+		"its Deployment is deleted": {func(w *world, _ *corev1.Pod) { w.startup, w.ownerGone = time.Hour, true }, "27s", "makes no replacement", true},
+		"never ready":               {func(w *world, _ *corev1.Pod) { w.startup = time.Hour }, "1m16s", "replace: after", true},
 		"the others go too": {func(w *world, _ *corev1.Pod) {
 			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.others = kube.OtherNodes{} }) })
 		}, "3s", "no other node", true},
@@ -149,6 +150,50 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestWithTheKubeletsRightsAlone(t *testing.T) {
+	for name, tt := range map[string]struct {
+		prepare func(*world, *corev1.Pod)
+		hookAt  string
+		calls   []string
+		outage  bool
+	}{
+		"the last pod leaves as in a drain": {func(*world, *corev1.Pod) {}, "0s", []string{"evict web", "delete web"}, true},
+		"a controller spares its clients":   {func(w *world, _ *corev1.Pod) { w.controller = true }, "7s", []string{"evict web", "not-ready web", "delete web"}, false},
+		"one with a volume never runs twice": {
+			func(_ *world, p *corev1.Pod) { with(claim("remote"), p) }, "2s", []string{"not-ready web", "delete web"}, true,
+		},
+		"one of several is withdrawn": {
+			func(w *world, _ *corev1.Pod) { w.replacedAt["web"] = w.t0.Add(-time.Hour) }, "2s", []string{"not-ready web", "delete web"}, false,
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inCluster(t, func(t *testing.T, w *world) {
+				pod := budgeted("web", web())
+				w.noRole = true
+				w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"budget": "web"}}}}
+				tt.prepare(w, pod)
+				w.run(pod)
+				doc := w.shutDown(budget)
+				assert.Contains(t, w.story("web"), "app hook "+tt.hookAt+",")
+				calls := w.take()
+				for _, call := range []string{"evict web", "not-ready web", "delete web"} {
+					assert.Equal(t, slices.Contains(tt.calls, call), slices.Contains(calls, call), call)
+				}
+				assert.Equal(t, tt.outage, slices.Contains(doc.KindsOfHarm(), api.HarmOutage))
+			})
+		})
+	}
+}
+
+func TestUnderAShortNoticeAPodStillWaitsForItsReplacement(t *testing.T) {
+	inCluster(t, func(t *testing.T, w *world) {
+		w.run(web())
+		doc := w.finish(Trigger{Cause: api.Notice, Budget: 29 * time.Second, Hard: true})
+		assert.Equal(t, "app hook 7s, app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
+		assert.Empty(t, doc.Shutdown.Harm)
+	})
 }
 
 func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {

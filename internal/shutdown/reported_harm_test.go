@@ -44,9 +44,13 @@ func TestHarmIsReported(t *testing.T) {
 		"the last pod":     {web(), func(w *world) { w.oneCopy = "it is Recreate" }, []string{"service-outage Service default/web"}},
 		"the last pod, with the kubelet's rights": {budgeted("web", web()), func(w *world) {
 			w.noRole = true
-			w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"budget": "web"}}}}
+			w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"budget": "web"}}}}
 		}, []string{"service-outage Service default/web"}},
 		"no API server": {budgeted("", web()), func(w *world) { w.apiSays = func() error { return kube.ErrUnreachable } }, []string{"service-outage Pod default/web"}},
+		"the API server is back after the survey": {budgeted("", web()), func(w *world) {
+			w.apiTakes = 100 * time.Millisecond
+			w.apiSays = func() error { return map[bool]error{true: kube.ErrUnreachable}[!w.fenced] }
+		}, []string{"service-outage Service default/web"}},
 		"a refusal": {budgeted("db", plain("StatefulSet", "db", "1s")), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) },
 			[]string{"disruption-budget-broken PodDisruptionBudget default/db"}},
 		"another node passed the same dry run": {with(claim("local"), budgeted("db", plain("StatefulSet", "db", "1s"))), func(w *world) { w.desiredHealthy = 3 },

@@ -2,14 +2,11 @@ package shutdown
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
@@ -29,7 +26,7 @@ const lastSandboxWait = 2 * time.Second
 // steps is the [graph.Steps] of a real node.
 type steps struct {
 	journal   *journal.Journal
-	callOff   func(why error)
+	refuse    func(why error) (calledOff bool)
 	pods      *podList
 	mover     *replace.Mover
 	witness   *harm.Witness
@@ -79,47 +76,6 @@ func (s *steps) Replace(ctx context.Context, n *graph.Node, slack time.Duration)
 
 func (s *steps) HandOver(ctx context.Context, n *graph.Node) {
 	podstop.HandOver(ctx, s.handovers, s.journal, s.pods.get(n), 0)
-}
-
-// Withdraw has nothing to settle for a pod that it could not mark, which keeps its
-// traffic however long we wait. One with a host port has: load balancers have to see
-// /v1/serving fail.
-func (s *steps) Withdraw(ctx context.Context, nodes []*graph.Node) bool {
-	var pods []inventory.Pod
-	for _, n := range nodes {
-		pod, p := s.pods.get(n), s.journal.Pod(n.UID())
-		if p.State.Before(api.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
-			pods = append(pods, pod)
-			s.witness.Withdrawing(n.UID())
-		}
-	}
-	listedAnyway := func(pod inventory.Pod) bool {
-		return slices.ContainsFunc(s.pods.moves[pod.UID()].Services, func(s graph.Service) bool { return s.NotReadyToo })
-	}
-	marked := traffic.Withdraw(ctx, s.traffic, s.journal, pods, listedAnyway)
-	for left := s.unwithdrawn(pods); len(left) > 0; left = s.unwithdrawn(pods) {
-		if clock.Sleep(ctx, prepareInterval) {
-			marked = append(marked, traffic.Withdraw(ctx, s.traffic, s.journal, left, listedAnyway)...)
-			continue
-		}
-		if errors.Is(ctx.Err(), context.DeadlineExceeded) {
-			s.callOff(fmt.Errorf("pod %s cannot be withdrawn: %s", podspec.Key(left[0].Spec), api.DetailOf(s.journal.Pod(left[0].UID()).Steps, api.Withdraw)))
-		}
-		break
-	}
-	return slices.ContainsFunc(marked, s.pods.idle.Serves) ||
-		slices.ContainsFunc(pods, func(pod inventory.Pod) bool { return podspec.HasHostPort(pod.Spec) })
-}
-
-// unwithdrawn returns the pods that a shutdown which can be refused must not stop, since
-// Services still send to them. A static pod may have to outlast the way to the API server.
-func (s *steps) unwithdrawn(pods []inventory.Pod) []inventory.Pod {
-	if !s.journal.Status().IsOptional() || s.releaser.Profile.PausesNetwork {
-		return nil
-	}
-	return slices.DeleteFunc(slices.Clone(pods), func(pod inventory.Pod) bool {
-		return len(s.pods.moves[pod.UID()].Services) == 0 || podspec.IsStatic(pod.Spec) || !traffic.Failed(s.journal.Pod(pod.UID()))
-	})
 }
 
 // Stop leaves the sandbox to the last, since a resumed shutdown finds a pod by it.

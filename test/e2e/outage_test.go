@@ -71,6 +71,42 @@ func TestOutage(t *testing.T) {
 	testSurge(t, c, worker)
 }
 
+// The kubelets have only their own rights here, as after installing the package.
+func TestOutageWithoutTheOptionalRole(t *testing.T) {
+	nodes := rig.StartCluster(t, tools, 2, rig.Options{})
+	c := cluster{node: node{nodes[0], t}, workers: []node{{nodes[1], t}}}
+	worker := c.workers[0]
+	solo, spread := newApp("solo", worker), newApp("spread", worker, c.node)
+	c.deploy(solo, spread)
+	worker.awaitMetric("inhibitor_held 1")
+	traffic, only := clients{"spread replicas": c.ThroughKubeProxy("spread")}, c.Pods(solo.pod)[0]
+	lone := c.ThroughKubeProxy("solo")
+	rig.AwaitSteady(lone, traffic["spread replicas"])
+
+	t0 := worker.powerOff()
+	traffic.stop(c, solo, spread)
+	traffic.verifyNoneFailed(t, t0)
+	t.Run("the last pod serves through its hook, and is replaced meanwhile, as in a drain", func(t *testing.T) {
+		signalled := worker.Log(only.Name).At(t, "app", actors.Term)
+		assert.Len(t, lone.FailedSince(t0), len(lone.FailedSince(signalled.Add(-time.Second))))
+		assert.False(t, c.readyReplicas(solo.pod)[0].CreationTimestamp.After(signalled))
+		assert.Equal(t, []string{"service-outage"}, worker.harm())
+	})
+	lone.Stop()
+	c.remove(solo, spread)
+
+	worker.bootAgain()
+	c.runController()
+	apps := []app{newApp("one", worker), newApp("both", worker, worker)}
+	c.deploy(apps...)
+	traffic = clients{"one replica": c.ThroughKubeProxy("one"), "both replicas": c.ThroughKubeProxy("both"), "an ingress": c.ThroughIngress("one")}
+	traffic.awaitSteady()
+	t0 = worker.powerOff()
+	traffic.stop(c, apps...)
+	traffic.verifyNoneFailed(t, t0)
+	assert.Empty(t, worker.harm())
+}
+
 func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 	balanced := newApp("balanced", worker, c.node)
 	balanced.service.Annotations = map[string]string{"winddown.dev/traffic-delay": "4s"}

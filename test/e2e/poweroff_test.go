@@ -260,6 +260,11 @@ func TestTakingOverFromTheKubelet(t *testing.T) {
 	n.Write("/etc/systemd/system/winddown.service.d/once.conf", "[Service]\nRestart=no\n")
 	n.Run("systemctl", "daemon-reload")
 	n.Run("systemctl", "kill", "--signal=KILL", "winddown")
+	n.Until("the takeover waits for the next agent", func() bool { // and the test cuts that minute short
+		const endSleep = `for s in $(grep -l "^PPid:.$0$" /proc/[0-9]*/status); do grep -q "^Name:.sleep$" $s && kill $(echo $s | cut -d/ -f3) && exit; done; exit 1`
+		_, _, code := n.Try("sh", "-c", endSleep, n.mainPID("winddown-takeover"))
+		return code == 0
+	})
 	n.Until("a dead agent has given it back", kubeletHolds)
 	n.Run("systemctl", "start", "winddown")
 	awaitTakeover()

@@ -170,9 +170,15 @@ func (n *Node) waitsUntil(now, deadline time.Duration) time.Duration {
 // to the API server, its withdrawal, and the least time between its signal and SIGKILL.
 const stopMargin = 12 * time.Second
 
-// Slack is how long n can wait for its turn and its replacement, and lose none of its grace period.
+// Slack is how long n can wait for its turn and its replacement, and lose none of its grace
+// period. If that cannot fit anyway, it sets aside what n is expected to need, and at least
+// half of the time, since the expectation may be a guess.
 func (n *Node) Slack(now, deadline time.Duration) time.Duration {
-	return max(0, deadline-now-n.Move.Drain-n.Settle-n.Containers.Grace-stopMargin)
+	left := deadline - now - n.Move.Drain - n.Settle
+	if left >= n.Containers.Grace {
+		return max(0, left-n.Containers.Grace-stopMargin)
+	}
+	return max(0, left-max(left/2, ordering.Length(ordering.Simulate(n.Containers))+leastSettle))
 }
 
 // deadlineAfterVolumes gives the rest of the budget to a pod whose wave ended while it

@@ -23,6 +23,8 @@ type Surroundings struct {
 	// NoMove says why no other node can take it, and OneCopy why its replacement may not
 	// run beside it.
 	NoMove, OneCopy string
+	// Unvetted means that the agent may not read whether its replacement may run beside it.
+	Unvetted bool
 	// Held says what keeps it on its node. See [podspec.WhyHeld].
 	Held string
 }
@@ -120,6 +122,9 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 		m.Delay = cmp.Or(own, m.Delay)
 	}
 	owner := podspec.Owner(pod)
+	if m.Unvetted && len(m.Last()) > 0 { // the controller is asked, and without one it leaves as in a drain
+		around.OneCopy = ""
+	}
 	if podspec.IsSurged(pod) {
 		owner, around.OneCopy, around.Held = "ReplicaSet", "", ""
 	}

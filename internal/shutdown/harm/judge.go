@@ -9,7 +9,6 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
@@ -22,7 +21,7 @@ import (
 
 func (w *Witness) findOutages(ctx context.Context, pod inventory.Pod) {
 	for _, service := range w.unserved(ctx, pod) {
-		w.note(api.HarmOutage, pod, "Service", service, "had no ready endpoint once pod "+pod.Spec.Name+" was withdrawn")
+		w.note(api.HarmOutage, pod, "Service", service, "had no ready endpoint once pod "+pod.Spec.Name+" left it")
 	}
 }
 
@@ -32,7 +31,7 @@ func (w *Witness) unserved(ctx context.Context, pod inventory.Pod) (names []stri
 	list, err := w.cluster.EndpointSlices(ctx, pod.Spec.Namespace)
 	switch {
 	case errors.Is(err, kube.ErrNoRole):
-		return w.unservedByEndpoints(ctx, pod.Spec)
+		return w.unservedByEndpoints(ctx, pod.Spec, move)
 	case err != nil && w.journal.Pod(pod.UID()).Result(api.Wait) != api.Done:
 		return move.Last()
 	case err != nil:
@@ -41,22 +40,15 @@ func (w *Witness) unserved(ctx context.Context, pod inventory.Pod) (names []stri
 	for _, service := range move.Services {
 		names = append(names, service.Name)
 	}
-	if w.resumed[pod.UID()] {
+	if w.resumed[pod.UID()] || (len(names) == 0 && podspec.IsReady(pod.Spec)) { // the survey did not see it serve
 		names = replace.ServicesOf(list, pod.Object)
 	}
 	return slices.DeleteFunc(names, func(name string) bool { return replace.ServedElsewhere(list, name, pod.Object) })
 }
 
 // unservedByEndpoints needs no more than the kubelet's rights.
-func (w *Witness) unservedByEndpoints(ctx context.Context, pod *corev1.Pod) (names []string) {
-	if !podspec.IsReady(pod) {
-		return nil
-	}
-	services, _ := w.cluster.Services(ctx, pod.Namespace) // without them, nothing is known
-	for _, service := range services {
-		if len(service.Spec.Selector) == 0 || !labels.SelectorFromValidatedSet(service.Spec.Selector).Matches(labels.Set(pod.Labels)) {
-			continue
-		}
+func (w *Witness) unservedByEndpoints(ctx context.Context, pod *corev1.Pod, move graph.Move) (names []string) {
+	for _, service := range move.Services {
 		if served, err := w.cluster.ServedElsewhere(ctx, pod.Namespace, service.Name); err == nil && !served {
 			names = append(names, service.Name)
 		}
@@ -82,7 +74,10 @@ func (w *Witness) findUnwithdrawn(pod inventory.Pod) {
 
 // findBrokenBudget is for a pod that counted as healthy, and stops without an eviction.
 func (w *Witness) findBrokenBudget(ctx context.Context, pod inventory.Pod) {
-	move := w.moves[pod.UID()]
+	move, surveyed := w.moves[pod.UID()]
+	if before, ok := w.before[pod.UID()]; !surveyed && ok && before.Object != "" && podspec.IsReady(before.Spec) {
+		move.Budget = graph.UnknownBudget
+	}
 	granted := w.journal.Pod(pod.UID()).Result(api.Evict) == api.Done
 	if move.Budget == "" || (granted && move.Eviction != graph.DryRun) || podspec.IsStatic(pod.Spec) {
 		return
@@ -92,7 +87,7 @@ func (w *Witness) findBrokenBudget(ctx context.Context, pod inventory.Pod) {
 	case err == nil && standing.Has < standing.Needs:
 		w.note(api.HarmBudget, pod, replace.BudgetKind, standing.Name,
 			fmt.Sprintf("needs %d healthy pod(s), and had %d when pod %s stopped", standing.Needs, standing.Has, pod.Spec.Name))
-	case err != nil && !granted && move.Budget != graph.UnknownBudget:
+	case err != nil && !granted && move.Eviction != graph.NoEviction && move.Budget != graph.UnknownBudget:
 		w.note(api.HarmBudget, pod, replace.BudgetKind, move.Budget, "could not be asked before pod "+pod.Spec.Name+" stopped")
 	}
 }
@@ -108,10 +103,8 @@ func (w *Witness) standingOf(ctx context.Context, pod inventory.Pod, move graph.
 		return kube.Standing{}, err
 	}
 	budgets, err := w.cluster.Budgets(ctx, pod.Spec.Namespace)
-	for _, b := range budgets {
-		if b.Name == move.Budget {
-			return kube.Standing{Name: b.Name, Needs: b.Status.DesiredHealthy, Has: b.Status.CurrentHealthy}, nil
-		}
+	if b := replace.IndexBudgets(budgets).Of(pod.Spec); b != nil {
+		return kube.Standing{Name: b.Name, Needs: b.Status.DesiredHealthy, Has: b.Status.CurrentHealthy}, nil
 	}
 	return kube.Standing{}, err
 }

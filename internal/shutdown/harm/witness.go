@@ -11,7 +11,6 @@ import (
 	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -27,7 +26,6 @@ const lastLookTime = 400 * time.Millisecond
 
 // API is what a Witness asks of the API server. See [kube.Client].
 type API interface {
-	Services(ctx context.Context, namespace string) ([]corev1.Service, error)
 	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
 	ServedElsewhere(ctx context.Context, namespace, service string) (bool, error)
 	Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error)

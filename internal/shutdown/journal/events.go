@@ -75,6 +75,8 @@ func (e Joined) apply(s *folded, at time.Duration) {
 		if e.Trigger.LikelyEnd > 0 && s.status.LikelyEnd == 0 {
 			s.status.LikelyEnd = at + e.Trigger.LikelyEnd
 		}
+		s.status.Noticed = s.status.Noticed || e.Trigger.Cause == api.Notice
+		s.status.Wait = min(s.status.Wait, at+e.Trigger.Budget/4) // the rest is for stopping
 		s.status.Budget = min(s.status.Budget, at+e.Trigger.Budget)
 		s.doc.Shutdown.BudgetSeconds = api.SecondsOf(s.status.Budget)
 	}
@@ -89,9 +91,14 @@ type Cancelled struct {
 	Cancelled bool `json:"calledOff"`
 	// Why is empty if somebody asked for it.
 	Why string `json:"why,omitempty"`
+	// IfOptional makes it void if the shutdown can no longer be refused.
+	IfOptional bool `json:"ifOptional,omitempty"`
 }
 
 func (e Cancelled) apply(s *folded, _ time.Duration) {
+	if e.IfOptional && !s.status.IsOptional() {
+		return
+	}
 	s.status.Cancelled, s.status.WhyCancelled = true, cmp.Or(s.status.WhyCancelled, e.Why)
 }
 

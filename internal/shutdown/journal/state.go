@@ -11,8 +11,10 @@ import (
 type Status struct {
 	Trigger
 	// HoldFrom is when the hold begins to count.
-	HoldFrom     time.Duration
-	Cancelled    bool
+	HoldFrom  time.Duration
+	Cancelled bool
+	// Noticed means that a cloud's notice has joined it.
+	Noticed      bool
 	WhyCancelled string
 	Userspace    string
 	Outcome      api.Outcome
@@ -25,7 +27,7 @@ func (s Status) Done(phase api.Phase) bool { return api.ResultOf(s.steps, phase)
 // IsOptional reports whether the shutdown had better be called off than do harm,
 // since nothing but a request to reboot is behind it.
 func (s Status) IsOptional() bool {
-	return s.Then != "" && s.Cause == s.Then && !s.Force && !s.GoingDown && !s.Hard
+	return s.Then != "" && s.Cause == s.Then && !s.Force && !s.GoingDown && !s.Hard && !s.Noticed
 }
 
 // Pod is how far one pod has come.

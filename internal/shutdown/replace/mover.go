@@ -57,6 +57,8 @@ type move struct {
 	turnTaken, relieved, done chan struct{}
 	start                     sync.Once
 	giveUp                    context.CancelCauseFunc
+	// drained means that it leaves as in a drain. It is set before done closes.
+	drained bool
 	// stuckSince is since when no replacement has been able to start.
 	stuckSince time.Time
 }
@@ -143,12 +145,21 @@ func (m *Mover) begin(ctx context.Context, mv *move) {
 
 // move returns why a Service is left without an endpoint, if one is.
 func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
-	first := mv.Eviction == graph.EvictFirst
+	how := mv.Eviction
 	if mv.AwaitsReplacement() {
-		err = m.surge(waiting, mv)
+		var answer surgeAnswer
+		answer, err = m.surge(waiting, mv)
 		defer m.withdrawSurge(ctx, mv)
+		if mv.Unvetted && answer != surgeTaken {
+			how, err = mv.leaveUnvetted(answer)
+		}
 	}
-	evictErr := m.evict(ctx, waiting, mv)
+	if err != nil && m.mayCallOff(mv, OutageFinding) { // an eviction could not be taken back
+		how = graph.NoEviction
+	}
+	first := mv.Eviction == graph.EvictFirst
+	evictErr := m.evict(ctx, waiting, mv, how)
+	mv.drained = mv.drained && evictErr == nil
 	if close(mv.turnTaken); first && len(mv.Services) > 0 && !clock.Closed(m.cancelled) {
 		if err = cmp.Or(err, evictErr); err == nil {
 			err = m.patience.poll(waiting, func() (bool, error) { return m.replaced(waiting, mv, true) })
@@ -162,6 +173,28 @@ func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
 		clock.Sleep(ctx, mv.Drain) // like a settle, it is owed even if there is no slack
 	}
 	return err
+}
+
+// leaveUnvetted is for the last pod of a Service that nobody has vouched may run twice. It
+// returns how it is evicted, and why it waits for no replacement. As in a drain, the
+// replacement may start while the pod stops, unless the controller or the pod's spec objects.
+func (mv *move) leaveUnvetted(answer surgeAnswer) (graph.Eviction, error) {
+	switch {
+	case answer == surgeRefused:
+		return graph.DryRun, errors.New("the controller could start no replacement beside it")
+	case podspec.HasPersistentVolume(mv.pod.Spec):
+		return graph.DryRun, errors.New("only one node may be able to mount its volume")
+	default:
+		mv.drained = true
+		return graph.EvictFirst, errors.New("no controller started a replacement, so it stops as in a drain")
+	}
+}
+
+// Drained reports whether a pod that has been awaited leaves as in a drain. It then stops at
+// once, and is not withdrawn: while it is terminating, kube-proxy still sends to it.
+func (m *Mover) Drained(uid string) bool {
+	mv := m.moves[uid]
+	return mv != nil && clock.Closed(mv.done) && mv.drained
 }
 
 // waiting shows in the live view what a pod waits for.

@@ -10,16 +10,19 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/labelindex"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
@@ -30,6 +33,7 @@ type Reader interface {
 	OtherNodes(ctx context.Context) (kube.OtherNodes, error)
 	Services(ctx context.Context, namespace string) ([]corev1.Service, error)
 	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
+	ServedElsewhere(ctx context.Context, namespace, service string) (bool, error)
 	Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error)
 	WhyOneCopy(ctx context.Context, pod *corev1.Pod) (string, error)
 	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
@@ -71,13 +75,16 @@ type survey struct {
 
 func (s *survey) decide(ctx context.Context, pod inventory.Pod, namespace Namespace, unseen error) {
 	around, owner := namespace.Around(pod.Spec, pod.Object), podspec.Owner(pod.Spec)
+	if errors.Is(unseen, kube.ErrNoRole) {
+		around.Services, unseen = s.servicesByEndpoints(ctx, pod.Spec, namespace)
+	}
 	if owner == "ReplicaSet" || owner == "StatefulSet" { // no other pod is deleted for good
 		around.Held = podspec.WhyHeld(pod.Spec, func(claim string) (bool, error) {
 			return ask(ctx, s, func() (bool, error) { return s.cluster.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) })
 		})
 	}
 	if around.NoMove = s.noMove; s.noMove == "" && owner == "ReplicaSet" && s.policy.Replace == api.ReplaceFirst {
-		around.OneCopy = s.whyOneCopy(ctx, pod.Spec, unseen)
+		around.OneCopy, around.Unvetted = s.whyOneCopy(ctx, pod.Spec, unseen)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -99,24 +106,42 @@ func ask[T any](ctx context.Context, s *survey, question func() (T, error)) (T, 
 	return answer, err
 }
 
+// servicesByEndpoints needs no more than the kubelet's rights. It leaves out a Service whose
+// Endpoints it cannot get, and returns that error.
+func (s *survey) servicesByEndpoints(ctx context.Context, pod *corev1.Pod, namespace Namespace) (services []graph.Service, unseen error) {
+	if !podspec.IsReady(pod) {
+		return nil, nil
+	}
+	for _, name := range slices.Sorted(namespace.selectors.Selecting(pod.Namespace, pod.Labels)) {
+		service := namespace.services[name]
+		var err error
+		if service.Elsewhere, err = ask(ctx, s, func() (bool, error) { return s.cluster.ServedElsewhere(ctx, pod.Namespace, name) }); err == nil {
+			services = append(services, service)
+		}
+		unseen = cmp.Or(unseen, err)
+	}
+	return services, unseen
+}
+
 // whyOneCopy also rules a second copy out for a pod that could not see it turn ready.
-func (s *survey) whyOneCopy(ctx context.Context, pod *corev1.Pod, unseen error) string {
+func (s *survey) whyOneCopy(ctx context.Context, pod *corev1.Pod, unseen error) (why string, unvetted bool) {
 	why, err := ask(ctx, s, func() (string, error) { return s.cluster.WhyOneCopy(ctx, pod) })
 	switch {
 	case pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst:
-		return why
+		return why, false
 	case err != nil:
-		return "it is not known whether two copies may run: " + err.Error()
+		return "it is not known whether two copies may run: " + err.Error(), errors.Is(err, kube.ErrNoRole)
 	case unseen != nil:
-		return "its Services are not known: " + unseen.Error()
+		return "its Services are not known: " + unseen.Error(), false
 	default:
-		return why
+		return why, false
 	}
 }
 
 // Namespace has the objects of one that decide how its pods leave.
 type Namespace struct {
 	services     map[string]graph.Service
+	selectors    labelindex.Selectors[string] // of the Services, by name
 	endpoints    Endpoints
 	Budgets      Budgets
 	budgetsKnown bool
@@ -124,9 +149,14 @@ type Namespace struct {
 
 // NewNamespace indexes them.
 func NewNamespace(services []corev1.Service, endpoints []discoveryv1.EndpointSlice, budgets []policyv1.PodDisruptionBudget) Namespace {
-	n := Namespace{services: map[string]graph.Service{}, endpoints: IndexEndpoints(endpoints), Budgets: IndexBudgets(budgets), budgetsKnown: true}
-	for i := range services {
-		n.services[services[i].Name] = graph.ServiceOf(&services[i])
+	n := Namespace{
+		services: map[string]graph.Service{}, selectors: labelindex.Selectors[string]{},
+		endpoints: IndexEndpoints(endpoints), Budgets: IndexBudgets(budgets), budgetsKnown: true,
+	}
+	for i, service := range services {
+		if n.services[service.Name] = graph.ServiceOf(&services[i]); len(service.Spec.Selector) > 0 {
+			n.selectors.Add(service.Namespace, labels.SelectorFromValidatedSet(service.Spec.Selector), service.Name)
+		}
 	}
 	return n
 }

@@ -27,12 +27,12 @@ const BudgetKind = "PodDisruptionBudget"
 
 // evict takes a pod's turn, or gives up on that and says so. It returns an error if the
 // pod's owner has not been told to replace it.
-func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
-	if mv.Eviction == graph.NoEviction || ctx.Err() != nil {
+func (m *Mover) evict(ctx, waiting context.Context, mv *move, how graph.Eviction) error {
+	if how == graph.NoEviction || ctx.Err() != nil {
 		return ctx.Err()
 	}
 	m.awaitEarlier(waiting, mv)
-	t := &turn{move: mv, budget: mv.Budget}
+	t := &turn{move: mv, dryRun: how == graph.DryRun, budget: mv.Budget}
 	err := m.awaitTurn(ctx, waiting, t)
 	switch uid := mv.pod.UID(); {
 	case ctx.Err() != nil:
@@ -53,7 +53,7 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 	default:
 		m.journal.Step(uid, api.Evict, err, "")
 	}
-	if mv.Eviction == graph.EvictFirst { // it stops either way, so its replacement had better start
+	if how == graph.EvictFirst { // it stops either way, so its replacement had better start
 		return m.cluster.DeleteWithGrace(ctx, mv.pod.Ref(), mv.grace())
 	}
 	return err
@@ -62,6 +62,7 @@ func (m *Mover) evict(ctx, waiting context.Context, mv *move) error {
 // turn is what a pod's attempts at an eviction have shown.
 type turn struct {
 	*move
+	dryRun bool
 	// budget is the move's, or the one that a refusal named.
 	budget        string
 	refused       bool
@@ -91,7 +92,7 @@ func (t *turn) breach() api.Harm {
 
 // granted says nothing of a dry run for a pod that may have no disruption budget at all.
 func (m *Mover) granted(t *turn) {
-	if t.Eviction != graph.DryRun {
+	if !t.dryRun {
 		m.journal.Step(t.pod.UID(), api.Evict, nil, "evicted")
 	} else if t.isNamed() || m.journal.Pod(t.pod.UID()).Result(api.Evict) == api.Waiting {
 		m.journal.Step(t.pod.UID(), api.Evict, nil, t.budgetName()+" allows it to stop; it keeps its object for now")
@@ -112,7 +113,7 @@ func (m *Mover) awaitTurn(ctx, waiting context.Context, t *turn) error {
 	defer cancel()
 	defer context.AfterFunc(waiting, func() { clock.Sleep(asking, lastAnswerTime); cancel() })()
 	err := m.patience.poll(waiting, func() (bool, error) {
-		err := m.cluster.EvictWithGrace(asking, t.pod.Ref(), t.grace(), t.Eviction == graph.DryRun)
+		err := m.cluster.EvictWithGrace(asking, t.pod.Ref(), t.grace(), t.dryRun)
 		switch t.failure = nil; {
 		case errors.Is(err, kube.ErrNotNow):
 			return false, m.putOff(ctx, t, err)

@@ -23,29 +23,45 @@ const (
 	stuckTimeout = 25 * time.Second
 )
 
+// surgeAnswer is what came of a request for a surge.
+type surgeAnswer int
+
+const (
+	surgeUnanswered surgeAnswer = iota
+	surgeRefused
+	surgeTaken
+)
+
 // surge asks the controller for a replacement while the pod is still ready, for clients
 // that drop an address as soon as it is terminating. It returns when that is ready, or
 // with no error if there is no surge to wait for.
-func (m *Mover) surge(ctx context.Context, mv *move) error {
+func (m *Mover) surge(ctx context.Context, mv *move) (answer surgeAnswer, _ error) {
 	request := kube.Condition{Type: podspec.SurgeRequested, Holds: true, Reason: podspec.NodeShutdown, Message: "The node is shutting down."}
-	if m.journal.Pod(mv.pod.UID()).Result(api.Evict) == api.Done ||
-		(!podspec.IsSurged(mv.pod.Spec) && m.cluster.SetCondition(ctx, mv.pod.Ref(), request) != nil) {
-		return nil //nolint:nilerr // the eviction alone will do
+	if podspec.IsSurged(mv.pod.Spec) {
+		answer = surgeTaken
+	}
+	if m.journal.Pod(mv.pod.UID()).Result(api.Evict) == api.Done || (answer != surgeTaken && m.cluster.SetCondition(ctx, mv.pod.Ref(), request) != nil) {
+		return answer, nil //nolint:nilerr // the eviction alone will do
 	}
 	asked := time.Now()
-	return m.patience.poll(ctx, func() (bool, error) {
+	err := m.patience.poll(ctx, func() (bool, error) {
 		pod, err := m.cluster.Pod(ctx, mv.pod.Spec.Namespace, mv.pod.Spec.Name)
 		switch {
 		case errors.Is(err, kube.ErrUnreachable), kube.IsPassing(err):
 			return false, err
-		case err != nil || pod.DeletionTimestamp != nil:
+		case err != nil:
 			return true, nil //nolint:nilerr // the eviction alone will do
 		case podspec.IsSurged(pod):
+			if answer = surgeTaken; pod.DeletionTimestamp != nil {
+				return true, nil
+			}
 			return m.replaced(ctx, mv, false)
-		default:
-			return !podspec.Holds(pod, podspec.SurgeRequested) || time.Since(asked) >= surgeTimeout, nil
+		case podspec.Condition(pod, podspec.SurgeRequested).Reason == podspec.SurgeAbandoned:
+			answer = surgeRefused
 		}
+		return pod.DeletionTimestamp != nil || !podspec.Holds(pod, podspec.SurgeRequested) || time.Since(asked) >= surgeTimeout, nil
 	})
+	return answer, err
 }
 
 // withdrawSurge has the controller give a pod back to its owner, if the shutdown was
@@ -66,11 +82,10 @@ func withdrawRequest(ctx context.Context, cluster API, pod kube.Ref) {
 // or why none will. After an eviction, it goes only by slices that show it. So of two
 // nodes that leave at once, at most one finds the other's pod still ready.
 func (m *Mover) replaced(ctx context.Context, mv *move, evicted bool) (bool, error) {
-	list, err := m.cluster.EndpointSlices(ctx, mv.pod.Spec.Namespace)
+	listings, err := m.listings(ctx, mv)
 	if err != nil {
 		return false, err
 	}
-	listings := IndexEndpoints(list)[mv.pod.Object]
 	if evicted && slices.ContainsFunc(listings, func(l Listing) bool { return !l.Terminating }) {
 		return false, m.whyNoRoom(ctx)
 	}
@@ -86,12 +101,41 @@ func (m *Mover) replaced(ctx context.Context, mv *move, evicted bool) (bool, err
 		m.waiting(mv, api.Wait, "for Service "+api.Some(mv.Last())+" to have a ready endpoint on another node")
 	}
 	why := m.whyNoReplacementComes(ctx, mv)
+	if why == nil && m.noneIsStarting(ctx, mv) {
+		why = errors.New("its owner makes no replacement")
+	}
 	if why == nil || errors.Is(why, errNoRoom) {
 		mv.stuckSince = time.Time{}
 	} else if mv.stuckSince = cmp.Or(mv.stuckSince, time.Now()); time.Since(mv.stuckSince) < stuckTimeout {
 		return false, nil
 	}
 	return false, why
+}
+
+// listings falls back on Endpoints, which a kubelet may read. Those leave a terminating pod
+// out, so they cannot show that an eviction has reached them.
+func (m *Mover) listings(ctx context.Context, mv *move) (listings []Listing, _ error) {
+	list, err := m.cluster.EndpointSlices(ctx, mv.pod.Spec.Namespace)
+	if !errors.Is(err, kube.ErrNoRole) {
+		return IndexEndpoints(list)[mv.pod.Object], err
+	}
+	for _, s := range mv.Services {
+		if served, err := m.cluster.ServedElsewhere(ctx, mv.pod.Spec.Namespace, s.Name); err != nil && !kube.IsGone(err) {
+			return nil, err
+		} else if err == nil && !served {
+			listings = append(listings, Listing{Service: s.Name, Terminating: true})
+		}
+	}
+	return listings, nil
+}
+
+// noneIsStarting reports whether mv's workload is known to have no pod that could take over,
+// as when it has been deleted or scaled down.
+func (m *Mover) noneIsStarting(ctx context.Context, mv *move) bool {
+	siblings, err := m.cluster.Siblings(ctx, mv.pod.Spec)
+	return err == nil && !slices.ContainsFunc(siblings, func(pod corev1.Pod) bool {
+		return pod.DeletionTimestamp == nil && !podspec.IsFinished(&pod) && !podspec.IsReady(&pod)
+	})
 }
 
 func (m *Mover) whyNoRoom(ctx context.Context) error {
