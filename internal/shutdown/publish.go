@@ -3,6 +3,7 @@ package shutdown
 import (
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"go.uber.org/zap"
@@ -91,11 +92,11 @@ func eventsOf(doc api.Document) (events []kube.Event) {
 		}, "")
 	}
 	if len(s.Harm) > 0 {
-		message := fmt.Sprintf("The shutdown caused harm (%s).", api.JoinHarm(doc.KindsOfHarm()))
+		sentences := []string{"The shutdown caused harm (" + api.JoinHarm(doc.KindsOfHarm()) + ")."}
 		for _, h := range s.Harm[:min(len(s.Harm), harmInEvent)] {
-			message += " " + h.Message
+			sentences = append(sentences, h.Message)
 		}
-		add(kube.Event{Reason: "ShutdownCausedHarm", Warning: true, Message: message}, "")
+		add(kube.Event{Reason: "ShutdownCausedHarm", Warning: true, Message: strings.Join(sentences, " ")}, "")
 	}
 	return events
 }

@@ -51,10 +51,14 @@ func TestHarmIsReported(t *testing.T) {
 			w.apiTakes = 100 * time.Millisecond
 			w.apiSays = func() error { return map[bool]error{true: kube.ErrUnreachable}[!w.fenced] }
 		}, []string{"service-outage Service default/web"}},
-		"a refusal": {budgeted("db", plain("StatefulSet", "db", "1s")), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) },
-			[]string{"disruption-budget-broken PodDisruptionBudget default/db"}},
-		"another node passed the same dry run": {with(claim("local"), budgeted("db", plain("StatefulSet", "db", "1s"))), func(w *world) { w.desiredHealthy = 3 },
-			[]string{"disruption-budget-broken PodDisruptionBudget default/db"}},
+		"a refusal": {
+			budgeted("db", plain("StatefulSet", "db", "1s")), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) },
+			[]string{"disruption-budget-broken PodDisruptionBudget default/db"},
+		},
+		"another node passed the same dry run": {
+			with(claim("local"), budgeted("db", plain("StatefulSet", "db", "1s"))), func(w *world) { w.desiredHealthy = 3 },
+			[]string{"disruption-budget-broken PodDisruptionBudget default/db"},
+		},
 		"a workflow's step":     {never(plain("Workflow", "step", "1s")), func(*world) {}, []string{"pod-lost Pod default/step"}},
 		"a Job that retries":    {never(plain("Job", "job", "1s")), func(*world) {}, nil},
 		"a Job that does not":   {never(plain("Job", "job", "1s")), func(w *world) { w.backoffLimit = new(int32(0)) }, []string{"pod-lost Pod default/job"}},

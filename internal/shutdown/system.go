@@ -22,11 +22,12 @@ var ErrCalledOff = errors.New("the shutdown was called off, and the kubelet gets
 // refuses, the shutdown is undone: a node without its pods is the worst of both.
 func (m *Manager) EndSystem(ctx context.Context, j *journal.Journal) error {
 	s, status := m.shutdown(), j.Status()
-	if status.WhyCancelled != "" {
+	switch {
+	case status.WhyCancelled != "":
 		return fmt.Errorf("%w: %s", ErrCalledOff, status.WhyCancelled)
-	} else if s == nil || s.Journal != j || s.isCancelled() {
+	case s == nil || s.Journal != j || s.isCancelled():
 		return ErrCalledOff
-	} else if status.GoingDown || status.Done(api.System) {
+	case status.GoingDown || status.Done(api.System):
 		return nil
 	}
 	asking, cancel := context.WithTimeout(ctx, systemTimeout)

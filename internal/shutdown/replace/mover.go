@@ -74,8 +74,10 @@ func NewMover(cluster API, j *journal.Journal, g *graph.Graph, pods []inventory.
 	m.patience.endless = func() bool { return j.Status().IsOptional() }
 	for i, n := range g.Nodes {
 		if j.Pod(n.UID()).State.Before(api.Withdrawn) { // or else an earlier process has moved it
-			m.moves[n.UID()] = &move{Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes},
-				turnTaken: make(chan struct{}), relieved: make(chan struct{}), done: make(chan struct{})}
+			m.moves[n.UID()] = &move{
+				Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes},
+				turnTaken: make(chan struct{}), relieved: make(chan struct{}), done: make(chan struct{}),
+			}
 		}
 	}
 	return m
