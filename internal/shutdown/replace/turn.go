@@ -117,7 +117,7 @@ func (m *Mover) awaitTurn(ctx, waiting context.Context, t *turn) error {
 		switch t.failure = nil; {
 		case errors.Is(err, kube.ErrNotNow):
 			return false, m.putOff(ctx, t, err)
-		case t.Budget == "" || !mayPass(err) || m.journal.Status().Force:
+		case t.Budget == "" || !mayPass(err) || m.journal.Status().Force || !m.serverWorks(asking, t.move):
 			return true, err
 		}
 		// No answer is no consent.
@@ -136,6 +136,13 @@ func (m *Mover) awaitTurn(ctx, waiting context.Context, t *turn) error {
 func mayPass(evictionErr error) bool {
 	gone := errors.Is(evictionErr, kube.ErrUnreachable) && !errors.Is(evictionErr, kube.ErrSlow)
 	return evictionErr != nil && !gone && !errors.Is(evictionErr, kube.ErrCannotEvict) && !errors.Is(evictionErr, kube.ErrNeverEvicts)
+}
+
+// serverWorks tells an eviction that fails from an API server at which everything does. That
+// is left to [patience] too, as the whole cluster may be going down.
+func (m *Mover) serverWorks(ctx context.Context, mv *move) bool {
+	_, err := m.cluster.Pod(ctx, mv.pod.Spec.Namespace, mv.pod.Spec.Name)
+	return err == nil
 }
 
 // putOff takes a refusal, and returns nil while it is worth asking again.
