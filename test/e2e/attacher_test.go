@@ -103,10 +103,11 @@ func (a attacher) reconcile(attachment storagev1.VolumeAttachment) {
 	}
 }
 
-// records counts those in the image, which has only what the node has flushed.
+// records counts those in the image, which has only what the node has flushed. A record has
+// eight bytes, so none straddles two blocks, which need not be adjacent.
 func (d *disk) records() int {
 	image, _ := os.ReadFile(d.image) // no count is right then
-	return bytes.Count(image, []byte("record\n"))
+	return bytes.Count(image, []byte("written\n"))
 }
 
 func (n node) callsFor(d *disk) (verbs []string) {

@@ -148,7 +148,9 @@ func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
 	})
 	ingress := actors.Pod("ingress", 30, actors.Main("app", "0s").Serving("tcp"))
 	ingress.Spec.HostNetwork = true
-	web := n.Deploy("Deployment", webPod("web"))
+	single := webPod("web")
+	single.Annotations[api.ReplaceAnnotation] = api.ReplaceAfter // or it would leave as in a drain, and not be withdrawn
+	web := n.Deploy("Deployment", single)
 	n.awaitKnown(web, n.Deploy("DaemonSet", ingress))
 	n.setUnschedulable(true)
 	load := n.StartLoad(2)

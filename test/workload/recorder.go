@@ -20,7 +20,7 @@ func (r *recorder) write(pattern string) {
 		r.file, err = os.OpenFile(matches[0], os.O_WRONLY|os.O_APPEND, 0)
 		check(err)
 	}
-	if _, err := r.file.WriteString("record\n"); errors.Join(err, r.file.Sync()) != nil {
+	if _, err := r.file.WriteString("written\n"); errors.Join(err, r.file.Sync()) != nil {
 		note("failed")
 	} else {
 		note("wrote")
