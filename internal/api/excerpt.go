@@ -81,10 +81,12 @@ func (d Document) only(indexes []int) Document {
 	}
 	part.Findings = slices.DeleteFunc(slices.Clone(d.Findings), func(f Finding) bool { return f.Pod != "" && !keys[f.Namespace+"/"+f.Pod] })
 	shown := map[HarmID]bool{}
-	part.Shutdown.Harm = slices.DeleteFunc(slices.Clone(d.Shutdown.Harm), func(h Harm) bool {
-		defer func() { shown[h.ID] = true }()
-		return shown[h.ID] && !keys[h.Namespace+"/"+h.Pod]
-	})
+	part.Shutdown.Harm = nil
+	for _, h := range d.Shutdown.Harm {
+		if !shown[h.ID] || keys[h.Namespace+"/"+h.Pod] {
+			part.Shutdown.Harm, shown[h.ID] = append(part.Shutdown.Harm, h), true
+		}
+	}
 	all := d.Tally()
 	part.Shutdown.Omitted = Tally{all.Pods - len(part.Pods), all.Killed - part.Killed(), all.LeftRunning - part.LeftRunning()}
 	return part

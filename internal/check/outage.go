@@ -8,10 +8,11 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 )
 
 var serviceOutage = api.Rule{
-	ID: "service-outage", Severity: api.Error,
+	ID: replace.OutageFinding, Severity: api.Error,
 	Summary: "A Service would have no endpoint for a time.",
 	Detail: "All of its ready endpoints are on this node, and none of those pods can be replaced before it stops. A pod can be if it belongs to a Deployment that allows an extra pod, " +
 		"another node has room for it, and the shutdown's budget leaves it the time to turn ready. The cluster's only API server counts as well, and so does a member of etcd that its quorum cannot spare.",

@@ -53,13 +53,18 @@ func (c *Client) AwaitUnlisted(ctx context.Context, namespace string, pods []typ
 	return serving.pods(), errors.New("an EndpointSlice still has it as serving")
 }
 
+// IsServing goes by "ready" where a slice does not say, and takes no word at all for a yes.
+func IsServing(e discoveryv1.Endpoint) bool {
+	return *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true))
+}
+
 // listing has, by slice, the pods of interest that are serving.
 type listing map[string][]types.UID
 
 func (l listing) set(slice *discoveryv1.EndpointSlice, pods sets.Set[types.UID]) {
 	delete(l, slice.Name)
 	for _, e := range slice.Endpoints {
-		if e.TargetRef != nil && pods.Has(e.TargetRef.UID) && *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true)) {
+		if e.TargetRef != nil && pods.Has(e.TargetRef.UID) && IsServing(e) {
 			l[slice.Name] = append(l[slice.Name], e.TargetRef.UID)
 		}
 	}

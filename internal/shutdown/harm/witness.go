@@ -42,8 +42,10 @@ type Witness struct {
 	moves  map[string]graph.Move
 	// resumed has those that an earlier process withdrew, so that they show as serving nobody.
 	resumed map[string]bool
-	ask     func(func(context.Context))
-	finish  func()
+	// ask runs a question in the background, and cancel cuts all of them short.
+	ask       func(func(context.Context))
+	cancel    func()
+	questions sync.WaitGroup
 }
 
 // NewWitness takes the pods before any is withdrawn.
@@ -53,19 +55,17 @@ func NewWitness(ctx context.Context, cluster API, j *journal.Journal, pods []inv
 		w.resumed[pod.UID()] = !j.Pod(pod.UID()).State.Before(api.Withdrawn)
 		w.before[pod.UID()] = pod
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var questions sync.WaitGroup
-	w.ask = func(question func(context.Context)) { questions.Go(func() { question(ctx) }) }
-	w.finish = func() {
-		defer cancel()
-		defer time.AfterFunc(lastLookTime, cancel).Stop()
-		questions.Wait()
-	}
+	ctx, w.cancel = context.WithCancel(ctx)
+	w.ask = func(question func(context.Context)) { w.questions.Go(func() { question(ctx) }) }
 	return w
 }
 
 // Finish follows the last pod's stop.
-func (w *Witness) Finish() { w.finish() }
+func (w *Witness) Finish() {
+	defer w.cancel()
+	defer time.AfterFunc(lastLookTime, w.cancel).Stop()
+	w.questions.Wait()
+}
 
 // Withdrawing notes the outages that begin now, which may be over before the pod stops.
 func (w *Witness) Withdrawing(uid string) {

@@ -6,6 +6,8 @@ import (
 
 	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/kube"
 )
 
 // Endpoints has, by the UID of a pod's object, the Services that have it as serving.
@@ -49,16 +51,12 @@ func ServedElsewhere(list []discoveryv1.EndpointSlice, service string, pod types
 		for _, e := range slice.Endpoints {
 			if node := *cmp.Or(e.NodeName, new("")); e.TargetRef != nil && e.TargetRef.UID == pod {
 				l.node, listed = node, true
-			} else if isServing(e) && !*cmp.Or(e.Conditions.Terminating, new(false)) {
+			} else if kube.IsServing(e) && !*cmp.Or(e.Conditions.Terminating, new(false)) {
 				l.ready[node] = true
 			}
 		}
 	}
 	return l.Elsewhere() || (!listed && len(l.ready) > 0)
-}
-
-func isServing(e discoveryv1.Endpoint) bool {
-	return *cmp.Or(e.Conditions.Serving, e.Conditions.Ready, new(true))
 }
 
 // IndexEndpoints takes the slices of one namespace. It goes by "serving", since a Service
@@ -72,7 +70,7 @@ func IndexEndpoints(list []discoveryv1.EndpointSlice) Endpoints {
 		}
 		for _, e := range slice.Endpoints {
 			l := Listing{service, *cmp.Or(e.Conditions.Terminating, new(false)), *cmp.Or(e.NodeName, new("")), ready[service]}
-			if !isServing(e) {
+			if !kube.IsServing(e) {
 				continue
 			}
 			if !l.Terminating {
