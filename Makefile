@@ -14,7 +14,7 @@ static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-release e2e-kind e2e-vm conformance matrix soak fuzz manifests bench install dist image push
+.PHONY: build test lint e2e e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -70,6 +70,12 @@ fuzz:
 	for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
 		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$(dirname $$file) || exit; \
 	done
+
+# The custom resources' definitions and DeepCopy methods. "make manifests" comes next.
+generate:
+	$(static) go -C tools/generate build -o $(TOOLS)/bin/ tool
+	$(TOOLS)/bin/controller-gen object paths=./internal/api/...
+	$(TOOLS)/bin/controller-gen crd:allowDangerousTypes=true paths=./internal/api/resource output:crd:dir=deploy/chart/resources
 
 # Needs helm.
 manifests:

@@ -25,12 +25,12 @@ var layers = [][]string{
 	{"ordering", "examples", "internal/api"},
 	{"runtime", "probes", "systemd"},
 	{"internal/clock", "internal/web", "internal/labelindex", "internal/yamldoc", "internal/node/trust", "internal/render"},
-	{"internal/podspec", "internal/state"},
+	{"internal/podspec", "internal/nodespec", "internal/state"},
 	{"internal/policy", "internal/node"},
 	{"internal/config", "internal/kube", "internal/lint/manifest"},
-	{"internal/lint", "internal/policy/schedule", "internal/node/inventory", "internal/fakecri"},
-	{"internal/shutdown", "internal/doctor"},
-	{"internal/check"},
+	{"internal/node/inventory", "internal/reader", "internal/fakecri"},
+	{"internal/shutdown", "internal/lint"},
+	{"internal/check", "internal/doctor"},
 	{"internal/agent", "internal/controller"},
 	{"internal/demo"},
 	{"cmd"},
@@ -67,8 +67,8 @@ func TestImportsPointOneWay(t *testing.T) {
 				assert.NotEqual(t, "internal/api", pkg, "it is a leaf")
 				otherFolder, otherLayer := layerOf(t, own)
 				assert.True(t, otherFolder == folder || otherLayer < layer, "%s imports %s", pkg, own)
-			case strings.HasPrefix(imported, "k8s.io/client-go"):
-				assert.True(t, slices.Contains([]string{"internal/kube", "test/rig"}, pkg), "%s talks to the API server", pkg)
+			case strings.HasPrefix(imported, "k8s.io/client-go"), strings.HasPrefix(imported, "sigs.k8s.io/controller-runtime"):
+				assert.NotRegexp(t, `^internal/(api|podspec|nodespec|policy|lint|render)`, pkg, "it imports %s", imported)
 			default:
 				assert.NotContains(t, imported, "k8s.io/kubernetes")
 			}
@@ -78,6 +78,10 @@ func TestImportsPointOneWay(t *testing.T) {
 
 func TestPlansNeedNoClient(t *testing.T) {
 	assert.NotContains(t, goList(t, "-deps", module+"internal/lint/...", module+"internal/render/..."), "k8s.io/client-go")
+}
+
+func TestAShutdownNeitherLintsNorRenders(t *testing.T) {
+	assert.NotRegexp(t, module+"internal/(lint|render)", goList(t, "-deps", module+"internal/shutdown/..."))
 }
 
 func TestEachPackageSaysWhatItTouches(t *testing.T) {

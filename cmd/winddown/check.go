@@ -15,14 +15,16 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
+	"github.com/winddown-dev/winddown/internal/policy"
+	"github.com/winddown-dev/winddown/internal/reader"
 	"github.com/winddown-dev/winddown/internal/render"
 )
 
 type checkOptions struct {
 	check.Query
-	credentials kube.Query
+	credentials reader.Query
 	selector    string
 	allNodes    bool
 	settings    *config.Settings
@@ -44,7 +46,8 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 	f.StringSliceVar(&o.Names, "node", nil, "check this node; may be repeated")
 	f.StringVarP(&o.selector, "selector", "l", "", "check the nodes with these labels")
 	f.BoolVarP(&o.allNodes, "all-nodes", "A", false, "check each node, also when run on one")
-	f.StringVar(&o.credentials.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them, or the kubelet's)")
+	f.StringSliceVar(&o.Accept, "accept", nil, "leave out the finding with this `ID`; may be repeated")
+	f.StringVar(&o.credentials.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them; without any, a node asks its agent)")
 	f.StringVar(&o.credentials.Context, "context", "", "the kubeconfig's context")
 	cmd.MarkFlagsMutuallyExclusive("node", "all-nodes")
 
@@ -53,6 +56,8 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 			return errors.New("--node needs a node's name")
 		} else if o.Selector, err = labels.Parse(o.selector); err != nil {
 			return fmt.Errorf("--selector: %w", err)
+		} else if err := checkAccepted(o.Accept); err != nil {
+			return err
 		}
 		debug.SetGCPercent(50) // most of the heap is packed objects, which the collector does not scan
 		doc, err := o.run(cmd.Context())
@@ -64,27 +69,35 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 	return cmd
 }
 
-// run prefers the user's own credentials, and falls back on those of this machine's kubelet.
+// checkAccepted refuses an ID that no finding has, so that a typing error does not pass for consent.
+func checkAccepted(ids []string) error {
+	for _, id := range ids {
+		if !slices.ContainsFunc(slices.Concat(policy.Rules(), findings.Rules()), func(r api.Rule) bool { return r.ID == id }) {
+			return fmt.Errorf("--accept: there is no finding %q", id)
+		}
+	}
+	return nil
+}
+
+// run prefers the user's own credentials. Without any, a node can only have its agent ask the controller.
 func (o *checkOptions) run(ctx context.Context) (api.RebootCheck, error) {
 	own := sync.OnceValue(func() kubelet.Identity { return ownNode(ctx, o.settings) })
 	// A context may be another cluster's.
 	if len(o.Names) == 0 && o.selector == "" && !o.allNodes && o.credentials.Context == "" && own().NodeName != "" {
 		o.Names = []string{own().NodeName}
 	}
-	switch reader, err := kube.NewReader(o.credentials); {
+	switch cluster, err := reader.New(o.credentials); {
 	case err == nil:
-		return check.Run(ctx, reader.View(), o.Query)
-	case !errors.Is(err, kube.ErrUnreachable):
+		return check.Run(cluster.Snapshot(ctx), o.Query)
+	case !errors.Is(err, reader.ErrNoKubeconfig):
 		return api.RebootCheck{}, err
 	case own().NodeName == "":
 		return api.RebootCheck{}, errors.New("no kubeconfig was found: name one with --kubeconfig, or run this as root on a node")
+	case !slices.Equal(o.Names, []string{own().NodeName}) || o.selector != "":
+		return api.RebootCheck{}, errors.New("no kubeconfig was found, and a node's own rights reach no other node: name one with --kubeconfig")
 	}
-	view, err := kube.New(own).View(ctx)
-	if err != nil {
-		return api.RebootCheck{}, err
-	}
-	doc, err := check.Run(ctx, view, o.Query)
-	return doc, kube.WithRoleHint(err)
+	doc, err := clientOf(o.settings).Check(ctx)
+	return doc.Accepting(o.Accept), err
 }
 
 // printCheck ends the command by the verdicts.

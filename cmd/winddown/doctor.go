@@ -14,6 +14,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
@@ -90,6 +91,10 @@ func liveNode(s *config.Settings, manager *systemd.Manager, client *runtime.Clie
 	}
 	if host, err := agent.ThisHost(s, client, manager, zap.NewNop()); err == nil {
 		live.Credentials, live.Fence = host.CheckCredentials, host.CheckFence
+		live.Controller = func(ctx context.Context) error {
+			_, err := clientOf(s).Check(ctx)
+			return err
+		}
 	}
 	return live
 }
@@ -98,8 +103,9 @@ func podsToExamine(ctx context.Context, s *config.Settings, client *runtime.Clie
 	cluster, sources := sourcesOnce(ctx, s)
 	listed, _ := sources.API()
 	running, err := inventory.New(client, sources, zap.NewNop()).Refresh(ctx)
-	pods := doctor.Pods{Running: running, Listed: listed, NodeNotReady: cluster.NodeNotReady(ctx), Process: client.Process}
-	pods.Kubelet = plan.KubeletOf(cluster.KubeletVersion(ctx))
+	node, unread := cluster.Node(ctx)
+	pods := doctor.Pods{Running: running, Listed: listed, NodeNotReady: unread == nil && !nodespec.IsReady(node), Process: client.Process}
+	pods.Kubelet = plan.KubeletOf(node.Status.NodeInfo.KubeletVersion)
 	if client.PID() == 0 {
 		pods.Process = func(context.Context, string) (runtime.Process, error) {
 			return runtime.Process{}, errors.New("the runtime's processes are in another PID namespace")

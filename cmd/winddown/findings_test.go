@@ -12,9 +12,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
+	"github.com/winddown-dev/winddown/internal/policy"
 )
 
 // fixture is a rule's archive: plan's arguments, a pod for which it fires at the
@@ -163,7 +163,7 @@ func TestTheFindingsPageIsCurrent(t *testing.T) {
 		fmt.Fprintf(&page, "\n> %s %s\n>\n> ```\n> %s\n> ```\n", found.Message, prose, strings.ReplaceAll(paste, "\n", "\n> "))
 	}
 	page.WriteString("\n## Reboots\n")
-	for _, rule := range check.Rules() {
+	for _, rule := range policy.Rules() {
 		describe(rule)
 	}
 	page.WriteString("\n## Nodes\n")

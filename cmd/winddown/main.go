@@ -11,6 +11,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	ctrllog "sigs.k8s.io/controller-runtime/pkg/log"
+
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
@@ -23,7 +25,7 @@ var errResult = errors.New("see the output")
 
 var commands = []func() *cobra.Command{
 	planCommand, checkCommand, rebootCommand, poweroffCommand, doctorCommand, demoCommand, agentCommand, statusCommand, stopCommand,
-	resumeCommand, reportCommand, controllerCommand, systemStopCommand, reloadCommand, versionCommand,
+	resumeCommand, reportCommand, controllerCommand, systemStopCommand, reloadCommand, versionCommand, credentialPluginCommand,
 }
 
 func main() { os.Exit(run()) }
@@ -32,7 +34,8 @@ func main() { os.Exit(run()) }
 // for bad usage, bad input or nothing reachable. After a signal it returns what a
 // shell would.
 func run() int {
-	klog.SetLogger(logr.Discard()) // client-go's errors are logged where they are handled
+	klog.SetLogger(logr.Discard()) // the libraries' errors are logged where they are handled
+	ctrllog.SetLogger(logr.Discard())
 	root := &cobra.Command{
 		Use:           "winddown",
 		Short:         "Predict how pods and nodes stop, and stop them in order",

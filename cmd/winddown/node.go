@@ -13,6 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/node/trust"
+	"github.com/winddown-dev/winddown/internal/shutdown/cluster"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
@@ -44,12 +45,12 @@ func ownNode(ctx context.Context, s *config.Settings) kubelet.Identity {
 
 // sourcesOnce lists the node's pods in the API server now, where the agent watches
 // them. Later, a silent server would use up the time that the runtime has to answer.
-func sourcesOnce(ctx context.Context, s *config.Settings) (*kube.Client, inventory.Sources) {
+func sourcesOnce(ctx context.Context, s *config.Settings) (*cluster.Cluster, inventory.Sources) {
 	manager := &systemd.Manager{Address: s.BusAddress}
 	defer manager.Close()
 	id := agent.NewLocator(s, manager).Identity()
 	identity := func() kubelet.Identity { return id }
-	cluster := kube.New(identity)
-	pods, ok := cluster.Pods(ctx)
-	return cluster, inventory.Sources{API: func() ([]*corev1.Pod, bool) { return pods, ok }, Identity: identity, StateDir: s.StateDir}
+	client := kube.New(identity)
+	pods, ok := inventory.ListOnce(ctx, client)
+	return cluster.New(client), inventory.Sources{API: func() ([]*corev1.Pod, bool) { return pods, ok }, Identity: identity, StateDir: s.StateDir}
 }

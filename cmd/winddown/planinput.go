@@ -10,12 +10,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/history"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/reader"
 	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/ordering"
 )
@@ -25,7 +25,7 @@ type planInput struct {
 	files          *manifest.Input
 	values, set    []string
 	quiet          bool
-	query          kube.Query
+	query          reader.Query
 	kubeletConfig  string
 	kubeletVersion string
 }
@@ -130,25 +130,25 @@ func (in *planInput) readFiles(cmd *cobra.Command) (*manifest.Set, error) {
 // readCluster goes on with a warning if it may read only the pods.
 func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) error {
 	ctx := cmd.Context()
-	reader, err := kube.NewReader(in.query)
+	cluster, err := reader.New(in.query)
 	if err != nil {
 		return err
 	}
-	pods, err := reader.Pods(ctx)
+	pods, err := cluster.Pods(ctx)
 	if err != nil {
 		return err
 	} else if len(pods) == 0 {
 		return errors.New("no running pod of the cluster matches")
 	}
-	services, err := reader.Services(ctx)
+	services, err := cluster.Services(ctx)
 	warn(cmd, err)
 	w.set = manifest.Of(pods, services)
 
 	if in.query.Node != "" {
-		warn(cmd, in.readNode(ctx, reader, w))
+		warn(cmd, in.readNode(ctx, cluster, w))
 	}
 	if in.query.Node != "" && byKubelet && !w.kubeletKnown {
-		text, err := reader.KubeletConfig(ctx)
+		text, err := cluster.KubeletConfig(ctx)
 		if err == nil {
 			w.kubelet, err = kubelet.ParseConfig("configz", text)
 		}
@@ -159,17 +159,18 @@ func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) 
 }
 
 // readNode takes from the Node its kubelet's version, and what its agent has published.
-func (in *planInput) readNode(ctx context.Context, reader *kube.Reader, w *whatIf) error {
-	version, settings, err := reader.Node(ctx)
+func (in *planInput) readNode(ctx context.Context, cluster *reader.Reader, w *whatIf) error {
+	node, err := cluster.Node(ctx)
 	if err != nil {
 		return err
 	}
 	if in.kubeletVersion == "" {
-		w.version, err = parseKubeletVersion(version)
+		w.version, err = parseKubeletVersion(node.Status.NodeInfo.KubeletVersion)
 	}
 	var past history.Past
-	if w.policy = settings.Config; settings.Durations != "" {
-		err = errors.Join(err, json.Unmarshal([]byte(settings.Durations), &past))
+	w.policy = node.Annotations[api.SettingsAnnotation]
+	if durations := node.Annotations[api.DurationsAnnotation]; durations != "" {
+		err = errors.Join(err, json.Unmarshal([]byte(durations), &past))
 	}
 	w.learned = make([][]string, len(w.set.Pods))
 	for i, pod := range w.set.Pods {

@@ -4,14 +4,15 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/agent"
-	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
 func rebootCommand() *cobra.Command {
@@ -27,8 +28,8 @@ type rebootRun struct {
 	agent.Reboot
 	client agent.Client
 	out    *output
-	// attempt is the latest, and end the message that says why the node stays up.
-	attempt  *trigger.Attempt
+	// turn is the latest, and end the message that says why the node stays up.
+	turn     journal.Turn
 	end      agent.Progress
 	stopping bool
 	harm     []api.HarmID
@@ -38,8 +39,9 @@ func endCommand(then api.Cause, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   string(then),
 		Short: short,
-		Long: `Checks what a ` + string(then) + ` would break, waits for this node's turn, has the agent stop
-the pods, and hands over to systemd. It can be run on many nodes at once.
+		Long: `Checks what a ` + string(then) + ` would break, waits for this node's turn and for replacements,
+has the agent stop the pods, and hands over to systemd. It needs the controller, and
+can be run on many nodes at once.
 
 If something would break for good, or the turn does not come within --timeout, it
 leaves the node as it was and exits 1.`,
@@ -47,14 +49,21 @@ leaves the node as it was and exits 1.`,
 	}
 	r := rebootRun{Reboot: agent.Reboot{Then: then, Timeout: 15 * time.Minute}, out: outputFor(cmd)}
 	settings := settingsFor(cmd, config.DefaultPath, "run-dir")
-	cmd.Flags().Var(config.Duration(&r.Timeout, 0), "timeout", "how long to wait for this node's turn, and then for replacements")
+	cmd.Flags().Var(config.Duration(&r.Timeout, 0), "timeout", "how long to wait for this node's turn and for replacements, counted from the queue's last progress")
+	cmd.Flags().StringSliceVar(&r.Accept, "accept", nil, "go ahead despite the finding with this `ID`; may be repeated")
 	cmd.Flags().BoolVar(&r.Force, "force", false, "skip the check and the turn, and override disruption budgets")
-	cmd.Flags().BoolVar(&r.DryRun, "dry-run", false, "print the check, and change nothing")
+	dryRun := cmd.Flags().Bool("dry-run", false, "print the check, and change nothing")
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if r.client = clientOf(settings); !r.DryRun {
+		if err := checkAccepted(r.Accept); err != nil {
+			return err
+		} else if r.client = clientOf(settings); !*dryRun {
 			return r.run(cmd)
 		}
-		return r.client.Reboot(cmd.Context(), r.Reboot, func(p agent.Progress) error { return r.out.printCheck(api.NewRebootCheck(p.Attempt.Check)) })
+		doc, err := r.client.Check(cmd.Context())
+		if err != nil {
+			return err
+		}
+		return r.out.printCheck(doc.Accepting(r.Accept))
 	}
 	return cmd
 }
@@ -77,8 +86,8 @@ func (r *rebootRun) run(cmd *cobra.Command) error {
 		return nil
 	case !r.end.Refused:
 		return errors.New(r.end.Error)
-	case !r.stopping:
-		_ = r.out.printCheck(api.NewRebootCheck(r.attempt.Check)) // the refusal is the result
+	case r.turn.Check != nil && !r.turn.Check.Safe:
+		_ = r.out.printCheck(api.NewRebootCheck(*r.turn.Check)) // the refusal is the result
 	}
 	say(cmd, r.end.Error)
 	return errResult
@@ -88,17 +97,17 @@ func (r *rebootRun) run(cmd *cobra.Command) error {
 // errResult if there were none.
 func (r *rebootRun) follow(ctx context.Context, each func(api.Document) error) error {
 	err := r.client.Reboot(ctx, r.Reboot, func(p agent.Progress) error {
-		switch a := p.Attempt; {
+		switch {
 		case p.Report != nil:
 			r.stopping, r.harm = true, p.Report.KindsOfHarm()
 			return each(*p.Report)
-		case a == nil:
+		case p.Turn == nil:
 			r.end = p
 		default:
-			if (a.Check.Safe || a.Check.MayPass) && a.Obstacle != "" && (r.attempt == nil || a.Obstacle != r.attempt.Obstacle) {
-				say(r.out.cmd, "waiting: "+a.Obstacle)
+			if p.Turn.Stage.IsAwaited() && p.Turn.Message != "" && p.Turn.Message != r.turn.Message {
+				say(r.out.cmd, strings.ToLower(string(p.Turn.Stage))+": "+p.Turn.Message)
 			}
-			r.attempt = a
+			r.turn = *p.Turn
 		}
 		return nil
 	})

@@ -11,17 +11,19 @@ import (
 	"strconv"
 
 	"github.com/spf13/cobra"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
+	"github.com/winddown-dev/winddown/internal/reader"
 	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
 type reportOptions struct {
 	list     bool
-	query    kube.Query
+	query    reader.Query
 	settings *config.Settings
 	out      *output
 }
@@ -51,7 +53,7 @@ machine that is no node.`,
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		switch fromCluster := *allNodes || o.query != (kube.Query{}); {
+		switch fromCluster := *allNodes || o.query != (reader.Query{}); {
 		case f.Changed("node") && o.query.Node == "":
 			return errors.New("--node needs a node's name")
 		case len(args) > 0 && (fromCluster || o.list):
@@ -102,13 +104,16 @@ func (o *reportOptions) fromDisk(args []string) error {
 }
 
 func (o *reportOptions) fromCluster(ctx context.Context) error {
-	reader, err := kube.NewReader(o.query)
-	if errors.Is(err, kube.ErrUnreachable) {
+	cluster, err := reader.New(o.query)
+	if errors.Is(err, reader.ErrNoKubeconfig) {
 		return errors.New("no kubeconfig was found: name one with --kubeconfig")
 	} else if err != nil {
 		return err
 	}
-	nodes, err := reader.Reports(ctx)
+	var nodes []nodeReport
+	err = cluster.EachNode(ctx, func(node *corev1.Node) {
+		nodes = append(nodes, nodeReport{node.Name, nodespec.IsReady(node), node.Annotations[api.ReportAnnotation]})
+	})
 	switch {
 	case err != nil:
 		return err
@@ -133,7 +138,14 @@ func (o *reportOptions) fromCluster(ctx context.Context) error {
 	return o.printList(items)
 }
 
-func (o *reportOptions) printExcerpt(node kube.NodeReport) error {
+// nodeReport is a Node's [api.ReportAnnotation]. Text is empty if it has none.
+type nodeReport struct {
+	Node  string
+	Ready bool
+	Text  string
+}
+
+func (o *reportOptions) printExcerpt(node nodeReport) error {
 	if node.Text == "" {
 		return fmt.Errorf("node %q has published no shutdown: only an agent in enforce mode does, once it has carried one out", node.Node)
 	}

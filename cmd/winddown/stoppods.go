@@ -16,13 +16,14 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/shutdown/cluster"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
@@ -56,22 +57,23 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 		containers.Processes = &pidfd.Finder{Runtime: client}
 	}
 	handovers := handover.Runner{Execer: client, Cluster: cluster, StateDir: o.settings.StateDir, Uptime: clock.Uptime, Log: zap.NewNop()}
-	predict, stop := podstop.PlanStop, func() *journal.Journal {
+	planned := planStop(pods)
+	stop := func() *journal.Journal {
 		return podstop.Stopper{Containers: containers, Jobs: cluster, List: func(ctx context.Context) []inventory.Pod {
 			pods, _ := list(ctx) // the last list will do
 			return pods
-		}}.StopPods(ctx, pods, handovers)
+		}}.StopPods(ctx, planned, pods, handovers)
 	}
 	live, err := kubeletRuns(client.PID())
 	if live {
-		evictor := podstop.Evictor{
-			API: cluster, Kubelet: plan.KubeletOf(cluster.KubeletVersion(ctx)), Handovers: handovers, Exits: containers.Exits, Settle: o.settings.Policy.Settle,
-		}
-		predict, stop = evictor.Plan, func() *journal.Journal { return evictor.Evict(ctx, pods) }
+		node, _ := cluster.Node(ctx) // without it, the plan is for the newest kubelet
+		planned = inventory.Annotate(plan.Delete(inventory.SpecsAsRunning(pods), plan.KubeletOf(node.Status.NodeInfo.KubeletVersion)).Predict(), pods)
+		evictor := podstop.Evictor{API: cluster, Handovers: handovers, Exits: containers.Exits, Settle: o.settings.Policy.Settle}
+		stop = func() *journal.Journal { return evictor.Evict(ctx, planned, pods) }
 		err = checkEvictable(ctx, cluster, pods)
 	}
 	if o.DryRun {
-		return o.printDryRun(predict(pods), err)
+		return o.printDryRun(planned, err)
 	} else if err != nil {
 		return err
 	}
@@ -103,9 +105,18 @@ func (o *stopOptions) stopPods(cmd *cobra.Command, names []string) error {
 	})
 }
 
+// planStop predicts a stop where no kubelet runs.
+func planStop(pods []inventory.Pod) api.Document {
+	targets := make([]graph.Pod, len(pods))
+	for i, pod := range pods {
+		targets[i] = graph.Pod{Spec: pod.Spec, Containers: pod.Graph()}
+	}
+	return inventory.Annotate(plan.Stop(targets).Predict(), pods)
+}
+
 type podLister = func(context.Context) ([]inventory.Pod, error)
 
-func (o *stopOptions) sources(cmd *cobra.Command, client *runtime.Client) (*kube.Client, podLister, error) {
+func (o *stopOptions) sources(cmd *cobra.Command, client *runtime.Client) (*cluster.Cluster, podLister, error) {
 	cluster, sources := sourcesOnce(cmd.Context(), o.settings)
 	if len(o.input.Paths) > 0 {
 		set, err := load(cmd, *o.input)
@@ -145,7 +156,7 @@ func kubeletRuns(runtimePID int) (bool, error) {
 }
 
 // checkEvictable comes first, so that no pod hands over for nothing.
-func checkEvictable(ctx context.Context, cluster *kube.Client, pods []inventory.Pod) error {
+func checkEvictable(ctx context.Context, cluster shutdown.Evictions, pods []inventory.Pod) error {
 	for _, pod := range pods {
 		if podspec.IsStatic(pod.Spec) {
 			return fmt.Errorf("%s is a static pod, which the running kubelet would restart: remove its manifest", podspec.Key(pod.Spec))

@@ -19,6 +19,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The agent on {{ $labels.instance }} cannot reach the API server, so a shutdown could withdraw and move no pod."
+      - alert: WinddownControllerMissing
+        expr: winddown_agent_reaches_controller == 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "No winddown controller answers {{ $labels.instance }}, so its shutdown would take no turn and replace no pod first."
       - alert: WinddownRebootUnsafe
         expr: winddown_reboot_safe == 0 and winddown_shutdown_in_progress == 0
         for: 1h

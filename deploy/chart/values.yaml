@@ -36,8 +36,10 @@ agent:
   podAnnotations: {}
   maxUnavailable: 10%
 
+# It gives nodes their turns, and has replacements ready before their pods stop.
 controller:
-  enabled: false
+  # true, false, or "auto", which is on with mode=enforce.
+  enabled: auto
   replicas: 2
   # Flags, such as [--force-after=10m].
   args: []
@@ -46,6 +48,9 @@ controller:
   priorityClassName: system-cluster-critical
   tolerations:
     - {key: node-role.kubernetes.io/control-plane, effect: NoSchedule}
+    # Only the controller removes its own taint, so it must be able to run where every node has one.
+    - {key: winddown.dev/turn, operator: Exists, effect: NoSchedule}
+    - {key: node.kubernetes.io/unschedulable, operator: Exists, effect: NoSchedule}
   nodeSelector:
     kubernetes.io/os: linux
   podAnnotations: {}

@@ -23,6 +23,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent/podreconciler"
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/fence"
 	"github.com/winddown-dev/winddown/internal/node/history"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
@@ -77,9 +78,7 @@ type Agent struct {
 	// reportChanged receives after a shutdown has begun, or been undone.
 	reportChanged chan struct{}
 
-	// verdict is nil unless the last check could tell. scraped receives after each scrape.
-	verdict atomic.Pointer[verdict]
-	scraped chan struct{}
+	verdicts *verdicts
 	// rebooting is held for a "winddown reboot", which outlives its request but not ended.
 	rebooting sync.Mutex
 	ended     <-chan struct{}
@@ -94,7 +93,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	a := &Agent{
 		settings: s, host: host, log: log, stopping: map[string]int{}, disconnect: func() {}, takeover: &fence.Takeover{},
 		refreshed: make(chan struct{}, 1), reloads: make(chan struct{}, 1), ready: make(chan struct{}), reportChanged: make(chan struct{}, 1),
-		scraped: make(chan struct{}, 1),
+		verdicts: &verdicts{ask: host.Check, scraped: make(chan struct{}, 1)},
 	}
 	if err := a.listen(); err != nil {
 		a.closeListeners()
@@ -113,7 +112,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 	a.history, a.terminations = history.Load(s.StateDir, log), newTerminationsMetric()
 	a.diagnosis.problems = problemLog{log: log, failed: "cannot examine the node", recovered: "examined the node"}
 	a.manager = shutdown.NewManager(a.host.Host, shutdown.Settings{
-		Policy: s.ShutdownPolicy(), Enforce: s.Mode == config.Enforce, Resume: !s.InPod(), Release: s.Release == "auto", StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
+		Policy: s.ShutdownPolicy(), Predict: findings.OfShutdown, Enforce: s.Mode == config.Enforce, Resume: !s.InPod(), Release: s.Releases(), StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
 	})
 	if s.Mode == config.Enforce && host.Logind != nil {
 		a.logind = a.logindTrigger()
@@ -165,8 +164,8 @@ func (a *Agent) Run(ctx context.Context) error {
 		wg.Go(func() { a.publish(ctx) })
 		wg.Go(func() { a.publishReports(ctx) })
 	}
-	if a.host.View != nil && a.settings.CheckInterval > 0 {
-		wg.Go(func() { a.keepVerdict(ctx) })
+	if a.host.Check != nil && a.settings.CheckInterval > 0 && a.settings.Mode == config.Enforce {
+		wg.Go(func() { a.verdicts.keep(ctx, a.settings.CheckInterval, a.log) })
 	}
 	if a.settings.Notice != config.NoNotice && a.settings.Mode == config.Enforce {
 		wg.Go(func() { a.followNotices(ctx) })
@@ -199,7 +198,7 @@ func (a *Agent) Run(ctx context.Context) error {
 func (a *Agent) podReconciler() *podreconciler.Reconciler {
 	return &podreconciler.Reconciler{
 		Handovers: a.manager.Handovers(), Running: a.snapshot, Changed: a.refreshed, Log: a.log,
-		ShuttingDown: func() bool { return a.manager.Current() != nil },
+		ShuttingDown: func() bool { return a.manager.Stopping() != nil },
 		Listed: func() []*corev1.Pod {
 			pods, _ := a.host.Specs.API()
 			return pods

@@ -3,108 +3,117 @@ package agent
 import (
 	"context"
 	"errors"
-	"math/rand/v2"
 	"net/http"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/util/wait"
+
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/check"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/shutdown/cluster"
 )
 
-const (
-	checkTimeout = 45 * time.Second
-	// mostNodesToCheck is the largest cluster whose agents check without being asked. Each
-	// check lists all Nodes, so the cost of that grows with the square of their number.
-	mostNodesToCheck = 250
-)
+// checkTimeout is how long the controller has to give a verdict.
+const checkTimeout = 4 * time.Second
 
 var errNoCluster = errors.New("this agent has no API server")
 
-// verdict is what the metrics show of the last check.
+// verdicts gets the controller's on this node, and keeps the last one for the metrics.
+type verdicts struct {
+	// ask is nil without an API server.
+	ask func(ctx context.Context, patience time.Duration) (resource.Status, error)
+	// scraped receives after each scrape.
+	scraped chan struct{}
+
+	// asking is held for a question, since the Node has room for only one.
+	asking sync.Mutex
+	last   atomic.Pointer[verdict]
+}
+
+// verdict has no check if there is an error, since an old one might be trusted.
 type verdict struct {
-	api.NodeCheck
-	at time.Time
+	check *api.NodeCheck
+	err   error
+	at    time.Time
 }
 
-// check judges a reboot of this node, by the agent's own settings and measurements.
-func (a *Agent) check(ctx context.Context, moreTime time.Duration) (api.NodeCheck, error) {
-	if a.host.View == nil {
-		return api.NodeCheck{}, errNoCluster
+// controllerAnswers is not known if the API server did not.
+func (v verdict) controllerAnswers() (answers, known bool) {
+	silent := errors.Is(v.err, cluster.ErrNoController) || errors.Is(v.err, cluster.ErrNoAnswer)
+	return !silent, silent || v.err == nil
+}
+
+// get returns a status that has a check, or an error.
+func (v *verdicts) get(ctx context.Context) (resource.Status, error) {
+	if v.ask == nil {
+		return resource.Status{}, errNoCluster
 	}
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	view, err := a.host.View(ctx)
+	v.asking.Lock()
+	defer v.asking.Unlock()
+	status, err := v.ask(ctx, checkTimeout)
 	if err != nil {
-		return api.NodeCheck{}, err
+		status.Check = nil
 	}
-	s := a.settings.Under(a.host.Fence.Profile(ctx))
-	doc, err := check.Run(ctx, view, check.Query{
-		Names: []string{a.host.Specs.Identity().NodeName}, MoreTime: moreTime,
-		Settings: &check.Settings{Policy: s.ShutdownPolicy(), Release: s.Releases(), Enforce: s.Mode == config.Enforce, Learned: a.history.Apply},
-	})
-	if err != nil {
-		return api.NodeCheck{}, kube.WithRoleHint(err)
+	if ctx.Err() == nil {
+		v.last.Store(&verdict{status.Check, err, time.Now()})
 	}
-	return doc.Nodes[0], nil
+	return status, err
 }
 
-// checkAndKeep leaves no verdict behind if it fails, since an old one might be trusted.
-func (a *Agent) checkAndKeep(ctx context.Context) (api.NodeCheck, error) {
-	result, err := a.check(ctx, 0)
-	if err == nil {
-		a.verdict.Store(&verdict{result, time.Now()})
-	} else if ctx.Err() == nil {
-		a.verdict.Store(nil)
+// silence returns the last question's error, if that shows that no controller answers.
+func (v *verdicts) silence(context.Context) error {
+	if last := v.last.Load(); last != nil {
+		if answers, _ := last.controllerAnswers(); !answers {
+			return last.err
+		}
 	}
-	return result, err
+	return nil
 }
 
-// serveCheck answers 200 if a reboot is safe, 409 if it is not, and 503 if it cannot tell.
-func (a *Agent) serveCheck(w http.ResponseWriter, r *http.Request) {
-	result, err := a.checkAndKeep(r.Context())
+// ServeHTTP answers 200 if a reboot is safe, 409 if it is not, and 503 if it cannot tell.
+func (v *verdicts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	status, err := v.get(r.Context())
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
 	}
-	if !result.Safe {
+	if !status.Check.Safe {
 		w.Header().Set("Content-Type", "application/json")
 		w.WriteHeader(http.StatusConflict)
 	}
-	send(w, api.NewRebootCheck(result))
+	send(w, api.NewRebootCheck(*status.Check))
 }
 
-// keepVerdict checks for the metrics, while they are scraped. The nodes of a cluster spread
-// their checks out, to about one a second.
-func (a *Agent) keepVerdict(ctx context.Context) {
-	problems := problemLog{log: a.log, failed: "cannot check whether a reboot is safe", recovered: "checked whether a reboot is safe"}
-	for again := true; again; again = clock.Sleep(ctx, a.settings.CheckInterval) {
+// answer is the same on the control socket.
+func (v *verdicts) answer(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
+	status, err := v.get(ctx)
+	if err == nil {
+		send(w, api.NewRebootCheck(*status.Check))
+	}
+	return err
+}
+
+// keep asks for the metrics, while they are scraped. The jitter keeps the agents of a
+// cluster, which a rollout starts together, from asking together ever after.
+func (v *verdicts) keep(ctx context.Context, interval time.Duration, log *zap.Logger) {
+	problems := problemLog{log: log, failed: "cannot check whether a reboot is safe", recovered: "checked whether a reboot is safe"}
+	for again := true; again; again = clock.Sleep(ctx, wait.Jitter(interval, 0.2)) {
 		select {
-		case <-a.scraped:
+		case <-v.scraped:
 		case <-ctx.Done():
 			return
 		}
-		nodes, err := a.countNodes(ctx)
-		if err != nil || nodes > mostNodesToCheck {
-			a.verdict.Store(nil)
-		} else if clock.Sleep(ctx, rand.N(time.Duration(nodes+1)*time.Second)) && a.manager.Current() == nil { //nolint:gosec // it only spreads the load
-			_, err = a.checkAndKeep(ctx)
-		}
-		if ctx.Err() == nil {
+		if _, err := v.get(ctx); ctx.Err() == nil {
 			problems.note(err)
 		}
 	}
 }
 
-func (a *Agent) countNodes(ctx context.Context) (int, error) {
-	ctx, cancel := context.WithTimeout(ctx, checkTimeout)
-	defer cancel()
-	view, err := a.host.View(ctx)
-	if err != nil {
-		return 0, err
-	}
-	nodes, err := view.CountNodes(ctx)
-	return nodes, kube.WithRoleHint(err)
+// Check has the agent ask the controller for its verdict on this node.
+func (c Client) Check(ctx context.Context) (api.RebootCheck, error) {
+	return last[api.RebootCheck](post(ctx, c, "/check", struct{}{}))
 }

@@ -9,6 +9,9 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -28,6 +31,7 @@ func (a *Agent) controlRoutes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("POST /stop-all", action(a.stopAll))
 	mux.Handle("POST /reboot", action(a.reboot))
+	mux.Handle("POST /check", action(a.verdicts.answer))
 	mux.Handle("POST /system-stop", action(a.systemStop))
 	mux.Handle("POST /resume", action(a.resume))
 	mux.Handle("POST /stopping", action(a.markStopping))
@@ -64,13 +68,18 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 	}
 	refusal := a.mayEnforce(ctx)
 	policy := a.settings.ShutdownPolicy().Within(request.Deadline)
-	if refusal == nil && !request.Force && !policy.Hard && !a.manager.Joinable() {
-		if err := shutdown.CheckBudgets(ctx, a.host.Cluster, pods); err != nil {
+	checks := refusal == nil && !request.Force && !policy.Hard && !a.manager.Joinable()
+	var answer resource.Status
+	if checks || request.DryRun {
+		answer, _ = a.verdicts.get(ctx) // without a controller, the agent goes by what it can see
+	}
+	if checks {
+		if err := a.checkBudgets(ctx, pods, answer.Check); err != nil {
 			refusal = fmt.Errorf("%w (--force overrides)", err)
 		}
 	}
 	if request.DryRun {
-		plan := a.manager.Plan(ctx, pods, policy, true)
+		plan := a.manager.Rehearse(ctx, pods, policy, answer.Pods)
 		if refusal != nil {
 			plan.Findings = append(plan.Findings, api.Finding{ID: Refused, Severity: api.Error, Message: "The shutdown would be refused: " + refusal.Error() + "."})
 		}
@@ -87,6 +96,20 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 		run.Follow(ctx, func(doc api.Document) bool { return send(w, doc) })
 	}
 	return err
+}
+
+// checkBudgets prefers the controller's verdict, which sees more than dry runs do.
+func (a *Agent) checkBudgets(ctx context.Context, pods []inventory.Pod, check *api.NodeCheck) error {
+	if check == nil {
+		return shutdown.CheckBudgets(ctx, a.host.Cluster, pods)
+	}
+	var objections []error
+	for _, f := range check.Errors() {
+		if f.ID == graph.ExhaustedFinding {
+			objections = append(objections, errors.New(f.Sentence()))
+		}
+	}
+	return errors.Join(objections...)
 }
 
 // resume answers whether there was anything to undo.

@@ -59,8 +59,9 @@ func (a *Agent) diagnose() *api.Diagnosis {
 	d, err := doctor.Examine(ctx, doctor.Node{Root: a.host.Root, Live: &doctor.Live{
 		Logind: a.host.Logind, UnitActive: a.host.UnitActive, Agent: a.self, Fence: a.host.CheckFence,
 		Kubelet: a.host.Kubelet, KubeletUnit: a.settings.KubeletUnit,
-		// What the agent knows already stands in for these two, so that a scrape costs the API server nothing.
+		// What the agent knows already stands in for these three, so that a scrape costs the API server nothing.
 		Runtime:     errorUnless(a.runtimeUp.Load, "the agent cannot list its containers"),
+		Controller:  a.verdicts.silence,
 		Credentials: errorUnless(a.host.Watch.Connected, "the agent cannot watch this node's pods"),
 	}})
 	c.problems.note(err)

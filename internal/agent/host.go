@@ -9,9 +9,11 @@ import (
 
 	"go.uber.org/zap"
 	"go.uber.org/zap/zapcore"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
@@ -21,6 +23,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/pidfd"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
 	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/shutdown/cluster"
 	"github.com/winddown-dev/winddown/runtime"
 	"github.com/winddown-dev/winddown/systemd"
 )
@@ -30,15 +33,17 @@ type Host struct {
 	shutdown.Host
 	Specs inventory.Sources
 	// Watch is nil where there is no API server, and the next three without systemd.
-	Watch      *kube.Watch
+	Watch      *inventory.Watch
 	Logind     func(context.Context) (*systemd.Logind, error)
 	UnitActive func(ctx context.Context, unit string) (bool, error)
 	// Processes is nil unless the agent may signal containers directly.
 	Processes *pidfd.Finder
-	// Publish puts the agent's settings on its Node. It and the next two are nil without an API server.
-	Publish func(context.Context, kube.NodeSettings) error
-	View    func(context.Context) (*kube.View, error)
-	Claims  trigger.Claims
+	// Publish puts annotations on the Node, and Check asks the controller for a verdict.
+	// Both are nil without an API server.
+	Publish func(context.Context, map[string]*string) error
+	Check   func(ctx context.Context, patience time.Duration) (resource.Status, error)
+	// Timers is nil without systemd.
+	Timers trigger.Timers
 	// Root is the way to the node's files.
 	Root string
 	// RaiseLimit has logind allow at least limit, where it now allows live.
@@ -47,8 +52,8 @@ type Host struct {
 	CheckFence, CheckCredentials func(context.Context) error
 	// KubeletConfig returns the running kubelet's, or the zero value.
 	KubeletConfig func() (kubelet.Config, error)
-	// KubeletVersion is nil without an API server. See [kube.Client.KubeletVersion].
-	KubeletVersion func(context.Context) string
+	// Node is nil without an API server. See [kube.Client.Node].
+	Node func(context.Context) (*corev1.Node, error)
 	// Kubelet returns the running kubelet, whose PID is 0 if there is none.
 	Kubelet func(context.Context) (kubelet.Process, error)
 	// Services runs the takeover's. StoppedForGood tells "systemctl stop" of the agent from a restart.
@@ -98,8 +103,8 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		return Host{}, blind // it would find no kubelet to fence
 	}
 	locator := NewLocator(s, manager)
-	cluster := kube.New(locator.Identity)
-	watch := cluster.NewWatch(log)
+	cluster := cluster.New(kube.New(locator.Identity))
+	watch := inventory.NewWatch(cluster.Client, log)
 	kubeletFence := &fence.Fence{Systemd: manager, Unit: s.KubeletUnit, RuntimePID: client.PID, RunDir: s.RunDir, Log: log}
 	host := Host{
 		Host: shutdown.Host{
@@ -109,9 +114,9 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 			}}},
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch: watch, Publish: cluster.Publish, View: cluster.View, Claims: cluster, CheckFence: kubeletFence.Check, CheckCredentials: cluster.CheckCredentials,
+		Watch: watch, Publish: cluster.Annotate, Check: cluster.Check, Timers: manager, CheckFence: kubeletFence.Check, CheckCredentials: cluster.CheckCredentials,
 		Kubelet: locator.Find, Services: manager, PowerOffTime: node.PowerOffTime(os.DirFS("/sys/class/dmi/id")),
-		Rebooting: manager.Rebooting, KubeletVersion: cluster.KubeletVersion,
+		Rebooting: manager.Rebooting, Node: cluster.Node,
 		StoppedForGood: func(ctx context.Context) bool { return !s.InPod() && manager.IsBeingStopped(ctx, os.Getpid()) },
 		KubeletConfig: func() (kubelet.Config, error) {
 			p, err := locator.Find(context.Background())
@@ -147,6 +152,10 @@ type system struct{ *systemd.Manager }
 // End goes through systemctl, which tells logind and heeds a prepared kexec.
 func (s system) End(ctx context.Context, how api.Cause) error {
 	return s.Run(ctx, "winddown-"+string(how), "systemctl", string(how))
+}
+
+func (s system) Tell(ctx context.Context, text string) error {
+	return s.Run(ctx, "winddown-wall", "wall", text)
 }
 
 func (system) BootID() string {

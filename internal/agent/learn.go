@@ -37,7 +37,7 @@ func (a *Agent) learn(ctx context.Context) {
 			began := time.Now()
 			asked := deleted.DeletionTimestamp.Add(-podspec.Graph(deleted, 0).Grace)
 			pod, running := inventory.Find(a.snapshot(), string(deleted.UID))
-			if running && began.Sub(asked).Abs() < lateness && a.manager.Current() == nil {
+			if running && began.Sub(asked).Abs() < lateness && a.manager.Stopping() == nil {
 				wg.Go(func() { a.measure(ctx, pod, deleted, began) })
 			}
 		}
@@ -69,7 +69,7 @@ func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.
 		})
 	}
 	wg.Wait()
-	if len(ends) == 0 || a.manager.Current() != nil { // a fence has held the kubelet up
+	if len(ends) == 0 || a.manager.Stopping() != nil { // a fence has held the kubelet up
 		return
 	}
 

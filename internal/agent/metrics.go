@@ -37,6 +37,7 @@ var (
 
 	safeMetric          = describe("reboot_safe", "Whether the last check found a reboot of this node safe.")
 	checkFindingsMetric = describe("check_findings", "What the last check found, by ID and severity.", "id", "severity")
+	controllerMetric    = describe("agent_reaches_controller", "Whether the controller answered the last check.")
 	checkTimeMetric     = describe("check_timestamp_seconds", "When the last check was made.")
 
 	lastInfoMetric       = describe("last_shutdown_info", "What set the last shutdown off, and how it ended.", "cause", "outcome")
@@ -114,8 +115,8 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	if d := c.diagnose(); d != nil {
 		g.diagnosis(*d)
 	}
-	clock.Nudge(c.scraped)
-	if v := c.verdict.Load(); v != nil {
+	clock.Nudge(c.verdicts.scraped)
+	if v := c.verdicts.last.Load(); v != nil {
 		g.verdict(*v)
 	}
 	if doc, err := c.lastReport(); err == nil && doc.Shutdown != nil {
@@ -136,10 +137,16 @@ func (g gauges) diagnosis(d api.Diagnosis) {
 }
 
 func (g gauges) verdict(v verdict) {
-	g.flag(safeMetric, v.Safe)
+	if answers, known := v.controllerAnswers(); known {
+		g.flag(controllerMetric, answers)
+	}
+	if v.check == nil {
+		return
+	}
+	g.flag(safeMetric, v.check.Safe)
 	g.set(checkTimeMetric, float64(v.at.Unix()))
 	found := map[[2]string]int{}
-	for _, f := range v.Findings {
+	for _, f := range v.check.Findings {
 		found[[2]string{f.ID, string(f.Severity)}]++
 	}
 	for labels, n := range found {

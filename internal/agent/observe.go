@@ -85,7 +85,7 @@ func (a *Agent) awaitChange(ctx context.Context, rest time.Duration, settled boo
 // prepareSignals takes a second at most, so that the loop keeps turning, and is
 // false if that was not enough.
 func (a *Agent) prepareSignals(ctx context.Context) bool {
-	if a.host.Processes == nil || a.manager.Current() != nil {
+	if a.host.Processes == nil || a.manager.Stopping() != nil {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
@@ -122,7 +122,7 @@ func (a *Agent) updateTable() {
 }
 
 func (a *Agent) busy() bool {
-	run := a.manager.Current()
+	run := a.manager.Stopping()
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	return len(a.stopping) > 0 || (run != nil && len(a.pods) > 0 && !run.Finished())

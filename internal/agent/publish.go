@@ -8,7 +8,6 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
@@ -19,12 +18,13 @@ const publishInterval = time.Minute
 // publish keeps on the Node what a plan of it needs from this agent: its policy, and
 // the durations that it has learned for the pods that run here.
 func (a *Agent) publish(ctx context.Context) {
-	var published kube.NodeSettings
+	var published [2]string
 	for wait := time.Second; clock.Sleep(ctx, wait); {
 		policy, _ := json.Marshal(a.settings.Under(a.host.Fence.Profile(ctx)).Publish()) // both are plain data
 		learned, _ := json.Marshal(a.history.Of(inventory.SpecsAsRunning(a.snapshot())))
-		settings := kube.NodeSettings{Config: string(policy), Durations: string(learned)}
-		if wait = min(2*wait, publishInterval); settings != published && a.manager.Current() == nil && a.host.Publish(ctx, settings) == nil {
+		settings := [2]string{string(policy), string(learned)}
+		annotations := map[string]*string{api.SettingsAnnotation: &settings[0], api.DurationsAnnotation: &settings[1]}
+		if wait = min(2*wait, publishInterval); settings != published && a.manager.Stopping() == nil && a.host.Publish(ctx, annotations) == nil {
 			published = settings
 		}
 	}

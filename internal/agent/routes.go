@@ -33,12 +33,12 @@ func (a *Agent) publicRoutes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /livez", web.Check(a.healthy, "the agent is stuck"))
 	mux.Handle("GET /readyz", web.Check(a.runtimeUp.Load, "the container runtime is not reachable"))
-	mux.Handle("GET /v1/serving", web.Check(func() bool { return a.manager.Current() == nil }, "the node is shutting down"))
+	mux.Handle("GET /v1/serving", web.Check(func() bool { return a.manager.Stopping() == nil }, "the node is shutting down"))
 	mux.Handle("GET /metrics", a.metricsHandler())
 	mux.Handle("GET /v1/addresses", a.local(a.addressesHandler()))
 	mux.Handle("GET /v1/status", a.local(a.statusHandler()))
 	mux.Handle("GET /v1/plan", a.local(web.Limit(maxReaders, a.servePlan)))
-	mux.Handle("GET /v1/check", a.local(web.Limit(maxCheckers, a.serveCheck)))
+	mux.Handle("GET /v1/check", a.local(web.Limit(maxCheckers, a.verdicts.ServeHTTP)))
 	mux.Handle("GET /v1/report", a.local(web.Limit(maxReaders, a.serveReport)))
 	return mux
 }
@@ -96,7 +96,7 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 	case api.Delete:
 		send(w, byKubelet(func(specs []*corev1.Pod) plan.Scenario { return plan.Delete(specs, a.kubeletVersion(r.Context())) }))
 	case api.Winddown:
-		send(w, a.manager.Plan(r.Context(), a.withLearned(a.spareOwn(a.snapshot())), a.settings.ShutdownPolicy(), false))
+		send(w, a.manager.Plan(a.withLearned(a.spareOwn(a.snapshot())), a.settings.ShutdownPolicy()))
 	case api.NodeShutdown:
 		kubelet, err := a.host.KubeletConfig()
 		if err != nil {
@@ -113,16 +113,16 @@ func (a *Agent) servePlan(w http.ResponseWriter, r *http.Request) {
 
 // kubeletVersion asks each time, since the kubelet may be upgraded under the agent.
 func (a *Agent) kubeletVersion(ctx context.Context) ordering.KubeletVersion {
-	if a.host.KubeletVersion != nil {
-		if reported := a.host.KubeletVersion(ctx); reported != "" {
-			a.reportedVersion.Store(&reported)
+	if a.host.Node != nil {
+		if node, err := a.host.Node(ctx); err == nil {
+			a.reportedVersion.Store(new(node.Status.NodeInfo.KubeletVersion))
 		}
 	}
 	return plan.KubeletOf(*cmp.Or(a.reportedVersion.Load(), new("")))
 }
 
 func (a *Agent) lastReport() (api.Document, error) {
-	if run := a.manager.Current(); run != nil {
+	if run := a.manager.Stopping(); run != nil {
 		return run.Report(), nil
 	}
 	return shutdown.LastReport(a.settings.StateDir).Load()

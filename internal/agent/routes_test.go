@@ -14,6 +14,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/fakecri"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -35,7 +36,12 @@ func TestAPlanIsForTheKubeletThatTheNodeRuns(t *testing.T) {
 	var reported string
 	a, err := d.open(s, func(h *Host) {
 		h.Specs.API = func() ([]*corev1.Pod, bool) { return []*corev1.Pod{pod}, true }
-		h.KubeletVersion = func(context.Context) string { return reported }
+		h.Node = func(context.Context) (*corev1.Node, error) {
+			if reported == "" {
+				return nil, kube.ErrUnreachable
+			}
+			return &corev1.Node{Status: corev1.NodeStatus{NodeInfo: corev1.NodeSystemInfo{KubeletVersion: reported}}}, nil
+		}
 	})
 	require.NoError(t, err)
 	defer a.disconnect()

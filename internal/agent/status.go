@@ -76,6 +76,11 @@ func (a *Agent) lockStatus() api.LockStatus {
 func progressOf(doc api.Document, status journal.Status) *api.Progress {
 	s := doc.Shutdown
 	p := &api.Progress{Cause: s.Cause, Outcome: s.Outcome, StartedAt: s.StartedAt, BudgetSeconds: s.BudgetSeconds, GoingDown: status.GoingDown, Pods: len(doc.Pods)}
+	if p.Stage, p.WaitingFor = status.Turn.Stage, status.Turn.Message; status.Prepared {
+		p.Stage, p.WaitingFor = api.StageStopping, ""
+	} else if p.Stage == "" {
+		p.Stage, p.WaitingFor = api.StageWaiting, "The controller has not answered yet."
+	}
 	if status.Cancelled {
 		p.Outcome = api.Cancelled
 	}

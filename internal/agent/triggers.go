@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"path/filepath"
 	"strings"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent/trigger/cloud"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/shutdown"
+	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/systemd"
 )
 
@@ -44,7 +46,8 @@ func (a *Agent) logindTrigger() *trigger.Logind {
 	l := &trigger.Logind{
 		Dial:      func(ctx context.Context) (trigger.Bus, error) { return a.host.Logind(ctx) },
 		Lock:      &trigger.Lock{},
-		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, Power: a.power(), RaiseLimit: a.host.RaiseLimit, Log: a.log,
+		DeadMan:   &trigger.DeadMan{Timers: a.host.Timers, File: state.File[string](filepath.Join(a.settings.RunDir, "unlock.json"))},
+		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, RebootTimeout: a.settings.RebootTimeout, Power: a.power(), RaiseLimit: a.host.RaiseLimit, Log: a.log,
 		Checked: func(problem error) {
 			a.uncovered.Store(&problem)
 			if problems.note(problem); problem != nil {
@@ -119,9 +122,7 @@ func (a *Agent) mayEnforce(ctx context.Context) error {
 
 func (a *Agent) triggerSystemStop(ctx context.Context) error {
 	power := a.power()
-	if a.host.Rebooting != nil && a.host.Rebooting(ctx) {
-		power = trigger.Power{}
-	}
+	power.Returns = a.host.Rebooting != nil && a.host.Rebooting(ctx)
 	return trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget, power)
 }
 

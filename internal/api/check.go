@@ -1,5 +1,7 @@
 package api
 
+import "slices"
+
 // KindCheck is the kind of a [RebootCheck].
 const KindCheck = "Check"
 
@@ -16,7 +18,21 @@ func NewRebootCheck(nodes ...NodeCheck) RebootCheck {
 	return RebootCheck{APIVersion: APIVersion, Kind: KindCheck, Nodes: nodes}
 }
 
+// Accepting returns c without the findings of those IDs.
+func (c RebootCheck) Accepting(ids []string) RebootCheck {
+	c.Nodes = slices.Clone(c.Nodes)
+	for i, n := range c.Nodes {
+		n.Findings = slices.DeleteFunc(slices.Clone(n.Findings), func(f Finding) bool { return slices.Contains(ids, f.ID) })
+		n.Safe = len(n.Errors()) == 0
+		n.MayPass = n.MayPass && !n.Safe
+		c.Nodes[i] = n
+	}
+	return c
+}
+
 // NodeCheck is one node's verdict.
+//
+// +kubebuilder:object:generate=true
 type NodeCheck struct {
 	Name string `json:"name"`
 	// Safe means that no finding is an error.
@@ -50,6 +66,8 @@ func (n NodeCheck) Errors() (found []Finding) {
 }
 
 // PodFate is what a reboot does to one pod.
+//
+// +kubebuilder:object:generate=true
 type PodFate struct {
 	Namespace string `json:"namespace"`
 	Name      string `json:"name"`

@@ -40,6 +40,14 @@ func (f Finding) Identity() string {
 	return hex.EncodeToString(sum[:8])
 }
 
+// Sentence is f's message, after the name of its pod.
+func (f Finding) Sentence() string {
+	if f.Pod == "" {
+		return f.Message
+	}
+	return f.Namespace + "/" + f.Pod + ": " + f.Message
+}
+
 // Rule describes a kind of finding.
 type Rule struct {
 	ID              string

@@ -1,5 +1,12 @@
 package api
 
+// Manager is winddown's name in managedFields and in Events.
+const Manager = "winddown"
+
+// TurnKey is that of the label on a Node that holds its turn, and of the taint that keeps
+// new pods away from it until it is cordoned.
+const TurnKey = "winddown.dev/turn"
+
 // The annotations that users put on pods.
 const (
 	// ClassAnnotation, StopAfterAnnotation and StopBeforeAnnotation give a pod its place in a shutdown.
@@ -32,6 +39,10 @@ const SurgedAnnotation = "winddown.dev/surged"
 
 // The annotations that winddown puts on Nodes.
 const (
+	// RequestAnnotation has the agent's request for a turn, as JSON.
+	RequestAnnotation = "winddown.dev/request"
+	// CheckAnnotation asks the controller for a verdict, each time that its value changes.
+	CheckAnnotation = "winddown.dev/check"
 	// CordonAnnotation marks a cordon as winddown's.
 	CordonAnnotation = "winddown.dev/cordoned"
 	// ShutdownAnnotation marks a Node whose shutdown has begun, and the evictions of that shutdown.

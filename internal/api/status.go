@@ -4,7 +4,7 @@ import "time"
 
 // AgentStatus is what an agent is doing about its node's shutdown.
 type AgentStatus struct {
-	// Mode is the setting: "observe" or "enforce". It is empty if the agent is of a release that does not say.
+	// Mode is the setting: "observe" or "enforce".
 	Mode  string      `json:"mode,omitempty"`
 	Lock  LockStatus  `json:"lock,omitzero"`
 	Fence FenceStatus `json:"fence,omitzero"`
@@ -37,6 +37,9 @@ type Progress struct {
 	BudgetSeconds Seconds   `json:"budgetSeconds"`
 	// GoingDown means that the machine follows its pods.
 	GoingDown bool `json:"goingDown"`
+	// Stage is the controller's, until the agent takes over. WaitingFor is what that stage waits for.
+	Stage      Stage  `json:"stage,omitempty"`
+	WaitingFor string `json:"waitingFor,omitempty"`
 	// Wave is the name of the last one that has begun.
 	Wave    string `json:"wave,omitempty"`
 	Pods    int    `json:"pods"`

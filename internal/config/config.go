@@ -31,7 +31,7 @@ const Longest = 24 * time.Hour
 // unit does better.
 const LeastLimit = 15 * time.Second
 
-// LimitMargin is how far above the budget the agent raises logind's limit.
+// LimitMargin is how far above reboot-timeout and the budget the agent raises logind's limit.
 const LimitMargin = 10 * time.Second
 
 // The modes.
@@ -44,6 +44,15 @@ const (
 const (
 	Keep    = "keep"
 	Replace = "replace"
+)
+
+// When a pod that can move loses its object.
+const (
+	// ReleaseAuto deletes it once the agent has stopped it.
+	ReleaseAuto = "auto"
+	// ReleaseEarly has the controller evict it before the fence, and the kubelet stop it.
+	ReleaseEarly = "early"
+	ReleaseNever = "never"
 )
 
 // NoNotice has the agent ask no cloud.
@@ -70,6 +79,7 @@ type Settings struct {
 	NoticePeriod    time.Duration
 	// PoweroffDeadline is 0 if it is not set.
 	PoweroffDeadline time.Duration
+	RebootTimeout    time.Duration
 	CheckInterval    time.Duration
 	Policy           graph.Policy
 
@@ -82,8 +92,8 @@ type Settings struct {
 // New returns the defaults.
 func New() *Settings {
 	s := &Settings{
-		Mode: Observe, KubeletShutdown: Keep, Release: "auto", SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775",
-		Notice: NoNotice, NoticePeriod: 30 * time.Second, CheckInterval: 5 * time.Minute, Policy: graph.Default(),
+		Mode: Observe, KubeletShutdown: Keep, Release: ReleaseAuto, SignalPath: "auto", LogLevel: "info", Listen: "127.0.0.1:9775",
+		Notice: NoNotice, NoticePeriod: 30 * time.Second, RebootTimeout: 5 * time.Minute, CheckInterval: 5 * time.Minute, Policy: graph.Default(),
 	}
 	if os.Getenv("WINDDOWN_MODE") == Enforce {
 		s.Mode = Enforce
@@ -109,7 +119,8 @@ func New() *Settings {
 	f.Var(Duration(&s.Policy.Budget, time.Second), "budget", "the longest that a node's shutdown may take")
 	f.Var(Duration(&s.Policy.Settle, 0), "settle", "the pause between withdrawing pods and stopping them")
 	f.Var(Choice(&s.Policy.Replace, api.ReplaceFirst, api.ReplaceAfter), "replace", "first evicts pods, and lets them serve until they are replaced; after stops them without waiting")
-	f.Var(Choice(&s.Release, "auto", "never"), "release", "whether to delete stopped pods that can move to another node")
+	f.Var(Choice(&s.Release, ReleaseAuto, ReleaseEarly, ReleaseNever), "release", "auto deletes stopped pods that can move to another node; early has the controller evict them before the fence")
+	f.Var(Duration(&s.RebootTimeout, 0), "reboot-timeout", "how long a plain reboot may wait for its turn and for replacements before the budget begins; 0 waits within the budget only")
 	f.Var(Choice(&s.SignalPath, "auto", "cri", "direct"), "signal-path", "how stop signals go: auto is direct where that is sure, and direct also warns where it is not")
 	f.Var(Choice(&s.Notice, NoNotice, "aws", "gcp", "azure"), "notice", "the cloud whose termination notice starts a shutdown")
 	f.Var(baseURL{&s.NoticeURL}, "notice-url", "where to ask for that notice (default: the cloud's metadata service)")
@@ -131,14 +142,14 @@ func (s *Settings) ShutdownPolicy() graph.Policy {
 }
 
 // Releases reports whether stopped pods are deleted, so that they can move.
-func (s *Settings) Releases() bool { return s.Release != "never" }
+func (s *Settings) Releases() bool { return s.Release != ReleaseNever }
 
 // Under returns the settings as they work out on a node of that layout. Where the fence
-// also cuts the way to the API server, no pod can be evicted or deleted.
+// also cuts the way to the API server, a pod can be evicted only before it.
 func (s *Settings) Under(profile node.Profile) *Settings {
 	effective := *s
-	if profile.PausesNetwork {
-		effective.Release = "never"
+	if profile.PausesNetwork && s.Releases() {
+		effective.Release = ReleaseEarly
 	}
 	return &effective
 }

@@ -15,6 +15,8 @@ type Published struct {
 	Replace string          `json:"replace"`
 	Release string          `json:"release"`
 	Waves   []publishedWave `json:"waves"`
+
+	RebootTimeout metav1.Duration `json:"rebootTimeout"`
 }
 
 type publishedWave struct {
@@ -29,6 +31,7 @@ type publishedWave struct {
 // Publish returns s's policy in the form of a config file.
 func (s *Settings) Publish() Published {
 	p := Published{Budget: metav1.Duration{Duration: s.Policy.Budget}, Settle: metav1.Duration{Duration: s.Policy.Settle}, Replace: s.ShutdownPolicy().Replace, Release: s.Release}
+	p.RebootTimeout.Duration = s.RebootTimeout
 	for _, w := range s.Policy.Waves {
 		wave := publishedWave{Name: w.Name, Classes: w.Classes, Namespaces: w.Namespaces, Reserve: metav1.Duration{Duration: w.Reserve}}
 		if w.Selector != nil {

@@ -4,8 +4,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/controller/fleet"
 )
 
 const (
@@ -17,9 +16,11 @@ const (
 
 // surgeState is a pod whose surge is asked for or under way, and what is around it.
 type surgeState struct {
-	pod       *kube.PodDigest
-	siblings  []*kube.PodDigest
+	pod       *fleet.PodDigest
+	siblings  []*fleet.PodDigest
 	nodeReady bool
+	// turnLasts means that its node's turn has not come to the node's boot, or to its end.
+	turnLasts bool
 	// partitioned means that nothing may be evicted.
 	partitioned bool
 	// replacedFor is how long replaced has held, by the controller's own clock.
@@ -51,6 +52,8 @@ func (p Policy) decideSurge(now time.Time, s surgeState) action {
 	switch {
 	case !pod.Surging():
 		return action{}
+	case pod.Surge != nil && pod.Surge.ForTurn:
+		return step(decideForTurn(s))
 	case pod.Surge != nil:
 		return step(p.decideSurged(now.Sub(pod.Surge.Since), s))
 	case p.SurgeTimeout == 0:
@@ -61,6 +64,18 @@ func (p Policy) decideSurge(now time.Time, s surgeState) action {
 		return step(declineSurge, "It is not ready, so it has no clients to keep.")
 	default:
 		return step(beginSurge, "Its ReplicaSet starts a replacement while it still serves.")
+	}
+}
+
+// decideForTurn leaves the pod to its node's agent for as long as the turn lasts.
+func decideForTurn(s surgeState) (step kind, why string) {
+	switch {
+	case s.turnLasts:
+		return "", ""
+	case (!s.pod.Ready || !s.nodeReady) && !s.partitioned:
+		return finishSurge, "It no longer serves."
+	default:
+		return undoSurge, "Its node's turn has ended."
 	}
 }
 
@@ -75,14 +90,12 @@ func (p Policy) decideSurged(age time.Duration, s surgeState) (step kind, why st
 	case !s.pod.Ready || !s.nodeReady:
 		// Its ReplicaSet would keep a running pod that serves nobody over a pending one.
 		return finishSurge, "It no longer serves."
-	case request.Reason == podspec.SurgeForReboot:
-		return "", ""
 	case s.replacedFor >= settleTime:
 		return finishSurge, "Its replacement is ready."
 	case s.replaced():
 		return "", ""
 	}
-	var stuck *kube.PodDigest
+	var stuck *fleet.PodDigest
 	for _, other := range s.siblings {
 		if other.Starting && other.Surge == nil {
 			return "", ""
@@ -92,7 +105,7 @@ func (p Policy) decideSurged(age time.Duration, s surgeState) (step kind, why st
 	}
 	switch {
 	case stuck != nil && age > settleTime: // before that, it may be an older pod and the replacement yet to come
-		return undoSurge, fmt.Sprintf("Its replacement cannot start: %s is %s.", stuck.Name, stuck.Stuck)
+		return undoSurge, fmt.Sprintf("Its replacement cannot start: %s %s.", stuck.Name, stuck.Stuck)
 	case age > createTime:
 		return undoSurge, "No replacement is coming."
 	default:

@@ -8,21 +8,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/controller/fleet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
-func surgedPod(uid types.UID, ready int) *kube.PodDigest {
+func surgedPod(uid types.UID, ready int) *fleet.PodDigest {
 	since := now.Add(-time.Second)
-	return &kube.PodDigest{
+	return &fleet.PodDigest{
 		ObjectMeta: metav1.ObjectMeta{UID: uid}, Ready: true,
-		Request: &kube.SurgeRequest{Holds: true, Since: since}, Surge: &kube.Surge{Ready: ready, Since: since},
+		Request: &fleet.SurgeRequest{Holds: true, Since: since}, Surge: &podspec.Surge{Ready: ready, Since: since},
 	}
 }
 
 func TestDecideSurge(t *testing.T) {
-	ready, starting, stuck := &kube.PodDigest{Ready: true}, &kube.PodDigest{Starting: true}, &kube.PodDigest{Stuck: "Unschedulable"}
-	with := func(age, replacedFor time.Duration, siblings ...*kube.PodDigest) func(*surgeState) {
+	ready, starting, stuck := &fleet.PodDigest{Ready: true}, &fleet.PodDigest{Starting: true}, &fleet.PodDigest{Stuck: "Unschedulable"}
+	with := func(age, replacedFor time.Duration, siblings ...*fleet.PodDigest) func(*surgeState) {
 		return func(s *surgeState) {
 			s.pod.Surge.Since, s.replacedFor, s.siblings = now.Add(-age), replacedFor, siblings
 		}
@@ -42,21 +42,22 @@ func TestDecideSurge(t *testing.T) {
 		"starting for too long":   {with(61*time.Second, 0, starting), undoSurge},
 		"just ready":              {with(50*time.Second, time.Second, ready), ""},
 		"settled":                 {with(50*time.Second, settleTime, ready), finishSurge},
-		"a reboot's, settled": {func(s *surgeState) {
-			with(50*time.Second, settleTime, ready)(s)
-			s.pod.Request.Reason = podspec.SurgeForReboot
+		"a turn's, long replaced": {func(s *surgeState) {
+			with(time.Hour, settleTime, ready)(s)
+			s.pod.Surge.ForTurn, s.turnLasts = true, true
 		}, ""},
-		"a reboot's, stuck":           {func(s *surgeState) { with(50*time.Second, 0, stuck)(s); s.pod.Request.Reason = podspec.SurgeForReboot }, ""},
-		"a budget refuses to the end": {with(61*time.Second, settleTime, ready), undoSurge},
-		"stuck":                       {with(3*time.Second, 0, stuck), undoSurge},
-		"an older pod is stuck":       {with(time.Second, 0, stuck), ""},
-		"one stuck, one starting":     {with(30*time.Second, 0, stuck, starting), ""},
-		"withdrawn":                   {func(s *surgeState) { s.pod.Request.Holds = false }, undoSurge},
-		"its condition was removed":   {func(s *surgeState) { s.pod.Request = nil }, undoSurge},
-		"its node has gone":           {func(s *surgeState) { s.nodeReady = false }, finishSurge},
-		"it has stopped":              {func(s *surgeState) { s.pod.Ready = false }, finishSurge},
-		"a partition":                 {func(s *surgeState) { s.nodeReady, s.partitioned = false, true }, ""},
-		"a partition that lasts":      {func(s *surgeState) { s.partitioned, s.pod.Surge.Since = true, now.Add(-time.Hour) }, undoSurge},
+		"a turn's, called off":            {func(s *surgeState) { s.pod.Surge.ForTurn = true }, undoSurge},
+		"a turn's, on a node that is off": {func(s *surgeState) { s.pod.Surge.ForTurn, s.nodeReady = true, false }, finishSurge},
+		"a budget refuses to the end":     {with(61*time.Second, settleTime, ready), undoSurge},
+		"stuck":                           {with(3*time.Second, 0, stuck), undoSurge},
+		"an older pod is stuck":           {with(time.Second, 0, stuck), ""},
+		"one stuck, one starting":         {with(30*time.Second, 0, stuck, starting), ""},
+		"withdrawn":                       {func(s *surgeState) { s.pod.Request.Holds = false }, undoSurge},
+		"its condition was removed":       {func(s *surgeState) { s.pod.Request = nil }, undoSurge},
+		"its node has gone":               {func(s *surgeState) { s.nodeReady = false }, finishSurge},
+		"it has stopped":                  {func(s *surgeState) { s.pod.Ready = false }, finishSurge},
+		"a partition":                     {func(s *surgeState) { s.nodeReady, s.partitioned = false, true }, ""},
+		"a partition that lasts":          {func(s *surgeState) { s.partitioned, s.pod.Surge.Since = true, now.Add(-time.Hour) }, undoSurge},
 	} {
 		s := surgeState{pod: surgedPod("a", 1), nodeReady: true}
 		tt.change(&s)
@@ -72,8 +73,8 @@ func TestWithSurgesOffNoneBeginsAndNoneIsLeft(t *testing.T) {
 }
 
 func TestOneReplacementFreesOnePod(t *testing.T) {
-	a, b, ready := surgedPod("a", 2), surgedPod("b", 2), &kube.PodDigest{Ready: true}
-	replaced := func(pod *kube.PodDigest, siblings ...*kube.PodDigest) bool {
+	a, b, ready := surgedPod("a", 2), surgedPod("b", 2), &fleet.PodDigest{Ready: true}
+	replaced := func(pod *fleet.PodDigest, siblings ...*fleet.PodDigest) bool {
 		return surgeState{pod: pod, siblings: siblings}.replaced()
 	}
 	assert.False(t, replaced(a, b))

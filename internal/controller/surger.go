@@ -3,119 +3,97 @@ package controller
 import (
 	"context"
 	"errors"
-	"sync"
-	"sync/atomic"
+	"slices"
 	"time"
 
 	"golang.org/x/time/rate"
-	"k8s.io/apimachinery/pkg/types"
+	appsv1 "k8s.io/api/apps/v1"
+	corev1 "k8s.io/api/core/v1"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	expiring "k8s.io/apimachinery/pkg/util/cache"
+	"k8s.io/utils/ptr"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+	"sigs.k8s.io/controller-runtime/pkg/reconcile"
 
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/controller/fleet"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy"
 )
 
 const (
-	// surgeInterval is how often replacements are looked at. A request wakes the surger at once.
+	// surgeInterval is how often replacements are looked at.
 	surgeInterval = 200 * time.Millisecond
 	// surgeRetry is the pause before a step is tried again on a pod that has not changed.
 	surgeRetry = 2 * time.Second
-	// surgeWorkers is enough to answer a full node's requests within the agent's second.
-	surgeWorkers = 32
 )
 
-// surger carries out the steps of surges. All that it needs is on the pods, so the
-// next leader goes on wherever this one stops.
+// surger carries out what surge.go decides. All that it needs is on the pods, so the next
+// leader goes on wherever this one stops.
 type surger struct {
-	options   Options
-	api       *kube.Client
-	fleet     *kube.Fleet
+	recorder
+	policy    Policy
+	client    client.Client
+	fleet     *fleet.Fleet
 	deletions *rate.Limiter
-	record    func(context.Context, action, error)
+	turnLasts func(node string) bool
+	// replacedAt has, by UID, since when a pod has had its replacement.
+	replacedAt *expiring.Expiring
 }
 
-// surgeProgress is what the surger remembers of one pod.
-type surgeProgress struct {
-	replacedAt time.Time
-	busy       atomic.Bool
-	last       action
-	lastAt     time.Time
+// Reconcile takes a pod whose surge is asked for or under way.
+func (s *surger) Reconcile(ctx context.Context, request reconcile.Request) (reconcile.Result, error) {
+	object := s.fleet.Pod(request.NamespacedName)
+	if object == nil || !fleet.DigestPod(object).Surging() {
+		return reconcile.Result{}, nil
+	}
+	a := s.policy.decideSurge(time.Now(), s.stateOf(fleet.DigestPod(object)))
+	if a.kind == "" || (!s.dryRun && a.kind.destroys() && !s.deletions.Allow()) {
+		return reconcile.Result{RequeueAfter: surgeInterval}, nil
+	}
+	a, err := s.act(ctx, a)
+	if s.record(ctx, a, err); s.dryRun {
+		return reconcile.Result{}, nil
+	}
+	return reconcile.Result{RequeueAfter: surgeRetry}, nil
 }
 
-// due reports whether a is not just a repeat of the last step.
-func (p *surgeProgress) due(a action, dryRun bool) bool {
-	if a.kind == "" || p.busy.Load() {
-		return false
+func (s *surger) stateOf(pod *fleet.PodDigest) surgeState {
+	state := surgeState{pod: pod, turnLasts: s.turnLasts(pod.Node), nodeReady: s.fleet.NodeIsReady(pod.Node)}
+	if pod.Surge != nil && pod.Surge.ForTurn && state.turnLasts {
+		return state
 	}
-	return a.kind != p.last.kind || (!dryRun && (a.pod.ResourceVersion != p.last.pod.ResourceVersion || time.Since(p.lastAt) > surgeRetry))
-}
-
-func (s *surger) run(ctx context.Context) {
-	var wg sync.WaitGroup
-	defer wg.Wait()
-	workers := make(chan struct{}, surgeWorkers)
-	for known := (map[types.UID]*surgeProgress{}); ctx.Err() == nil; {
-		known = s.look(known, func(a action, p *surgeProgress) {
-			p.busy.Store(true)
-			wg.Go(func() {
-				defer p.busy.Store(false)
-				workers <- struct{}{}
-				defer func() { <-workers }()
-				if ctx.Err() == nil {
-					done, err := s.act(ctx, a)
-					s.record(ctx, done, err)
-				}
-			})
-		})
-		select {
-		case <-s.fleet.SurgeChanged():
-		case <-time.After(surgeInterval):
-		case <-ctx.Done():
-		}
+	state.siblings, state.partitioned = s.fleet.Siblings(pod), s.policy.partitioned(digestNodes(s.fleet))
+	switch since, known := s.replacedAt.Get(pod.UID); {
+	case !state.replaced():
+		s.replacedAt.Delete(pod.UID)
+	case known:
+		state.replacedFor = time.Since(since.(time.Time))
+	default:
+		s.replacedAt.Set(pod.UID, time.Now(), s.policy.SurgeTimeout)
 	}
-}
-
-// look starts the steps that are due, and returns what is worth remembering.
-func (s *surger) look(known map[types.UID]*surgeProgress, start func(action, *surgeProgress)) map[types.UID]*surgeProgress {
-	pods := s.fleet.Surging()
-	if len(pods) == 0 || !s.fleet.Synced() {
-		return nil
-	}
-	now, partitioned, kept := time.Now(), s.options.partitioned(s.fleet.Nodes()), map[types.UID]*surgeProgress{}
-	for _, pod := range pods {
-		p := known[pod.UID]
-		if p == nil {
-			p = &surgeProgress{}
-		}
-		kept[pod.UID] = p
-		state := surgeState{pod: pod, siblings: s.fleet.Siblings(pod), nodeReady: s.fleet.NodeIsReady(pod.Node), partitioned: partitioned}
-		switch {
-		case !state.replaced():
-			p.replacedAt = time.Time{}
-		case p.replacedAt.IsZero():
-			p.replacedAt = now
-		default:
-			state.replacedFor = now.Sub(p.replacedAt)
-		}
-		if a := s.options.decideSurge(now, state); p.due(a, s.options.DryRun) && (s.options.DryRun || !a.kind.destroys() || s.deletions.Allow()) {
-			p.last, p.lastAt = a, now
-			start(a, p)
-		}
-	}
-	return kept
+	return state
 }
 
 // act returns the step that it took, since a surge may turn out to be ruled out.
 func (s *surger) act(ctx context.Context, a action) (action, error) {
 	if a.kind == beginSurge {
-		err := s.begin(ctx, a.pod)
-		ruledOut, ok := errors.AsType[kube.NoSurgeError](err)
-		if !ok {
+		pod, err := s.current(ctx, a.pod)
+		if err != nil {
 			return a, err
 		}
-		a.kind, a.why = declineSurge, "It is not surged, as "+ruledOut.Error()+"."
+		why, err := s.whyNoSurge(ctx, pod)
+		if err != nil {
+			return a, err
+		} else if why == "" {
+			return a, s.begin(ctx, pod, false)
+		}
+		a.kind, a.why = declineSurge, "It is not surged, as "+why+"."
 	}
 	switch {
-	case s.options.DryRun:
+	case s.dryRun:
 		return a, nil
 	case a.kind == declineSurge:
 		return a, s.abandon(ctx, a)
@@ -128,26 +106,56 @@ func (s *surger) act(ctx context.Context, a action) (action, error) {
 
 var errPodChanged = errors.New("the pod has changed")
 
-func (s *surger) begin(ctx context.Context, seen *kube.PodDigest) error {
+// current returns the whole pod, unless it has changed since it was seen.
+func (s *surger) current(ctx context.Context, seen *fleet.PodDigest) (*corev1.Pod, error) {
 	pod, err := s.api.Pod(ctx, seen.Namespace, seen.Name)
-	if err != nil {
+	if err == nil && pod.ResourceVersion != seen.ResourceVersion {
+		return nil, errPodChanged
+	}
+	return pod, err
+}
+
+func (s *surger) whyNoSurge(ctx context.Context, pod *corev1.Pod) (string, error) {
+	snapshot := s.fleet.Snapshot(ctx)
+	why := policy.WhyNoSurge(snapshot, pod)
+	return why, snapshot.TakeErr()
+}
+
+// forTurn surges a pod of a node that is Preparing.
+func (s *surger) forTurn(ctx context.Context, pod *corev1.Pod) {
+	if err := s.begin(ctx, pod, true); !apierrors.IsConflict(err) { // the next pass has the pod as it is now
+		s.record(ctx, action{kind: beginSurge, pod: fleet.DigestPod(pod), why: "Its node is about to shut down, and its replacement has to be ready first."}, err)
+	}
+}
+
+// begin has a pod's ReplicaSet let go of it and make another, unless the pod has changed.
+// The ReplicaSet stays an owner, though not the controller. So the pod goes if its
+// Deployment is deleted, and tools that prune what has no owner leave it alone.
+func (s *surger) begin(ctx context.Context, pod *corev1.Pod, forTurn bool) error {
+	snapshot, owner, ready := s.fleet.Snapshot(ctx), metav1.GetControllerOfNoCopy(pod), 1
+	wanted := int(ptr.Deref(snapshot.ReplicaSet(pod.Namespace, owner.Name).Spec.Replicas, 1))
+	if err := snapshot.TakeErr(); err != nil || s.dryRun {
 		return err
 	}
-	if now := kube.DigestPod(pod); now.UID != seen.UID || !now.Surging() || now.Surge != nil || !now.Ready {
-		return errPodChanged
-	}
-	surge, err := s.api.PlanSurge(ctx, pod)
-	if err != nil || s.options.DryRun {
-		return err
-	}
-	ready := 1
-	for _, other := range s.fleet.Siblings(seen) {
+	for _, other := range s.fleet.Siblings(fleet.DigestPod(pod)) {
 		if other.Ready {
 			ready++
 		}
 	}
-	surge.Ready = min(surge.Ready, ready)
-	return s.api.BeginSurge(ctx, seen.Ref(), pod.ResourceVersion, surge)
+	surged := pod.DeepCopy()
+	metav1.SetMetaDataAnnotation(&surged.ObjectMeta, api.SurgedAnnotation, string(kube.Encode(podspec.Surge{
+		Hash: pod.Labels[podspec.TemplateHash], ReplicaSet: owner.Name, ReplicaSetUID: owner.UID, Workload: podspec.Workload(pod),
+		Ready: min(wanted, ready), Since: time.Now().UTC(), ForTurn: forTurn,
+	})))
+	delete(surged.Labels, podspec.TemplateHash)
+	metav1.GetControllerOfNoCopy(surged).Controller = new(false)
+	return s.patch(ctx, pod, surged)
+}
+
+func (s *surger) patch(ctx context.Context, before, after *corev1.Pod) error {
+	ctx, cancel := context.WithTimeout(ctx, repeatAfter)
+	defer cancel()
+	return client.IgnoreNotFound(s.client.Patch(ctx, after, client.MergeFromWithOptions(before, client.MergeFromWithOptimisticLock{})))
 }
 
 // abandon ends the request, which tells the guard to let the eviction through.
@@ -157,33 +165,36 @@ func (s *surger) abandon(ctx context.Context, a action) error {
 	})
 }
 
-// undo ends the request first. The other way round, a crash in between would have
-// the pod surged again.
+// undo gives a pod back to its ReplicaSet. It ends the request first: the other way round, a
+// crash in between would have the pod surged again.
 func (s *surger) undo(ctx context.Context, a action) error {
-	if a.pod.Request == nil || !a.pod.Request.Holds {
-		return s.api.UndoSurge(ctx, a.pod)
-	} else if err := s.abandon(ctx, a); err != nil {
-		return err
+	if a.pod.Request != nil && a.pod.Request.Holds {
+		if err := s.abandon(ctx, a); err != nil {
+			return err
+		}
 	}
-	// That write has changed the pod's version.
 	pod, err := s.api.Pod(ctx, a.pod.Namespace, a.pod.Name)
 	if err != nil {
 		return err
 	}
-	now := kube.DigestPod(pod)
-	if now.UID != a.pod.UID || now.Surge == nil || now.DeletionTimestamp != nil {
+	surge, restored := podspec.SurgeOf(pod), pod.DeepCopy()
+	if pod.UID != a.pod.UID || surge == nil || pod.DeletionTimestamp != nil {
 		return errPodChanged
 	}
-	return s.api.UndoSurge(ctx, now)
+	delete(restored.Annotations, api.SurgedAnnotation)
+	metav1.SetMetaDataLabel(&restored.ObjectMeta, podspec.TemplateHash, surge.Hash)
+	if podspec.Owner(pod) == "" { // a pod can have only one controller
+		restored.OwnerReferences = append(slices.DeleteFunc(restored.OwnerReferences, func(o metav1.OwnerReference) bool { return o.UID == surge.ReplicaSetUID }), metav1.OwnerReference{
+			APIVersion: appsv1.SchemeGroupVersion.String(), Kind: "ReplicaSet", Name: surge.ReplicaSet, UID: surge.ReplicaSetUID, Controller: new(true),
+		})
+	}
+	return s.patch(ctx, pod, restored)
 }
 
 // evict goes through the Eviction API, so that disruption budgets and handovers hold.
 func (s *surger) evict(ctx context.Context, a action) error {
-	if a.pod.Request.Reason == podspec.SurgeForEviction && a.pod.Ready { // or the guard would refuse this eviction too
-		replaced := kube.Condition{
-			Type: podspec.SurgeRequested, Holds: true, Reason: podspec.SurgeReplaced, Message: a.why,
-			Since: a.pod.Request.Since, IfVersion: a.pod.ResourceVersion,
-		}
+	if r := a.pod.Request; r != nil && r.Holds && r.Reason != podspec.SurgeReplaced && a.pod.Ready { // or the guard would refuse this eviction too
+		replaced := kube.Condition{Type: podspec.SurgeRequested, Holds: true, Reason: podspec.SurgeReplaced, Message: a.why, Since: r.Since, IfVersion: a.pod.ResourceVersion}
 		if err := s.api.SetCondition(ctx, a.pod.Ref(), replaced); err != nil {
 			return err
 		}

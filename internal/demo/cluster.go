@@ -7,63 +7,72 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/kube"
+	calls "github.com/winddown-dev/winddown/internal/shutdown/cluster"
 )
 
 // startupTime is how long a replacement takes to turn ready.
 const startupTime = 2 * time.Second
 
-// cluster has one other node, on which an evicted pod's replacement starts. Each pod that
-// declares a port is the only one of a Service of its name.
+// cluster has one other node, on which an evicted pod's replacement starts, and a controller
+// that objects to nothing. Each pod that declares a port is the only one of a Service of its name.
 type cluster struct {
-	*kube.Client
+	*calls.Cluster
 	pods []*corev1.Pod
 
 	mu      sync.Mutex
-	evicted map[types.UID]time.Time
+	request resource.Request
+	evicted map[string]time.Time // by name
 }
 
 func newCluster() *cluster {
-	return &cluster{Client: kube.Offline(), evicted: map[types.UID]time.Time{}}
+	return &cluster{Cluster: calls.New(kube.Offline()), evicted: map[string]time.Time{}}
 }
 
-func (c *cluster) EndpointSlices(_ context.Context, namespace string) (list []discoveryv1.EndpointSlice, _ error) {
+func (c *cluster) AskForTurn(_ context.Context, request resource.Request) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	c.request = request
+	return nil
+}
+
+func (c *cluster) Answer(context.Context, string, time.Duration) (answer resource.NodeShutdown, _ error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	answer.ResourceVersion, answer.Spec = c.request.ID, c.request
+	answer.Status = resource.Status{Stage: api.StageStopping, Pods: map[types.UID]resource.Decision{}}
 	for _, pod := range c.pods {
-		if pod.Namespace != namespace || !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 }) {
-			continue
-		}
-		at, evicted := c.evicted[pod.UID]
-		list = append(list, discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Endpoints: []discoveryv1.Endpoint{
-			{NodeName: new("this"), TargetRef: &corev1.ObjectReference{UID: pod.UID}, Conditions: discoveryv1.EndpointConditions{Terminating: &evicted}},
-			{NodeName: new("other"), Conditions: discoveryv1.EndpointConditions{Serving: new(evicted && time.Since(at) > startupTime)}},
-		}})
+		answer.Status.Pods[pod.UID] = resource.Decision{}
 	}
-	return list, nil
+	return answer, nil
+}
+
+func (*cluster) ServicesOf(_ context.Context, pod *corev1.Pod) ([]*corev1.Service, error) {
+	if !slices.ContainsFunc(pod.Spec.Containers, func(c corev1.Container) bool { return len(c.Ports) > 0 }) {
+		return nil, nil
+	}
+	return []*corev1.Service{{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name}}}, nil
+}
+
+func (c *cluster) ServedElsewhere(_ context.Context, _, service string) (bool, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	at, evicted := c.evicted[service]
+	return evicted && time.Since(at) > startupTime, nil
 }
 
 func (c *cluster) EvictWithGrace(_ context.Context, pod kube.Ref, _ time.Duration, _ bool) error {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.evicted[pod.UID] = time.Now()
+	c.evicted[pod.Name] = time.Now()
 	return nil
 }
 
-func (*cluster) OtherNodes(context.Context) (kube.OtherNodes, error) {
-	return kube.OtherNodes{StayUp: true, TakePods: true}, nil
-}
-
-func (*cluster) Budgets(context.Context, string) ([]policyv1.PodDisruptionBudget, error) {
-	return nil, nil
-}
-
-func (*cluster) WhyOneCopy(context.Context, *corev1.Pod) (string, error)    { return "", nil }
 func (*cluster) ClaimIsLocal(context.Context, string, string) (bool, error) { return false, nil }
 func (*cluster) MarkNotReady(context.Context, kube.Ref, bool) error         { return nil }
 func (*cluster) Delete(context.Context, kube.Ref) error                     { return nil }

@@ -52,6 +52,7 @@ func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use 
 		pod = confine(pod)
 		pod.UID = types.UID(fmt.Sprint("demo-", i))
 		node.Start(pod)
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
 		host.pods = append(host.pods, pod)
 	}
 	client, err := runtime.Dial(socket)

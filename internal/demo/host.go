@@ -48,13 +48,10 @@ func (h *host) await(ctx context.Context, holds func(probes.Addresses) bool) err
 	return err
 }
 
-func (h *host) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([]types.UID, error) {
-	if err := h.await(ctx, func(table probes.Addresses) bool {
-		return !slices.ContainsFunc(table.Ready, func(a probes.Address) bool { return slices.Contains(pods, types.UID(a.UID)) })
-	}); err != nil {
-		return pods, err
-	}
-	return nil, nil
+func (h *host) AwaitUnlisted(ctx context.Context, _ *corev1.Pod, object types.UID) error {
+	return h.await(ctx, func(table probes.Addresses) bool {
+		return !slices.ContainsFunc(table.Ready, func(a probes.Address) bool { return a.UID == string(object) })
+	})
 }
 
 func (*host) Profile(context.Context) node.Profile             { return node.Profile{} }
@@ -71,4 +68,5 @@ func (*host) Remaining() (map[string]string, error) { return nil, nil }
 
 func (*host) Stopping(context.Context) (bool, error) { return false, nil }
 func (*host) End(context.Context, api.Cause) error   { return errors.ErrUnsupported }
+func (*host) Tell(context.Context, string) error     { return errors.ErrUnsupported }
 func (*host) BootID() string                         { return "demo" }

@@ -76,7 +76,7 @@ func (f *facts) diagnose() api.Diagnosis {
 	if d.Enforcer == "kubelet" && f.kubelet.On() && f.kubelet.Groups[f.kubelet.GroupOf(0)].Period == 0 {
 		d.Findings = append(d.Findings, f.zeroPeriodFinding())
 	}
-	if d.Findings = append(d.Findings, f.unmet...); f.configErr != nil {
+	if d.Findings = append(d.Findings, slices.Concat(f.unmet, f.advice)...); f.configErr != nil {
 		d.Findings = append(d.Findings, f.configFinding())
 	}
 	if f.process.Paused {

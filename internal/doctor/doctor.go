@@ -39,6 +39,8 @@ type Live struct {
 	ConfigErr error
 	// These say why a shutdown could not rely on each. One that is nil is not checked.
 	Runtime, Credentials, Fence func(context.Context) error
+	// Controller says why none answers the agent. If it is nil, that is not checked.
+	Controller func(context.Context) error
 	// Pods is nil to leave them unexamined.
 	Pods func(context.Context) (Pods, error)
 }
@@ -84,7 +86,7 @@ func Examine(ctx context.Context, node Node) (api.Diagnosis, error) {
 // NodeRules describes what Examine can find in a node, as opposed to its pods.
 var NodeRules = []api.Rule{
 	findings.NoGracefulShutdown, inhibitDelayTooLow, noLogind, inhibitorMissing, twoEnforcers, kubeletPaused,
-	configInvalid, runtimeUnreachable, credentialsFail, fenceFails,
+	configInvalid, runtimeUnreachable, credentialsFail, fenceFails, noController,
 }
 
 // Rules describes what only Examine can find.

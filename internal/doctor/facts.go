@@ -46,6 +46,8 @@ type facts struct {
 	// prerequisites are the checks of what winddown depends on, and unmet those that failed.
 	prerequisites []api.Check
 	unmet         []api.Finding
+	// advice has what would make a shutdown better, though it is graceful without.
+	advice []api.Finding
 
 	// noLogind says why logind is missing, and is empty if it is not.
 	noLogind string

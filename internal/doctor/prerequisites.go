@@ -32,6 +32,11 @@ var (
 		Summary: "winddown cannot act for this node in the API server.",
 		Detail:  "The API server does not answer, or refuses the credentials for this node's name. Pods would still stop in order, but the node would not be cordoned, and no traffic would be withdrawn first.",
 	}
+	noController = api.Rule{
+		ID: "no-controller", Severity: api.Warning,
+		Summary: "winddown's controller does not answer this node's agent.",
+		Detail:  "The agent then stops the node's pods as a drain would. No replacement is ready first, nodes do not take turns, and `winddown reboot` refuses to run.",
+	}
 	fenceFails = api.Rule{
 		ID: "fence-fails", Severity: api.Error,
 		Summary: "winddown could not pause the kubelet and bring it back.",
@@ -66,6 +71,15 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 			f.unmet = append(f.unmet, p.rule.Finding(fmt.Sprintf("%s The check says: %v.", p.rule.Summary, err), p.remedy))
 		}
 		cancel()
+		f.prerequisites = append(f.prerequisites, check)
+	}
+	if live.Controller != nil && f.agentRuns && len(f.unmet) == 0 {
+		check := api.Check{Name: "controller", Detail: "answers"}
+		if err := live.Controller(ctx); err != nil {
+			check.Detail = "failed"
+			f.advice = append(f.advice, noController.Finding(fmt.Sprintf("%s The check says: %v.", noController.Summary, err),
+				"Install the controller, from a machine with kubectl:\nkubectl apply -k deploy/controller"))
+		}
 		f.prerequisites = append(f.prerequisites, check)
 	}
 }

@@ -1,5 +1,6 @@
-// Package kube makes every call to the API server. Each needs no more than the
-// kubelet's own credentials, unless it says so.
+// Package kube is the connection to the API server: the credentials, what to make of a
+// server that keeps silent, and the few calls on a pod that several parts make. Each part
+// makes its other calls itself, through [Client.Call].
 //
 // It touches the API server, reads kubeconfig files, and runs the credential plugin
 // that one names.
@@ -7,13 +8,14 @@ package kube
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"net"
 	"net/http"
 	"sync"
 	"time"
+
+	"sigs.k8s.io/controller-runtime/pkg/client"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -23,8 +25,6 @@ import (
 )
 
 const (
-	// manager is winddown's name in managedFields and in Events.
-	manager = "winddown"
 	// callTimeout is the longest that one call may hold a shutdown up.
 	callTimeout = 3 * time.Second
 	// evictionTimeout outlasts the 30 s that the API server gives an admission webhook.
@@ -46,7 +46,6 @@ var errSilent = fmt.Errorf("%w: %w", ErrUnreachable, ErrSlow)
 // changes: at boot the node's name and credentials are known only with the kubelet.
 type Client struct {
 	identity func() kubelet.Identity
-	answers  answers
 
 	mu          sync.Mutex
 	connection  *connection
@@ -55,9 +54,8 @@ type Client struct {
 }
 
 type connection struct {
-	server
+	API
 	identity kubelet.Identity
-	node     string
 	plugin   *plugin
 }
 
@@ -66,6 +64,9 @@ func New(identity func() kubelet.Identity) *Client { return &Client{identity: id
 
 // Offline returns a client that reaches no server.
 func Offline() *Client { return &Client{} }
+
+// NodeName is the node's, as far as that is known yet.
+func (c *Client) NodeName() string { return c.identity().NodeName }
 
 func (c *Client) connect() (*connection, error) {
 	if c.identity == nil {
@@ -77,7 +78,7 @@ func (c *Client) connect() (*connection, error) {
 	if c.connection != nil && c.connection.identity == identity {
 		return c.connection, nil
 	}
-	config, err := restConfig(identity)
+	config, err := RESTConfig(identity)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
@@ -86,11 +87,11 @@ func (c *Client) connect() (*connection, error) {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
 	config.Wrap(func(next http.RoundTripper) http.RoundTripper { return listener{c, next} })
-	s, err := newServer(config)
+	s, err := newAPI(config, identity.NodeName)
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", ErrUnreachable, err)
 	}
-	c.connection = &connection{s, identity, identity.NodeName, plugin}
+	c.connection = &connection{s, identity, plugin}
 	return c.connection, nil
 }
 
@@ -115,28 +116,42 @@ func IsPassing(err error) bool {
 	return apierrors.IsConflict(err) || apierrors.IsTooManyRequests(err) || apierrors.IsInternalError(err) || apierrors.IsServiceUnavailable(err)
 }
 
-// IsGone reports whether err says that there is no such object.
-func IsGone(err error) bool { return apierrors.IsNotFound(err) }
+// UnlessGone returns nil for an error that says that there is no such object.
+func UnlessGone(err error) error { return client.IgnoreNotFound(err) }
 
-// retry repeats a call that is safe to repeat while the server refuses it for the
+// Retry repeats a call that is safe to repeat while the server refuses it for the
 // moment only. It begins no attempt after a second.
-func (c *Client) retry(ctx context.Context, f func(context.Context, *connection) error) error {
+func (c *Client) Retry(ctx context.Context, f func(context.Context, API) error) error {
 	began := time.Now()
 	for pause := 25 * time.Millisecond; ; pause *= 2 {
-		err := c.call(ctx, f)
+		err := c.Call(ctx, f)
 		if !IsPassing(err) || time.Since(began)+pause > time.Second || !clock.Sleep(ctx, pause) {
 			return err
 		}
 	}
 }
 
-// call is attempt, unless the server has just kept silent: a shutdown cannot
-// afford to wait for that again at every step.
-func (c *Client) call(ctx context.Context, f func(context.Context, *connection) error) error {
+// Call gives f a few seconds. It fails at once if the server has just kept silent: a
+// shutdown cannot afford to wait for that again at every step.
+func (c *Client) Call(ctx context.Context, f func(context.Context, API) error) error {
 	return c.callWithin(ctx, callTimeout, f)
 }
 
-func (c *Client) callWithin(ctx context.Context, limit time.Duration, f func(context.Context, *connection) error) error {
+// Probe is Call, but asks a server that has kept silent too, and so finds out when it is back.
+func (c *Client) Probe(ctx context.Context, f func(context.Context, API) error) error {
+	return c.attempt(ctx, callTimeout, f)
+}
+
+// Unbounded returns the API for a call that is meant to last, such as a watch.
+func (c *Client) Unbounded() (API, error) {
+	a, err := c.connect()
+	if err != nil {
+		return API{}, err
+	}
+	return a.API, nil
+}
+
+func (c *Client) callWithin(ctx context.Context, limit time.Duration, f func(context.Context, API) error) error {
 	c.mu.Lock()
 	silent := time.Now().Before(c.silentUntil)
 	c.mu.Unlock()
@@ -146,7 +161,7 @@ func (c *Client) callWithin(ctx context.Context, limit time.Duration, f func(con
 	return c.attempt(ctx, limit, f)
 }
 
-func (c *Client) attempt(ctx context.Context, limit time.Duration, f func(context.Context, *connection) error) error {
+func (c *Client) attempt(ctx context.Context, limit time.Duration, f func(context.Context, API) error) error {
 	a, err := c.connect()
 	if err == nil {
 		err = a.plugin.await(ctx)
@@ -159,14 +174,14 @@ func (c *Client) attempt(ctx context.Context, limit time.Duration, f func(contex
 	defer watching.Wait()
 	defer cancel(nil)
 	watching.Go(func() { c.watchCall(callCtx, a, limit); cancel(errSilent) })
-	err = f(callCtx, a)
+	err = f(callCtx, a.API)
 	if _, answered := errors.AsType[*apierrors.StatusError](err); answered || err == nil {
 		return err
 	}
 	if timeout, ok := errors.AsType[net.Error](err); (ok && timeout.Timeout()) || errors.Is(context.Cause(callCtx), errSilent) || errors.Is(ctx.Err(), context.DeadlineExceeded) {
 		return errSilent
 	}
-	return fmt.Errorf("%w: %w", ErrUnreachable, rootCause(err))
+	return fmt.Errorf("%w: %w", ErrUnreachable, RootCause(err))
 }
 
 // watchCall returns when a call's time is up, or the server has kept silent for callTimeout.
@@ -177,7 +192,7 @@ func (c *Client) watchCall(ctx context.Context, a *connection, limit time.Durati
 		began := time.Now()
 		window, cancel := context.WithTimeout(ctx, callTimeout)
 		if clock.Sleep(window, callTimeout/2) && !c.answeredSince(began) {
-			_, _ = a.services(metav1.NamespaceDefault).Get(window, "kubernetes") // even a refusal is an answer
+			_, _ = a.Core.Services(metav1.NamespaceDefault).Get(window, "kubernetes", metav1.GetOptions{}) // even a refusal is an answer
 		}
 		<-window.Done()
 		if cancel(); ctx.Err() != nil {
@@ -197,14 +212,10 @@ func (c *Client) answeredSince(t time.Time) bool {
 	return !c.lastAnswer.Before(t)
 }
 
-func rootCause(err error) error {
+// RootCause leaves out the URL and the other wrappings of a failed request.
+func RootCause(err error) error {
 	for errors.Unwrap(err) != nil {
 		err = errors.Unwrap(err)
 	}
 	return err
-}
-
-func encode[T any](patch T) []byte {
-	data, _ := json.Marshal(patch) // patches hold only plain data
-	return data
 }

@@ -28,7 +28,8 @@ func CheckKubeconfig(path string) error {
 	return nil
 }
 
-func restConfig(id kubelet.Identity) (*rest.Config, error) {
+// RESTConfig uses a pod's service account if id names no kubeconfig.
+func RESTConfig(id kubelet.Identity) (*rest.Config, error) {
 	if id.Kubeconfig != "" {
 		return loadTrusted(id.Kubeconfig)
 	}
@@ -55,19 +56,27 @@ func loadTrusted(kubeconfig string) (*rest.Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	files := []string{config.CAFile, config.CertFile, config.KeyFile, config.BearerTokenFile}
 	if plugin := config.ExecProvider; plugin != nil {
-		if plugin.Command, err = exec.LookPath(plugin.Command); err != nil {
+		if plugin.Command, err = trustedPlugin(plugin.Command, plugin.Args); err != nil {
 			return nil, err
 		}
-		files = append(files, plugin.Command)
-		for _, arg := range plugin.Args { // an interpreter's script is one of them
-			if arg = arg[strings.Index(arg, "=")+1:]; filepath.IsAbs(arg) {
-				files = append(files, arg)
-			}
+	}
+	return config, trust.IfPresent(config.CAFile, config.CertFile, config.KeyFile, config.BearerTokenFile)
+}
+
+// trustedPlugin returns the path of command.
+func trustedPlugin(command string, args []string) (string, error) {
+	path, err := exec.LookPath(command)
+	if err != nil {
+		return "", err
+	}
+	files := []string{path}
+	for _, arg := range args { // an interpreter's script is one of them
+		if arg = arg[strings.Index(arg, "=")+1:]; filepath.IsAbs(arg) {
+			files = append(files, arg)
 		}
 	}
-	return config, trust.IfPresent(files...)
+	return path, trust.IfPresent(files...)
 }
 
 // reroute has config reach the server that a kubeconfig names, and takes none of

@@ -27,13 +27,17 @@ func TestAPodReadsTheKubeletsCredentialsInTheNodesRoot(t *testing.T) {
 	assert.Equal(t, "https://api.test pair pair secret", fmt.Sprintf("%s %s %s %s", config.Host, config.CertData, config.KeyData, config.BearerToken))
 
 	for user, problem := range map[string]string{
-		`"exec": {"command": "aws"}`:  "a plugin, which a pod cannot run",
 		`"tokenFile": "/pki/missing"`: "no such file",
 	} {
 		use(user)
 		_, err = borrowCredentials(root, kubeconfig)
 		require.ErrorContains(t, err, problem)
 	}
+	use(`"exec": {"command": "aws", "args": ["eks", "get-token"]}`)
+	config, err = borrowCredentials(root, kubeconfig)
+	require.NoError(t, err)
+	assert.Equal(t, []string{PluginCommand, root + "/", "aws", "eks", "get-token"}, config.ExecProvider.Args)
+
 	_, err = borrowCredentials("", "")
 	assert.ErrorContains(t, err, "was not found")
 }

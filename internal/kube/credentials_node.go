@@ -20,7 +20,7 @@ import (
 // NodeNameOf returns the node that id's credentials belong to, or "" if they are no
 // node's. It asks the API server only where there is no client certificate to read.
 func NodeNameOf(ctx context.Context, id kubelet.Identity) (string, error) {
-	config, err := restConfig(id)
+	config, err := RESTConfig(id)
 	if err != nil {
 		return "", err
 	} else if err := awaitPlugin(ctx, config); err != nil {
@@ -67,7 +67,7 @@ func nodeOfUser(user string) string {
 // serve for this node's name. The error matches ErrUnreachable if it could not be asked.
 func (c *Client) CheckCredentials(ctx context.Context) error {
 	id := c.identity()
-	config, err := restConfig(id)
+	config, err := RESTConfig(id)
 	if err != nil {
 		return fmt.Errorf("%w: %w", ErrUnreachable, err)
 	} else if err := awaitPlugin(ctx, config); err != nil {

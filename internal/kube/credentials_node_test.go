@@ -76,10 +76,10 @@ func TestRootUsesNoFileOfAKubeconfigThatOthersCanWrite(t *testing.T) {
 	for _, user := range []string{`"tokenFile": %q`, `"client-certificate": %[1]q, "client-key": %[1]q`, plugin + `"command": %q}`, plugin + `"command": "sh", "args": [%q]}`} {
 		id := kubelet.Identity{Kubeconfig: writeKubeconfig(t, "https://api.test", fmt.Sprintf(user, file))}
 		require.NoError(t, os.Chmod(file, 0o700))
-		_, err := restConfig(id)
+		_, err := RESTConfig(id)
 		require.NoError(t, err, user)
 		require.NoError(t, os.Chmod(file, 0o777))
-		_, err = restConfig(id)
+		_, err = RESTConfig(id)
 		assert.Equal(t, os.Geteuid() == 0, errors.Is(err, trust.ErrUntrusted), user)
 	}
 }

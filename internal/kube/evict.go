@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strings"
 	"time"
 
@@ -41,25 +40,32 @@ func (c *Client) Evict(ctx context.Context, pod Ref) error {
 // EvictWithGrace is [Client.Evict] for a node's shutdown, which has a grace period of its
 // own, and does itself what the guard would.
 func (c *Client) EvictWithGrace(ctx context.Context, pod Ref, grace time.Duration, dryRun bool) error {
-	options := withGrace(pod, grace)
+	options := WithGrace(pod, grace)
 	if dryRun {
 		options.DryRun = []string{metav1.DryRunAll}
 	}
-	return c.evict(ctx, pod, &options, map[string]string{api.ShutdownAnnotation: "true"})
+	return c.evict(ctx, pod, &options, pastTheGuard)
 }
 
+// Drain is [Client.Evict] for a node's turn, which has done what the guard would.
+func (c *Client) Drain(ctx context.Context, pod Ref) error {
+	return c.evict(ctx, pod, &metav1.DeleteOptions{Preconditions: &metav1.Preconditions{UID: &pod.UID}}, pastTheGuard)
+}
+
+var pastTheGuard = map[string]string{api.ShutdownAnnotation: "true"}
+
 func (c *Client) evict(ctx context.Context, pod Ref, options *metav1.DeleteOptions, annotations map[string]string) error {
-	evictor, err := c.evictor()
+	evictor, err := c.evictor(ctx)
 	if err != nil {
 		return err
 	}
-	return evictionError(c.callWithin(ctx, evictionTimeout, func(ctx context.Context, _ *connection) error {
+	return evictionError(c.callWithin(ctx, evictionTimeout, func(ctx context.Context, _ API) error {
 		eviction := &policyv1.Eviction{
 			TypeMeta:   metav1.TypeMeta{APIVersion: "policy/v1", Kind: "Eviction"},
 			ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace, Name: pod.Name, Annotations: annotations}, DeleteOptions: options,
 		}
 		// A refusal asks for a retry, which would only run into the deadline.
-		request := evictor.pods(pod.Namespace).request(http.MethodPost).Name(pod.Name).SubResource("eviction").MaxRetries(0)
+		request := evictor.Core.RESTClient().Post().Namespace(pod.Namespace).Resource("pods").Name(pod.Name).SubResource("eviction").MaxRetries(0)
 		for _, dryRun := range options.DryRun {
 			request.Param("dryRun", dryRun)
 		}
@@ -82,6 +88,11 @@ func evictionError(err error) error {
 		err != nil && strings.Contains(err.Error(), "more than one PodDisruptionBudget"):
 		return fmt.Errorf("%w: %v", ErrNeverEvicts, err) //nolint:errorlint // it must not match as an error that passes
 	default:
-		return unlessGone(err)
+		return UnlessGone(err)
 	}
+}
+
+// WithGrace returns the options that end pod, and no successor, with that grace period.
+func WithGrace(pod Ref, grace time.Duration) metav1.DeleteOptions {
+	return metav1.DeleteOptions{GracePeriodSeconds: new(int64(grace / time.Second)), Preconditions: &metav1.Preconditions{UID: &pod.UID}}
 }

@@ -45,9 +45,12 @@ func Owner(pod *corev1.Pod) string {
 
 // Workload is the same for the pods of one workload, across its rollouts.
 func Workload(pod *corev1.Pod) string {
+	if surge := SurgeOf(pod); surge != nil {
+		return surge.Workload
+	}
 	kind, name := "Pod", pod.Name
 	if owner := metav1.GetControllerOfNoCopy(pod); owner != nil {
-		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels["pod-template-hash"])
+		kind, name = owner.Kind, strings.TrimSuffix(owner.Name, "-"+pod.Labels[TemplateHash])
 	}
 	return pod.Namespace + "/" + kind + "/" + name
 }

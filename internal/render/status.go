@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
@@ -10,14 +11,14 @@ import (
 
 // Status draws the lines that go above the address table.
 func Status(w io.Writer, s api.AgentStatus) error {
-	if s.Mode == "" {
-		return nil
-	}
 	var out page
 	out.say(0, "Mode:     "+s.Mode)
 	out.say(0, "Lock:     "+lockText(s.Lock))
 	out.say(0, "Fence:    "+fenceText(s.Fence))
 	out.say(0, "Shutdown: "+progressText(s.Shutdown))
+	if p := s.Shutdown; p != nil && p.Stage.IsAwaited() {
+		out.say(0, strings.TrimSuffix("Stage:    "+string(p.Stage)+". "+p.WaitingFor, " "))
+	}
 	out.blank()
 	return out.writeTo(w)
 }

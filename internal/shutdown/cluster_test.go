@@ -5,115 +5,144 @@ import (
 	"context"
 	"fmt"
 	"path"
+	"slices"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
-	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	policyv1 "k8s.io/api/policy/v1"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
-
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
+
+	corev1 "k8s.io/api/core/v1"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/shutdown/cluster"
 )
 
 // neighbours is the rest of a world's cluster. The world's lock guards it. A pod that
 // declares a port is the only one of a Service of its name, and "db" pods share a budget.
 type neighbours struct {
-	others kube.OtherNodes
-	noRole bool
-	// startup is how long a replacement takes to turn ready, and waitingReason what keeps it from that.
-	startup       time.Duration
-	waitingReason string
-	// The budget refuses until then. If strict, it does so with all its pods healthy.
-	refusesUntil   time.Time
-	strict         bool
-	desiredHealthy int32
-	oneCopy        string
-	backoffLimit   *int32
-	ownerGone      bool
-	excludedAt     time.Time
-	// controller takes requests for a surge up.
-	controller bool
-	services   []corev1.Service
+	// startup is how long a replacement takes to turn ready.
+	startup time.Duration
+	// The budget refuses until then. If brittle, it does so as soon as a pod is withdrawn.
+	refusesUntil time.Time
+	brittle      bool
+	excludedAt   time.Time
+	// services replaces the Service of the same name.
+	services []corev1.Service
 	// replacedAt has, by pod, when its owner began to replace it.
 	replacedAt map[string]time.Time
 	withdrawn  map[string]bool
+	controller
+}
+
+// controller is scripted. By default it gives the turn at once, and objects to nothing.
+type controller struct {
+	// missing means that it is not installed. From silentFrom on, if that is set, it writes nothing.
+	missing    bool
+	silentFrom time.Time
+	// The node waits until turnAt, and the queue moves every movesEvery meanwhile.
+	turnAt     time.Time
+	movesEvery time.Duration
+	// refusal calls a shutdown off that can be refused.
+	refusal string
+	// surges has it replace each Service's pod before it lets the node go.
+	surges bool
+	// decision is that for every pod.
+	decision resource.Decision
+	request  resource.Request
+	told     []string
 }
 
 func newNeighbours() neighbours {
-	return neighbours{others: kube.OtherNodes{StayUp: true, TakePods: true}, startup: 4900 * time.Millisecond, replacedAt: map[string]time.Time{}, withdrawn: map[string]bool{}}
+	return neighbours{startup: 4900 * time.Millisecond, replacedAt: map[string]time.Time{}, withdrawn: map[string]bool{}}
 }
 
-// read is ask for a call that changes nothing, and is not noted.
-func read[T any](ctx context.Context, l *life, answer func() T) (result T, err error) {
-	if err = l.ask(ctx, "", func() { result = answer() }); err == nil && l.noRole {
-		return *new(T), fmt.Errorf("it takes %w", kube.ErrNoRole)
+func hasService(pod *corev1.Pod) bool { return len(pod.Spec.Containers[0].Ports) > 0 }
+
+func (l *life) AskForTurn(ctx context.Context, request resource.Request) error {
+	return l.ask(ctx, "", func() { l.request = request })
+}
+
+func (l *life) Answer(ctx context.Context, seen string, patience time.Duration) (answer resource.NodeShutdown, err error) {
+	for end := time.Now().Add(patience); ; {
+		var missing bool
+		if err = l.ask(ctx, "", func() { answer, missing = l.answer(seen), l.missing }); missing {
+			return answer, cluster.ErrNoController
+		}
+		if err != nil || answer.ResourceVersion != seen || !time.Now().Before(end) || !clock.Sleep(ctx, min(500*time.Millisecond, time.Until(end))) {
+			return answer, err
+		}
 	}
-	return result, err
 }
 
-func (l *life) OtherNodes(ctx context.Context) (kube.OtherNodes, error) {
-	return read(ctx, l, func() kube.OtherNodes { return l.others })
+// answer needs the lock held.
+func (w *world) answer(seen string) (answer resource.NodeShutdown) {
+	if w.request.ID == "" || (!w.silentFrom.IsZero() && !time.Now().Before(w.silentFrom)) {
+		answer.ResourceVersion = seen
+		return answer
+	}
+	status := resource.Status{Stage: api.StageStopping, RenewalSeconds: 10, Pods: map[types.UID]resource.Decision{}}
+	switch {
+	case w.refusal != "" && w.request.Refusable:
+		status.Stage, status.Message = api.StageCalledOff, w.refusal
+	case time.Now().Before(w.turnAt):
+		if status.Stage, status.Message = api.StageWaiting, "Another node has the turn."; w.movesEvery > 0 {
+			status.QueueMovedAt = new(metav1.NewMicroTime(w.t0.Add(time.Since(w.t0).Truncate(w.movesEvery))))
+		}
+	case w.surges && !w.surge():
+		status.Stage, status.Message = api.StagePreparing, "A replacement is not ready."
+	}
+	for _, pod := range w.pods {
+		d := w.decision
+		if budget := pod.Labels["budget"]; podspec.IsReady(pod) && (budget == "db" || budget == "db2") {
+			d.DisruptionBudget = budget
+		}
+		status.Pods[pod.UID] = d
+	}
+	answer.Spec, answer.Status = w.request, status
+	answer.ResourceVersion = fmt.Sprint(w.request, status.Stage, status.QueueMovedAt, time.Since(w.t0)/(10*time.Second))
+	return answer
 }
 
-func (l *life) Services(ctx context.Context, _ string) (services []corev1.Service, err error) {
-	err = l.ask(ctx, "", func() { services = l.services }) // a kubelet may list them
+// surge reports whether every replacement is ready.
+func (w *world) surge() (ready bool) {
+	ready = true
+	for _, pod := range slices.Clone(w.pods) {
+		isLocal := func(claim string) (bool, error) { return claim == "local", nil }
+		if hasService(pod) && podspec.Owner(pod) == "ReplicaSet" && podspec.WhyHeld(pod, isLocal) == "" && pod.DeletionTimestamp == nil {
+			w.change(pod.Name, func(p *corev1.Pod) {
+				p.Annotations[api.SurgedAnnotation], p.OwnerReferences = `{"podTemplateHash": "h", "replicaSet": "r", "replicaSetUID": "u"}`, nil
+			})
+			w.replace(pod.Name)
+		}
+		if at, replaced := w.replacedAt[pod.Name]; replaced && time.Since(at) < w.startup {
+			ready = false
+		}
+	}
+	return ready
+}
+
+func (l *life) ServicesOf(ctx context.Context, pod *corev1.Pod) (services []*corev1.Service, err error) {
+	err = l.ask(ctx, "", func() {
+		if i := slices.IndexFunc(l.services, func(s corev1.Service) bool { return s.Name == pod.Name }); i >= 0 {
+			services = append(services, &l.services[i])
+		} else if hasService(pod) {
+			services = append(services, &corev1.Service{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}})
+		}
+	})
 	return services, err
 }
 
-func (l *life) WhyOneCopy(ctx context.Context, _ *corev1.Pod) (string, error) {
-	return read(ctx, l, func() string { return l.oneCopy })
-}
-
-func (l *life) EndpointSlices(ctx context.Context, _ string) ([]discoveryv1.EndpointSlice, error) {
-	return read(ctx, l, func() (list []discoveryv1.EndpointSlice) {
-		for _, pod := range l.pods {
-			if at, replaced := l.replacedAt[pod.Name]; len(pod.Spec.Containers[0].Ports) > 0 {
-				list = append(list, discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: pod.Name}, Endpoints: []discoveryv1.Endpoint{
-					{NodeName: new("here"), TargetRef: &corev1.ObjectReference{UID: pod.UID}, Conditions: discoveryv1.EndpointConditions{
-						Serving: new(!l.withdrawn[pod.Name]), Terminating: new(pod.DeletionTimestamp != nil),
-					}},
-					{NodeName: new("there"), Conditions: discoveryv1.EndpointConditions{Serving: new(replaced && l.waitingReason == "" && time.Since(at) >= l.startup)}},
-				}})
-			}
-		}
-		return list
+func (l *life) ServedElsewhere(ctx context.Context, _, service string) (served bool, err error) {
+	err = l.ask(ctx, "", func() {
+		at, replaced := l.replacedAt[service]
+		served = replaced && time.Since(at) >= l.startup
 	})
-}
-
-func (l *life) Budgets(ctx context.Context, _ string) ([]policyv1.PodDisruptionBudget, error) {
-	return read(ctx, l, func() (list []policyv1.PodDisruptionBudget) {
-		for _, name := range []string{"db", "db2"} {
-			list = append(list, policyv1.PodDisruptionBudget{
-				ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name},
-				Spec:       policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"budget": name}}},
-				Status:     policyv1.PodDisruptionBudgetStatus{ExpectedPods: 3, DesiredHealthy: l.desiredHealthy, CurrentHealthy: map[bool]int32{false: 2, true: 3}[l.strict]},
-			})
-		}
-		return list
-	})
-}
-
-func (l *life) Siblings(ctx context.Context, _ *corev1.Pod) ([]corev1.Pod, error) {
-	return read(ctx, l, func() []corev1.Pod {
-		sibling := func(name string, age time.Duration, reason string) corev1.Pod {
-			status := corev1.ContainerStatus{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: reason}}}
-			return corev1.Pod{
-				ObjectMeta: metav1.ObjectMeta{Name: name, CreationTimestamp: metav1.NewTime(time.Now().Add(-age))},
-				Status:     corev1.PodStatus{ContainerStatuses: []corev1.ContainerStatus{status}},
-			}
-		}
-		if l.ownerGone {
-			return nil
-		}
-		list := []corev1.Pod{sibling("old", time.Hour, "CrashLoopBackOff")} // which says nothing about a replacement
-		if len(l.replacedAt) > 0 && (l.waitingReason != "" || time.Since(l.t0) > 3*time.Second) {
-			list = append(list, sibling("new", 0, l.waitingReason))
-		}
-		return list
-	})
+	return served, err
 }
 
 func (l *life) Pod(ctx context.Context, _, name string) (pod *corev1.Pod, err error) {
@@ -144,12 +173,16 @@ func (l *life) EvictWithGrace(ctx context.Context, pod kube.Ref, grace time.Dura
 	var refused bool
 	l.do(func() {
 		l.change(pod.Name, func(p *corev1.Pod) {
-			refused = p.Labels["budget"] == "db" && p.DeletionTimestamp == nil && time.Now().Before(l.refusesUntil)
+			refused = p.Labels["budget"] == "db" && p.DeletionTimestamp == nil && (time.Now().Before(l.refusesUntil) || (l.brittle && l.withdrawn[p.Name]))
 		})
 	})
 	switch {
+	case refused && l.brittle:
+		return cmp.Or(l.ask(ctx, ""), fmt.Errorf("%w: %w", kube.ErrNotNow, kube.Standing{Name: "db", Needs: 3, Has: 2}))
 	case refused:
 		return cmp.Or(l.ask(ctx, ""), kube.ErrNotNow)
+	case dryRun && l.isWithdrawn(pod): // the witness asks, and not the mover
+		return l.ask(ctx, "")
 	case dryRun:
 		return l.ask(ctx, "may-evict "+pod.Name)
 	default:
@@ -157,22 +190,17 @@ func (l *life) EvictWithGrace(ctx context.Context, pod kube.Ref, grace time.Dura
 	}
 }
 
+func (l *life) isWithdrawn(pod kube.Ref) (withdrawn bool) {
+	l.do(func() { withdrawn = l.withdrawn[pod.Name] })
+	return withdrawn
+}
+
 func (l *life) DeleteWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration) error {
 	return l.ask(ctx, "terminate "+pod.Name, func() { l.terminate(pod.Name, grace) })
 }
 
 func (l *life) SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error {
-	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds), func() {
-		if c.Reason == podspec.SurgeForReboot {
-			l.change(pod.Name, func(p *corev1.Pod) {
-				p.Status.Conditions = append(p.Status.Conditions, corev1.PodCondition{Type: c.Type, Status: corev1.ConditionTrue})
-			})
-		}
-		if c.Type == podspec.SurgeRequested && c.Holds && l.controller {
-			l.change(pod.Name, func(p *corev1.Pod) { p.Annotations[api.SurgedAnnotation], p.OwnerReferences = "{}", nil })
-			l.replace(pod.Name)
-		}
-	})
+	return l.ask(ctx, fmt.Sprintf("set %s %s=%t", pod.Name, path.Base(string(c.Type)), c.Holds))
 }
 
 func (l *life) ClearAddresses(ctx context.Context, pod kube.Ref) error {
@@ -181,16 +209,4 @@ func (l *life) ClearAddresses(ctx context.Context, pod kube.Ref) error {
 
 func (l *life) MarkStopped(ctx context.Context, pod kube.Ref, _ *corev1.Pod) error {
 	return l.ask(ctx, "", func() { l.shownStopped = append(l.shownStopped, pod.Name) })
-}
-
-func (l *life) ServedElsewhere(ctx context.Context, _, service string) (served bool, err error) {
-	err = l.ask(ctx, "", func() {
-		at, replaced := l.replacedAt[service]
-		served = replaced && time.Since(at) >= l.startup
-	})
-	return served, err
-}
-
-func (l *life) Job(ctx context.Context, _, _ string) (*batchv1.Job, error) {
-	return read(ctx, l, func() *batchv1.Job { return &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: l.backoffLimit}} })
 }

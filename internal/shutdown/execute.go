@@ -3,6 +3,7 @@ package shutdown
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
@@ -11,7 +12,6 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
-	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
@@ -37,23 +37,24 @@ type execution struct {
 	stopper  *podstop.Stopper
 	profile  node.Profile
 	witness  *harm.Witness
-	// preparation has the surges that are to be taken back, and surveyed means that it has read the cluster.
-	preparation *replace.Preparation
-	surveyed    bool
 }
 
-func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence) *execution {
+func newExecution(host Host, settings Settings, s *shutdown, fence *keptFence, pods *podList) *execution {
 	status := s.Status()
-	e := &execution{shutdown: s, host: host, settings: settings, policy: settings.Policy, fence: fence}
-	e.policy.Budget, e.policy.Hard, e.policy.LikelyEnd = status.Budget, status.Hard, status.LikelyEnd
-	e.pods = &podList{list: host.Pods, mounts: host.Volumes, journal: s.Journal, log: settings.Log}
+	e := &execution{shutdown: s, host: host, settings: settings, policy: policyOf(settings, status), fence: fence, pods: pods}
 	e.stopper = &podstop.Stopper{Containers: host.Containers, Journal: s.Journal, Jobs: host.Cluster, List: e.pods.fresh, Resumable: true, KubeletBackAt: status.Budget}
-	e.preparation = replace.NewPreparation(host.Cluster, s.At(0))
 	e.stopper.EndsAt, e.stopper.Hard = e.policy.StopBudget(), status.Hard
 	if status.GoingDown {
 		e.stopper.KubeletBackAt = ordering.Never
 	}
 	return e
+}
+
+// policyOf fits the node's to a shutdown's triggers.
+func policyOf(settings Settings, status journal.Status) graph.Policy {
+	policy := settings.Policy
+	policy.Budget, policy.Hard, policy.LikelyEnd = status.Budget, status.Hard, status.LikelyEnd
+	return policy
 }
 
 // run leaves the journal unfinished if ctx ends, for the next execution.
@@ -66,7 +67,7 @@ func (e *execution) run(ctx context.Context) {
 	for _, phase := range []func(context.Context) error{
 		e.listPods,
 		e.announce,
-		e.prepare,
+		e.survey,
 		e.plan,
 		e.excludeAhead,
 		e.withdrawAhead,
@@ -87,9 +88,6 @@ func (e *execution) run(ctx context.Context) {
 		e.witness.Finish()
 	}
 	if ctx.Err() == nil {
-		if e.isCancelled() || !e.Status().Done(api.Fence) {
-			e.preparation.Abandon(ctx)
-		}
 		closing, cancel := context.WithDeadline(ctx, end)
 		defer cancel()
 		e.conclude(closing, err)
@@ -104,7 +102,7 @@ func (e *execution) listPods(ctx context.Context) error {
 	return err
 }
 
-// announce cordons the node. /v1/serving has been failing since the trigger.
+// announce cordons the node. /v1/serving has been failing since the shutdown was prepared.
 func (e *execution) announce(ctx context.Context) error {
 	if e.Status().Done(api.Announce) {
 		return nil
@@ -121,15 +119,35 @@ func (e *execution) announce(ctx context.Context) error {
 	return nil
 }
 
+// survey decides how each pod leaves. A shutdown that can be refused insists on reading all
+// that it needs, and on its cordon, without which a replacement might start on this node.
+func (e *execution) survey(ctx context.Context) error {
+	e.profile = e.host.Fence.Profile(ctx)
+	insisting, cancel := context.WithTimeout(ctx, e.Status().StopTime/4)
+	defer cancel()
+	var err error
+	read := func() error {
+		if err = e.pods.survey(ctx, e.host.Cluster, e.pods.last(), e.policy, e.profile, e.Status().Decisions); err != nil {
+			return fmt.Errorf("the cluster cannot be read: %w", err)
+		} else if !e.Status().IsOptional() {
+			return nil
+		} else if _ = e.announce(ctx); !e.Status().Done(api.Announce) {
+			return errors.New("the node cannot be cordoned: " + api.DetailOf(e.Report().Shutdown.Steps, api.Announce))
+		}
+		return nil
+	}
+	if read() != nil {
+		e.insist(insisting, read)
+	}
+	if err != nil && len(e.pods.moves) == 0 && e.policy.Replace == api.ReplaceFirst {
+		e.Step("", api.Evict, journal.Skipped("no pod is evicted or replaced first: %w", err), "")
+	}
+	return nil
+}
+
 // plan puts the prediction into the journal, and warns of what it finds.
 func (e *execution) plan(ctx context.Context) error {
 	pods := e.pods.last()
-	if !e.surveyed {
-		err := e.pods.survey(ctx, e.host.Cluster, pods, e.policy, e.profile)
-		if err != nil && len(e.pods.moves) == 0 && e.policy.Replace == api.ReplaceFirst {
-			e.Step("", api.Evict, journal.Skipped("no pod takes a turn or is replaced first: %w", err), "")
-		}
-	}
 	for _, pod := range pods {
 		if e.Pod(pod.UID()).State.Before(api.Withdrawn) && e.stopper.Marks.Begun(pod) {
 			delete(e.pods.moves, pod.UID()) // the journal has lost its stop, which must not wait for a replacement
@@ -137,7 +155,7 @@ func (e *execution) plan(ctx context.Context) error {
 	}
 	e.witness = harm.NewWitness(ctx, e.host.Cluster, e.Journal, pods, e.pods.moves)
 	if len(e.Report().Pods) == 0 {
-		plan := inventory.Annotate(findings.OfShutdown(e.pods.forGraph(pods), e.policy), pods)
+		plan := inventory.Annotate(e.settings.Predict(e.pods.forGraph(pods), e.policy), pods)
 		e.WritePlan(plan)
 		for _, f := range plan.Findings {
 			e.settings.Log.Warn(f.Message, zap.String("pod", f.Namespace+"/"+f.Pod), zap.String("remedy", f.Remedy))
@@ -222,12 +240,27 @@ func (e *execution) stopPods(ctx context.Context) error {
 // steps has no mover, as pods move only behind the fence.
 func (e *execution) steps() *steps {
 	return &steps{
-		journal: e.Journal, refuse: e.refuse, pods: e.pods, witness: e.witness, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
+		journal: e.Journal, insist: e.insist, pods: e.pods, witness: e.witness, traffic: e.host.Cluster, handovers: e.host.handovers(e.settings), stopper: e.stopper, sandboxes: podstop.NewSandboxes(),
 		releaser: release.Releaser{
 			API: e.host.Cluster, Volumes: e.host.Volumes, Journal: e.Journal, Profile: e.profile,
 			Delete: e.settings.Release, Evicts: e.policy.Replace == api.ReplaceFirst,
 		},
 	}
+}
+
+// insist has a shutdown that can be refused wait until nothing is in the way, and calls it
+// off when ctx's time is up. It reports whether the shutdown goes on. Where the fence cuts
+// the way to the API server, nothing can be asked behind it.
+func (e *execution) insist(ctx context.Context, obstacle func() error) bool {
+	for status := e.Status(); status.IsOptional() && (!e.profile.PausesNetwork || !status.Done(api.Fence)); status = e.Status() {
+		err := obstacle()
+		if err == nil {
+			break
+		} else if e.isCancelled() || !clock.Sleep(ctx, time.Second) {
+			return errors.Is(ctx.Err(), context.DeadlineExceeded) && !e.refuse(err)
+		}
+	}
+	return true
 }
 
 func (e *execution) receipts() receipts {

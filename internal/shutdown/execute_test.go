@@ -13,6 +13,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -219,7 +220,7 @@ func TestOnlyMovablePodsAreDeleted(t *testing.T) {
 		"StatefulSet with a host path":  {pod: with(corev1.VolumeSource{HostPath: &corev1.HostPathVolumeSource{Path: "/var/lib/db"}}, plain("StatefulSet", "p", "0s"))},
 		"DaemonSet":                     {pod: plain("DaemonSet", "p", "0s")},
 		"an operator's":                 {pod: plain("Cluster", "p", "0s")},
-		"no other node":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.others.TakePods = false }},
+		"no other node":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.decision.NoMove = graph.NoRoom }},
 		"release never":                 {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.reconfigure(func(s *Settings) { s.Release = false }) }},
 		"all in one":                    {pod: plain("ReplicaSet", "p", "0s"), prepare: func(w *world) { w.allInOne = true }},
 	} {

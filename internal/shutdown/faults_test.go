@@ -208,7 +208,11 @@ var faults = []struct {
 	{"a replacement never turns ready", func(t *trial) { t.startup, t.waitsInVain = time.Hour, true }},
 	{"a budget refuses until the end", func(t *trial) { t.refusesUntil, t.waitsInVain = t.t0.Add(time.Hour), true }},
 	{"a budget refuses for a while", func(t *trial) { t.refusesUntil = t.t0.Add(t.upTo(20 * time.Second)) }},
-	{"a controller surges", func(t *trial) { t.controller = true }},
+	{"the controller surges", func(t *trial) { t.surges = true }},
+	{"the turn comes late", func(t *trial) { t.turnAt = t.t0.Add(t.upTo(20 * time.Second)) }},
+	{"the turn never comes", func(t *trial) { t.turnAt, t.waitsInVain = t.t0.Add(24*time.Hour), true }},
+	{"the controller is not installed", func(t *trial) { t.missing = true }},
+	{"the controller dies", func(t *trial) { t.silentFrom = t.t0.Add(pick(t.dice, 0, t.upTo(10*time.Second))) }},
 	{"the disk hangs", func(t *trial) { t.hangDisk(t.settings.StateDir); t.cost += 2 * time.Second }},
 	{"someone wakes the kubelet", func(t *trial) {
 		pods := slices.DeleteFunc(slices.Clone(t.started), podspec.IsJob)
@@ -318,7 +322,7 @@ func (t *trial) run(test *testing.T) {
 	assert.False(test, t.isFenced(), "the hold is over")
 	t.do(func() {
 		for _, pod := range t.started {
-			if at, replaced := t.replacedAt[pod.Name]; replaced && len(pod.Spec.Containers[0].Ports) > 0 && given == ample && !slices.ContainsFunc(names, isAPIFault) && !t.forgets {
+			if at, replaced := t.replacedAt[pod.Name]; replaced && len(pod.Spec.Containers[0].Ports) > 0 && given == ample && !slices.ContainsFunc(names, isAPIFault) && !t.forgets && !t.missing && t.silentFrom.IsZero() && pod.Name != "late" {
 				assert.False(test, t.startAt[pod.Name].Before(at.Add(t.startup)), "%s stopped before its replacement was ready", pod.Name)
 			}
 		}

@@ -6,7 +6,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
 )
@@ -17,8 +17,8 @@ func InProgress(runDir string) bool {
 	return err == nil
 }
 
-func (s Settings) receiptFile() state.File[kube.Receipt] {
-	return state.File[kube.Receipt](filepath.Join(s.StateDir, "receipt.json"))
+func (s Settings) receiptFile() state.File[nodespec.Receipt] {
+	return state.File[nodespec.Receipt](filepath.Join(s.StateDir, "receipt.json"))
 }
 
 // undoFile exists from just before the Node is first changed until it is

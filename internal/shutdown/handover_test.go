@@ -76,7 +76,7 @@ func TestAPodThatIsNotEvictedIsPutBackToWork(t *testing.T) {
 			w.run(handingOver("db", "false", 5))
 			w.fault("evict", refusal)
 			pods, _ := w.host.Pods(t.Context())
-			r := podstop.Evictor{API: w.life, Handovers: w.manager.Handovers(), Exits: w.host.Containers.Exits}.Evict(t.Context(), pods)
+			r := podstop.Evictor{API: w.life, Handovers: w.manager.Handovers(), Exits: w.host.Containers.Exits}.Evict(t.Context(), w.manager.Plan(pods, w.settings.Policy), pods)
 			<-r.Done()
 			assert.Equal(t, []string{
 				"set db undo-owed=true", "set db stop-requested=false", "set db serving=false", "unlisted", "evict db",

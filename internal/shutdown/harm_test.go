@@ -134,7 +134,7 @@ func TestAPodThatDoesNotFitIsWarnedOfAndFollowedToItsEnd(t *testing.T) {
 		pods, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
 		w.reconfigure(func(s *Settings) { s.Policy.Budget = 10 * time.Second })
-		plan := w.manager.Plan(t.Context(), pods, w.settings.Policy, true)
+		plan := w.manager.Rehearse(t.Context(), pods, w.settings.Policy, nil)
 		require.Len(t, plan.Findings, 1)
 		assert.Contains(t, plan.Findings[0].Remedy, "budget: 32s")
 
@@ -170,9 +170,9 @@ func TestAnAPIServerThatIsSlowOrGoneDoesNotPassTheBudgetCheck(t *testing.T) {
 		w.run(pod)
 		pods, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
-		w.fault("budgets", kube.ErrUnreachable)
+		w.fault("may-evict", kube.ErrUnreachable)
 		require.ErrorIs(t, CheckBudgets(t.Context(), w.life, pods), kube.ErrUnreachable)
-		w.fault("budgets", errors.Join(kube.ErrUnreachable, kube.ErrSlow))
+		w.fault("may-evict", errors.Join(kube.ErrUnreachable, kube.ErrSlow))
 		assert.ErrorIs(t, CheckBudgets(t.Context(), w.life, pods), kube.ErrSlow)
 	})
 }

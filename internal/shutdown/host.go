@@ -14,6 +14,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/harm"
@@ -39,7 +40,7 @@ type Host struct {
 // Cluster is the API server. Each part of a shutdown gets only its own share of it.
 type Cluster interface {
 	NodeAPI
-	BudgetAPI
+	Controller
 	traffic.API
 	release.API
 	replace.API
@@ -48,13 +49,13 @@ type Cluster interface {
 	handover.Cluster
 }
 
-// NodeAPI acts on the Node's object. See [kube.Client].
+// NodeAPI acts on the Node's object. See package cluster.
 type NodeAPI interface {
 	Cordon(ctx context.Context) (ours bool, err error)
 	Exclude(ctx context.Context) error
 	Restore(ctx context.Context) error
 	RenewLease(ctx context.Context) error
-	WriteReceipt(ctx context.Context, r kube.Receipt) error
+	WriteReceipt(ctx context.Context, r nodespec.Receipt) error
 	WriteReport(ctx context.Context, text string, keep func(present string) bool) error
 	WriteEvent(ctx context.Context, e kube.Event) error
 }
@@ -80,6 +81,8 @@ type System interface {
 	// Stopping reports whether it is shutting down.
 	Stopping(ctx context.Context) (bool, error)
 	BootID() string
+	// Tell writes to the terminals of logged-in users.
+	Tell(ctx context.Context, text string) error
 	// End asks it to reboot or to power off.
 	End(ctx context.Context, how api.Cause) error
 }
@@ -93,6 +96,8 @@ func (h Host) stopping(ctx context.Context) bool {
 // Settings say how a node shuts down.
 type Settings struct {
 	Policy graph.Policy
+	// Predict gives the plan that a report compares with.
+	Predict func([]graph.Pod, graph.Policy) api.Document
 	// Enforce is false in observe mode, which only undoes what an earlier process left.
 	Enforce bool
 	// Resume is false for an agent in a pod. That is back only if the kubelet is, which

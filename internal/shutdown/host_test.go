@@ -3,6 +3,7 @@ package shutdown
 import (
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"time"
 
@@ -14,6 +15,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 )
 
 // This file has the Host of a world, which notes what is done to it.
@@ -75,7 +77,7 @@ func (l *life) Restore(ctx context.Context) error {
 	return l.ask(ctx, "restore", func() { l.cordoned = false })
 }
 
-func (l *life) WriteReceipt(ctx context.Context, r kube.Receipt) error {
+func (l *life) WriteReceipt(ctx context.Context, r nodespec.Receipt) error {
 	return l.ask(ctx, "receipt "+strings.Join(r.Pods, ","), func() { l.vouch(r.Pods...) })
 }
 
@@ -92,18 +94,20 @@ func (l *life) Succeed(ctx context.Context, pod kube.Ref) error {
 }
 
 func (l *life) MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error {
-	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate], func() { l.withdrawn[pod.Name] = true })
+	return l.ask(ctx, "not-ready "+pod.Name+map[bool]string{true: " and its gate"}[closeGate], func() {
+		l.withdrawn[pod.Name] = true
+		l.change(pod.Name, func(p *corev1.Pod) {
+			p.Status.Conditions = slices.DeleteFunc(p.Status.Conditions, func(c corev1.PodCondition) bool { return c.Type == corev1.PodReady })
+		})
+	})
 }
 
 func (l *life) ReopenGate(ctx context.Context, pod kube.Ref, _ string) error {
 	return l.ask(ctx, "reopen "+pod.Name)
 }
 
-func (l *life) AwaitUnlisted(ctx context.Context, _ string, pods []types.UID) ([]types.UID, error) {
-	if err := l.ask(ctx, "unlisted"); err != nil {
-		return pods, err
-	}
-	return nil, nil
+func (l *life) AwaitUnlisted(ctx context.Context, _ *corev1.Pod, _ types.UID) error {
+	return l.ask(ctx, "unlisted")
 }
 
 func (l *life) Evict(ctx context.Context, pod kube.Ref) error {
@@ -112,10 +116,6 @@ func (l *life) Evict(ctx context.Context, pod kube.Ref) error {
 func (*life) RenewLease(context.Context) error { return nil }
 func (*life) ClaimIsLocal(_ context.Context, _, name string) (bool, error) {
 	return name == "local", nil
-}
-
-func (l *life) BlockingBudgets(ctx context.Context, _ string, _ []*corev1.Pod) ([]string, error) {
-	return nil, l.ask(ctx, "budgets")
 }
 
 func (l *life) Profile(context.Context) node.Profile { return node.Profile{PausesNetwork: l.allInOne} }
@@ -170,6 +170,10 @@ func (l *life) Stopping(context.Context) (stopping bool, _ error) {
 
 func (l *life) End(ctx context.Context, how api.Cause) error {
 	return l.note(ctx, "systemctl "+string(how))
+}
+
+func (l *life) Tell(ctx context.Context, text string) error {
+	return l.note(ctx, "", func() { l.told = append(l.told, text) })
 }
 
 func (*life) BootID() string { return "boot" }

@@ -67,9 +67,16 @@ func (m *Manager) execute(ctx context.Context, s *shutdown, fence *keptFence) {
 	if s.Status().Outcome != api.Unfinished && m.host.Fence.KubeletRuns(ctx) {
 		s.cancel() // its pods are back
 	}
+	pods := &podList{list: m.host.Pods, mounts: m.host.Volumes, journal: s.Journal, log: m.settings.Log}
+	if status := s.Status(); status.Outcome == api.Unfinished && !status.Prepared {
+		(&preparation{shutdown: s, host: m.host, settings: m.settings, pods: pods}).run(ctx)
+		if clock.Nudge(m.changed); !s.Status().Prepared && ctx.Err() == nil {
+			s.Write(journal.Concluded{Outcome: api.Cancelled}) // nothing was done, so there is nothing to report
+		}
+	}
 	for s.Status().Outcome == api.Unfinished && ctx.Err() == nil {
 		attempt, stop := context.WithCancelCause(ctx)
-		e, done := newExecution(m.host, m.settings, s, fence), make(chan struct{})
+		e, done := newExecution(m.host, m.settings, s, fence, pods), make(chan struct{})
 		go func() {
 			defer close(done)
 			e.run(attempt)

@@ -93,7 +93,8 @@ func newManager(host Host, settings Settings, store func(journal.Record) error) 
 	m.current = newShutdown(j)
 	began := j.Status().Userspace
 	rebooted := began != "" && host.Userspace != "" && began != host.Userspace
-	if m.last = m.current; !settings.Enforce || !settings.Resume || j.Status().Cancelled || rebooted {
+	unattended := j.Status().IsOptional() && !j.Status().Prepared // its command has ended with the last process
+	if m.last = m.current; !settings.Enforce || !settings.Resume || j.Status().Cancelled || rebooted || unattended {
 		m.current.cancel()
 	}
 	settings.Log.Info("resuming a shutdown", zap.String("cause", string(j.Status().Cause)))
@@ -114,25 +115,30 @@ func (m *Manager) Current() *journal.Journal {
 	return nil
 }
 
+// Stopping is Current, but nil while the shutdown only waits for the controller.
+func (m *Manager) Stopping() *journal.Journal {
+	if run := m.Current(); run != nil && run.Status().Prepared {
+		return run
+	}
+	return nil
+}
+
+// Abandon calls run off, if it can be refused and only waits for the controller.
+func (m *Manager) Abandon(run *journal.Journal, why error) {
+	if s := m.shutdown(); s != nil && s.Journal == run && !s.Status().Prepared {
+		s.refuse(why)
+	}
+}
+
 // Joinable reports whether there is a shutdown that has not been cancelled.
 func (m *Manager) Joinable() bool {
 	s := m.shutdown()
 	return s != nil && !s.isCancelled()
 }
 
-// Start begins a shutdown, or joins the one there is: see [journal.Joined].
+// Start begins a shutdown, or joins the one there is: see [journal.Joined]. It first waits
+// until one that was cancelled has been undone.
 func (m *Manager) Start(ctx context.Context, trigger Trigger) (*journal.Journal, error) {
-	return m.joinOr(ctx, trigger, func() *journal.Journal { return m.begin(trigger).Journal })
-}
-
-// Join returns nil if there is no shutdown to join. It is for a caller that has checks to
-// make before it may begin one.
-func (m *Manager) Join(ctx context.Context, trigger Trigger) (*journal.Journal, error) {
-	return m.joinOr(ctx, trigger, func() *journal.Journal { return nil })
-}
-
-// joinOr waits until a cancelled shutdown has been undone. It calls otherwise with the lock held.
-func (m *Manager) joinOr(ctx context.Context, trigger Trigger, otherwise func() *journal.Journal) (*journal.Journal, error) {
 	m.mu.Lock()
 	for m.current != nil && m.current.isCancelled() {
 		undone := m.current.undone
@@ -146,7 +152,7 @@ func (m *Manager) joinOr(ctx context.Context, trigger Trigger, otherwise func() 
 	}
 	defer m.mu.Unlock()
 	if m.current == nil {
-		return otherwise(), nil
+		return m.begin(trigger).Journal, nil
 	}
 	m.current.Write(journal.Joined{Trigger: trigger})
 	clock.Nudge(m.current.joined)
@@ -174,7 +180,7 @@ func (m *Manager) begin(trigger Trigger) *shutdown {
 	return s
 }
 
-// Changed receives after a shutdown has begun, or been undone.
+// Changed receives after a shutdown has begun, been prepared or been undone.
 func (m *Manager) Changed() <-chan struct{} { return m.changed }
 
 // Cancel calls the current shutdown off. The channel closes when it has been

@@ -7,8 +7,10 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
@@ -46,6 +48,9 @@ type podList struct {
 
 // first fails only if the runtime does not answer, and no pod is known from before.
 func (l *podList) first(ctx context.Context) error {
+	if l.isQuiet() && len(l.last()) > 0 {
+		return nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, firstListTimeout)
 	defer cancel()
 	for {
@@ -57,12 +62,15 @@ func (l *podList) first(ctx context.Context) error {
 	}
 }
 
+func (l *podList) isQuiet() bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return time.Now().Before(l.quietUntil)
+}
+
 // fresh lists the pods again, and goes by the last list if that fails.
 func (l *podList) fresh(ctx context.Context) []inventory.Pod {
-	l.mu.Lock()
-	quiet := time.Now().Before(l.quietUntil)
-	l.mu.Unlock()
-	if !quiet {
+	if !l.isQuiet() {
 		if err := l.refresh(ctx); err != nil && ctx.Err() == nil {
 			l.log.Warn("going by the last list of pods", zap.Error(err))
 		}
@@ -117,12 +125,13 @@ func (l *podList) corrected(pod inventory.Pod) inventory.Pod {
 }
 
 // survey asks the API server which pods take traffic, and how each leaves.
-func (l *podList) survey(ctx context.Context, cluster Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile) (err error) {
+func (l *podList) survey(ctx context.Context, cluster Cluster, pods []inventory.Pod, policy graph.Policy, profile node.Profile, decisions map[types.UID]resource.Decision) (err error) {
 	if profile.PausesNetwork { // no eviction would get through the fence
 		policy.Replace = api.ReplaceAfter
 	}
+	withdrawn := func(uid string) bool { return !l.journal.Pod(uid).State.Before(api.Withdrawn) }
 	l.idle = traffic.FindIdle(ctx, cluster, pods)
-	l.moves, err = replace.Survey(ctx, cluster, pods, policy)
+	l.moves, err = replace.Survey{Cluster: cluster, Policy: policy, Decisions: decisions, Withdrawn: withdrawn}.Moves(ctx, pods)
 	return err
 }
 

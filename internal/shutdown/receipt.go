@@ -11,6 +11,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -33,7 +34,7 @@ type receipts struct {
 func (r receipts) write(ctx context.Context) (reached bool) {
 	doc := r.journal.Report()
 	mounted, _ := r.volumes.Remaining() // without the table, each pod's unmount has failed
-	receipt := kube.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
+	receipt := nodespec.Receipt{BootID: doc.Shutdown.BootID, Time: time.Now().UTC().Truncate(time.Second), Pods: []string{}}
 	for _, p := range doc.Pods {
 		if proven(p) && mounted[p.UID] == "" && api.ResultOf(p.Steps, api.Unmount) != api.Failed {
 			receipt.Pods = append(receipt.Pods, p.UID)

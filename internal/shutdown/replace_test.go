@@ -14,6 +14,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/test/actors"
 )
 
@@ -44,7 +45,7 @@ func TestAPodServesUntilItIsReplacedAndThenGetsItsHookAndGrace(t *testing.T) {
 		w.run(plain("DaemonSet", "logs", "1s"))
 		r := w.begin(api.Logind, budget)
 		time.Sleep(4 * time.Second)
-		assert.ElementsMatch(t, []string{"cordon", "pause", "set web surge-requested=true", "evict web", "evict dns"}, w.take(), "all that can move is evicted at the start")
+		assert.ElementsMatch(t, []string{"cordon", "pause", "evict web", "evict dns"}, w.take(), "all that can move is evicted at the start")
 		assert.Equal(t, api.Waiting, result(r.Report(), "web", api.Wait))
 		<-r.Done()
 		assert.Equal(t, "app hook 7s, app signal 10s, app exit 11s, proxy signal 11s, proxy exit 12s", w.story("web"))
@@ -59,38 +60,16 @@ func TestAPodServesUntilItIsReplacedAndThenGetsItsHookAndGrace(t *testing.T) {
 
 func TestASurgedPodIsEvictedOnlyOnceItsReplacementIsReady(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
-		w.controller = true
+		w.surges, w.startup = true, 75*time.Second // the wait before the fence ends first
 		w.run(web())
-		r := w.begin(api.Logind, budget)
-		time.Sleep(4 * time.Second)
-		assert.NotContains(t, w.take(), "evict web")
+		w.run(actors.OwnedBy("StatefulSet", actors.Pod("slow", 100, actors.Main("app", "1s"))))
+		r := w.begin(api.Logind, budget+10*time.Second)
+		time.Sleep(74 * time.Second)
+		calls := w.take()
+		assert.Contains(t, calls, "pause")
+		assert.NotContains(t, calls, "evict web")
 		<-r.Done()
-		assert.Equal(t, []string{"evict web", "not-ready web", "unlisted", "delete web", "receipt web"}, w.take())
-	})
-}
-
-func TestACancelledSurgeIsWithdrawn(t *testing.T) {
-	inCluster(t, func(t *testing.T, w *world) {
-		w.controller = true
-		w.run(web())
-		w.begin(api.Logind, budget)
-		time.Sleep(time.Second)
-		w.take()
-		<-w.manager.Cancel()
-		assert.Equal(t, []string{"set web surge-requested=false", "lift", "restore"}, w.take())
-		assert.Empty(t, w.story("web"))
-	})
-}
-
-func TestASurgeIsWithdrawnFromAPodThatWaitsForItsTurn(t *testing.T) {
-	inCluster(t, func(t *testing.T, w *world) {
-		w.controller, w.refusesUntil = true, w.t0.Add(time.Hour)
-		w.run(budgeted("db", web()))
-		w.begin(api.Logind, budget)
-		time.Sleep(10 * time.Second)
-		w.take()
-		<-w.manager.Cancel()
-		assert.Equal(t, []string{"set web surge-requested=false", "lift", "restore"}, w.take())
+		assert.Equal(t, []string{"evict web", "not-ready web", "unlisted", "delete web", "receipt slow,web"}, w.take())
 	})
 }
 
@@ -120,18 +99,13 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 		hookAt, why string
 		evicted     bool
 	}{
-		"a single node":             {func(w *world, _ *corev1.Pod) { w.others = kube.OtherNodes{} }, "2s", "no other node", false},
-		"Recreate":                  {func(w *world, _ *corev1.Pod) { w.oneCopy = "it is Recreate" }, "2s", "it is Recreate", false},
-		"the opt-out":               {func(_ *world, p *corev1.Pod) { p.Annotations[api.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
-		"a StatefulSet":             {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
-		"data on the node":          {func(_ *world, p *corev1.Pod) { with(claim("local"), p) }, "2s", "volume v has data on this node", false},
-		"no role":                   {func(w *world, p *corev1.Pod) { w.noRole = true; budgeted("", p) }, "2s", "the optional role", false},
-		"a bad image":               {func(w *world, _ *corev1.Pod) { w.waitingReason = "ImagePullBackOff" }, "27s", "new is in ImagePullBackOff", true},
-		"its Deployment is deleted": {func(w *world, _ *corev1.Pod) { w.startup, w.ownerGone = time.Hour, true }, "27s", "makes no replacement", true},
-		"never ready":               {func(w *world, _ *corev1.Pod) { w.startup = time.Hour }, "1m16s", "replace: after", true},
-		"the others go too": {func(w *world, _ *corev1.Pod) {
-			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.others = kube.OtherNodes{} }) })
-		}, "3s", "no other node", true},
+		"a single node":    {func(w *world, _ *corev1.Pod) { w.decision.NoMove = graph.NoRoom }, "2s", "no other node", false},
+		"Recreate":         {func(w *world, _ *corev1.Pod) { w.decision.OneCopy = "it is Recreate" }, "2s", "it is Recreate", false},
+		"the opt-out":      {func(_ *world, p *corev1.Pod) { p.Annotations[api.ReplaceAnnotation] = "after" }, "2s", "replace: after", false},
+		"a StatefulSet":    {func(_ *world, p *corev1.Pod) { actors.OwnedBy("StatefulSet", p) }, "2s", "only once it is gone", false},
+		"data on the node": {func(_ *world, p *corev1.Pod) { with(claim("local"), p) }, "2s", "volume v has data on this node", false},
+		"a bad image":      {func(w *world, _ *corev1.Pod) { w.decision.NoReplacement = "new is in ImagePullBackOff" }, "2s", "new is in ImagePullBackOff", true},
+		"never ready":      {func(w *world, _ *corev1.Pod) { w.startup = time.Hour }, "1m16s", "replace: after", true},
 		"the API server goes": {func(w *world, _ *corev1.Pod) {
 			w.startup = time.Hour
 			time.AfterFunc(900*time.Millisecond, func() { w.do(func() { w.apiSays = func() error { return kube.ErrUnreachable } }) })
@@ -152,27 +126,26 @@ func TestNobodyWaitsForAReplacementThatCannotCome(t *testing.T) {
 	}
 }
 
-func TestWithTheKubeletsRightsAlone(t *testing.T) {
+func TestWithoutAController(t *testing.T) {
 	for name, tt := range map[string]struct {
 		prepare func(*world, *corev1.Pod)
 		hookAt  string
 		calls   []string
 		outage  bool
 	}{
-		"the last pod leaves as in a drain": {func(*world, *corev1.Pod) {}, "0s", []string{"evict web", "delete web"}, true},
-		"a controller spares its clients":   {func(w *world, _ *corev1.Pod) { w.controller = true }, "7s", []string{"evict web", "not-ready web", "delete web"}, false},
+		"the last pod leaves as in a drain":        {func(*world, *corev1.Pod) {}, "0s", []string{"evict web", "delete web"}, true},
+		"one that may run twice is replaced first": {func(_ *world, p *corev1.Pod) { p.Annotations[api.ReplaceAnnotation] = "first" }, "7s", []string{"evict web", "not-ready web", "delete web"}, false},
 		"one with a volume never runs twice": {
-			func(_ *world, p *corev1.Pod) { with(claim("remote"), p) }, "2s", []string{"not-ready web", "delete web"}, true,
+			func(_ *world, p *corev1.Pod) { with(claim("remote"), p) }, "0s", []string{"delete web"}, true,
 		},
 		"one of several is withdrawn": {
-			func(w *world, _ *corev1.Pod) { w.replacedAt["web"] = w.t0.Add(-time.Hour) }, "2s", []string{"not-ready web", "delete web"}, false,
+			func(w *world, _ *corev1.Pod) { w.replacedAt["web"] = w.t0.Add(-time.Hour) }, "2s", []string{"evict web", "not-ready web", "delete web"}, false,
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(t *testing.T, w *world) {
 				pod := budgeted("web", web())
-				w.noRole = true
-				w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"budget": "web"}}}}
+				w.missing = true
 				tt.prepare(w, pod)
 				w.run(pod)
 				doc := w.shutDown(budget)
@@ -205,13 +178,12 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 		call     string
 		result   api.Result
 	}{
-		"a StatefulSet":     {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
-		"with local data":   {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", api.Done},
-		"a ReplicaSet":      {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
-		"no turn in time":   {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", api.Failed},
-		"it never allows":   {plain("ReplicaSet", "db", "1s"), func(w *world) { w.strict = true }, "1.5s", "terminate db", api.Failed},
-		"all nodes go down": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others = kube.OtherNodes{} }, "0s", "not-ready db", api.Failed},
-		"it is not ready":   {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", api.Skipped},
+		"a StatefulSet":   {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
+		"with local data": {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", api.Done},
+		"a ReplicaSet":    {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
+		"no turn in time": {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", api.Failed},
+		"it never allows": {plain("ReplicaSet", "db", "1s"), func(w *world) { w.decision.BudgetIsSpent = true }, "0s", "terminate db", api.Failed},
+		"it is not ready": {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", api.Skipped},
 		"the server falters": {plain("StatefulSet", "db", "1s"), func(w *world) {
 			w.apiSays = func() error {
 				if since := time.Since(w.t0); since > 5*time.Second && since < 12*time.Second {
@@ -225,7 +197,8 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 				_, _ = w.manager.Start(context.Background(), Trigger{Cause: api.Command, Budget: time.Hour, Force: true})
 			})
 		}, "5s", "not-ready db", api.Failed},
-		"only a master left": {plain("StatefulSet", "db", "1s"), func(w *world) { w.others.TakePods = false }, "20s", "evict db", api.Done},
+		"it fits nowhere else": {plain("StatefulSet", "db", "1s"), func(w *world) { w.decision.NoMove = graph.NoRoom }, "20s", "may-evict db", api.Done},
+		"no controller":        {plain("ReplicaSet", "db", "1s"), func(w *world) { w.missing = true }, "20s", "evict db", api.Done},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inCluster(t, func(t *testing.T, w *world) {
@@ -288,7 +261,9 @@ func TestAPodThatStartedBehindTheFenceKeepsItsHookWhenTheNextProcessEvictsIt(t *
 		w.run(plain("StatefulSet", "slow", "20s"))
 		w.begin(api.Logind, budget)
 		time.Sleep(time.Second)
-		w.run(web())
+		late := web()
+		late.Annotations[api.ReplaceAnnotation] = api.ReplaceFirst // the controller has not seen it
+		w.run(late)
 		w.crash()
 		w.startAgent()
 		<-w.manager.Current().Done()
@@ -300,7 +275,7 @@ func TestAPodThatStartedBehindTheFenceKeepsItsHookWhenTheNextProcessEvictsIt(t *
 func TestACrashBetweenTheEvictionAndTheStopCostsNoHook(t *testing.T) {
 	for _, controller := range []bool{false, true} {
 		inCluster(t, func(t *testing.T, w *world) {
-			w.controller = controller
+			w.surges = controller
 			w.run(web())
 			w.begin(api.Logind, budget)
 			time.Sleep(2 * time.Second)

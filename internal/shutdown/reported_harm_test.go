@@ -8,7 +8,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
@@ -23,7 +22,6 @@ func TestAFailingEvictionIsNoConsent(t *testing.T) {
 			inCluster(t, func(t *testing.T, w *world) {
 				w.run(budgeted("db", plain("ReplicaSet", "db", "1s")))
 				w.fault("evict", failure)
-				w.desiredHealthy = 3
 				doc := w.shutDown(budget)
 				assert.Contains(t, w.story("db"), "app signal 1m16s")
 				assert.Contains(t, detail(doc, "db", api.Evict), "disruption budget default/db")
@@ -40,13 +38,10 @@ func TestHarmIsReported(t *testing.T) {
 		prepare func(*world)
 		want    []string
 	}{
-		"replaced in time": {web(), func(*world) {}, nil},
-		"the last pod":     {web(), func(w *world) { w.oneCopy = "it is Recreate" }, []string{"service-outage Service default/web"}},
-		"the last pod, with the kubelet's rights": {budgeted("web", web()), func(w *world) {
-			w.noRole = true
-			w.services = []corev1.Service{{ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "web"}, Spec: corev1.ServiceSpec{Selector: map[string]string{"budget": "web"}}}}
-		}, []string{"service-outage Service default/web"}},
-		"no API server": {budgeted("", web()), func(w *world) { w.apiSays = func() error { return kube.ErrUnreachable } }, []string{"service-outage Pod default/web"}},
+		"replaced in time":                   {web(), func(*world) {}, nil},
+		"the last pod":                       {web(), func(w *world) { w.decision.OneCopy = "it is Recreate" }, []string{"service-outage Service default/web"}},
+		"the last pod, without a controller": {web(), func(w *world) { w.missing = true }, []string{"service-outage Service default/web"}},
+		"no API server":                      {budgeted("", web()), func(w *world) { w.apiSays = func() error { return kube.ErrUnreachable } }, []string{"service-outage Pod default/web"}},
 		"the API server is back after the survey": {budgeted("", web()), func(w *world) {
 			w.apiTakes = 100 * time.Millisecond
 			w.apiSays = func() error { return map[bool]error{true: kube.ErrUnreachable}[!w.fenced] }
@@ -56,12 +51,12 @@ func TestHarmIsReported(t *testing.T) {
 			[]string{"disruption-budget-broken PodDisruptionBudget default/db"},
 		},
 		"another node passed the same dry run": {
-			with(claim("local"), budgeted("db", plain("StatefulSet", "db", "1s"))), func(w *world) { w.desiredHealthy = 3 },
+			with(claim("local"), budgeted("db", plain("StatefulSet", "db", "1s"))), func(w *world) { w.brittle = true },
 			[]string{"disruption-budget-broken PodDisruptionBudget default/db"},
 		},
 		"a workflow's step":     {never(plain("Workflow", "step", "1s")), func(*world) {}, []string{"pod-lost Pod default/step"}},
 		"a Job that retries":    {never(plain("Job", "job", "1s")), func(*world) {}, nil},
-		"a Job that does not":   {never(plain("Job", "job", "1s")), func(w *world) { w.backoffLimit = new(int32(0)) }, []string{"pod-lost Pod default/job"}},
+		"a Job that does not":   {never(plain("Job", "job", "1s")), func(w *world) { w.decision.Fate = api.Lost }, []string{"pod-lost Pod default/job"}},
 		"a container is killed": {plain("DaemonSet", "deaf", "never"), func(*world) {}, []string{"killed Container default/deaf/app"}},
 	} {
 		t.Run(name, func(t *testing.T) {

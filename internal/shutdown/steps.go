@@ -26,7 +26,7 @@ const lastSandboxWait = 2 * time.Second
 // steps is the [graph.Steps] of a real node.
 type steps struct {
 	journal   *journal.Journal
-	refuse    func(why error) (calledOff bool)
+	insist    func(ctx context.Context, obstacle func() error) (goesOn bool)
 	pods      *podList
 	mover     *replace.Mover
 	witness   *harm.Witness
@@ -86,7 +86,7 @@ func (s *steps) Stop(ctx context.Context, n *graph.Node, limit time.Duration) {
 	if seen(s.stopper.Interrupted(pod)); !stopped {
 		return
 	}
-	s.releaser.Release(ctx, pod, n.Move.Eviction == graph.EvictFirst)
+	s.releaser.Release(ctx, pod, n.Move)
 	wait := ordering.Never
 	if s.journal.Status().GoingDown && !podspec.RunsToCompletion(pod.Spec) {
 		wait = lastSandboxWait

@@ -1,6 +1,7 @@
 package shutdown
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -16,15 +17,17 @@ import (
 const systemTimeout = 30 * time.Second
 
 // ErrCalledOff matches the error of a shutdown that was undone, and so ends no system.
-var ErrCalledOff = errors.New("the shutdown was called off, and the kubelet gets its pods back")
+var ErrCalledOff = errors.New("the shutdown was called off")
 
 // EndSystem does what the trigger of a finished shutdown has asked to follow it. If systemd
 // refuses, the shutdown is undone: a node without its pods is the worst of both.
 func (m *Manager) EndSystem(ctx context.Context, j *journal.Journal) error {
 	s, status := m.shutdown(), j.Status()
 	switch {
+	case status.Cancelled && !status.Prepared:
+		return fmt.Errorf("%w, and the node is left as it was: %s", ErrCalledOff, cmp.Or(status.WhyCancelled, "somebody ran winddown resume"))
 	case status.WhyCancelled != "":
-		return fmt.Errorf("%w: %s", ErrCalledOff, status.WhyCancelled)
+		return fmt.Errorf("%w, and the kubelet gets its pods back: %s", ErrCalledOff, status.WhyCancelled)
 	case s == nil || s.Journal != j || s.isCancelled():
 		return ErrCalledOff
 	case status.GoingDown || status.Done(api.System):

@@ -9,8 +9,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/shutdown/replace"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 func reboot(budget time.Duration) Trigger {
@@ -92,13 +93,13 @@ func TestARebootIsCalledOffIfItCannotAskForItsTurn(t *testing.T) {
 
 func TestARebootStopsAPodThatAcceptsToBreakItsBudget(t *testing.T) {
 	inCluster(t, func(t *testing.T, w *world) {
-		w.refusesUntil, w.strict = w.t0.Add(time.Hour), true
+		w.refusesUntil, w.decision.BudgetIsSpent = w.t0.Add(time.Hour), true
 		db := budgeted("db", plain("StatefulSet", "db", "1s"))
-		db.Annotations[api.IgnoreAnnotation] = replace.ExhaustedFinding
+		db.Annotations[api.IgnoreAnnotation] = graph.ExhaustedFinding
 		w.run(db)
 		pods, err := w.host.Pods(t.Context())
 		require.NoError(t, err)
-		w.fault("budgets", errors.New("no budget needs asking"))
+		w.fault("may-evict", errors.New("no budget needs asking"))
 		require.NoError(t, CheckBudgets(t.Context(), w.life, pods), "a rehearsal is allowed too")
 		doc := w.finish(reboot(budget))
 		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
@@ -111,15 +112,11 @@ func TestAShutdownThatIsBeingUndoneCannotBeJoined(t *testing.T) {
 		w.run(plain("ReplicaSet", "slow", "20s"))
 		first := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
-		joined, err := w.manager.Join(t.Context(), reboot(budget))
-		require.NoError(t, err)
-		assert.Same(t, first, joined)
+		assert.Same(t, first, w.pull(reboot(budget)))
 
-		w.manager.Cancel()
-		joined, err = w.manager.Join(t.Context(), reboot(budget))
-		require.NoError(t, err)
-		assert.Nil(t, joined)
-		assert.Nil(t, w.manager.Current(), "it waits for the undoing, and begins nothing")
+		undone := w.manager.Cancel()
+		assert.NotSame(t, first, w.pull(reboot(budget)))
+		assert.True(t, clock.Closed(undone), "it waits for the undoing")
 	})
 }
 

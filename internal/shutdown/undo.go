@@ -12,6 +12,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/timeline"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )
@@ -70,7 +71,11 @@ func settleJobs(ctx context.Context, host Host, log *zap.Logger) {
 	jobs := slices.DeleteFunc(slices.Clone(pods), func(pod inventory.Pod) bool {
 		return !podspec.RunsToCompletion(pod.Spec) || podspec.IsFinished(pod.Spec)
 	})
-	j := podstop.Each(podstop.PlanStop(jobs), jobs, log, func(j *journal.Journal, pod inventory.Pod) {
+	var entries api.Document
+	for _, job := range jobs {
+		entries.Pods = append(entries.Pods, timeline.New(job.Spec, job.Graph()))
+	}
+	j := podstop.Each(entries, jobs, log, func(j *journal.Journal, pod inventory.Pod) {
 		(&podstop.Stopper{Containers: host.Containers, Journal: j, Jobs: host.Cluster}).SettleJob(ctx, pod)
 	})
 	<-j.Done()

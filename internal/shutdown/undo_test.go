@@ -54,7 +54,7 @@ func TestAPodThatIsGoneBeforeItsTurnIsNotLeftRunning(t *testing.T) {
 		r := w.begin(api.Command, budget)
 		time.Sleep(time.Second)
 		stopper := podstop.Stopper{Containers: w.host.Containers}
-		<-stopper.StopPods(t.Context(), pods[:1], w.manager.Handovers()).Done()
+		<-stopper.StopPods(t.Context(), w.manager.Plan(pods[:1], w.settings.Policy), pods[:1], w.manager.Handovers()).Done()
 		<-r.Done()
 		assert.Equal(t, api.Complete, r.Status().Outcome)
 	})

@@ -2,16 +2,14 @@ package shutdown
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
-	"github.com/winddown-dev/winddown/internal/shutdown/replace"
 	"github.com/winddown-dev/winddown/internal/shutdown/traffic"
 )
 
@@ -22,7 +20,7 @@ func (s *steps) Withdraw(ctx context.Context, nodes []*graph.Node) bool {
 	var pods []inventory.Pod
 	for _, n := range nodes {
 		pod, p := s.pods.get(n), s.journal.Pod(n.UID())
-		drained := s.mover != nil && s.mover.Drained(n.UID())
+		drained := s.mover != nil && s.mover.LeavesAsInDrain(n.UID())
 		if !drained && p.State.Before(api.Stopping) && (!p.Settled || podspec.IsReady(pod.Spec)) {
 			pods = append(pods, pod)
 		}
@@ -49,35 +47,21 @@ func (s *steps) listedAnyway(pod inventory.Pod) bool {
 	return slices.ContainsFunc(s.pods.moves[pod.UID()].Services, func(s graph.Service) bool { return s.NotReadyToo })
 }
 
-// insist has a shutdown that can be refused wait until nothing is in the way, and calls it
-// off when ctx's time is up. It reports whether the shutdown goes on. Where the fence cuts
-// the way to the API server, nothing can be asked behind it.
-func (s *steps) insist(ctx context.Context, obstacle func() error) bool {
-	for status := s.journal.Status(); status.IsOptional() && (!s.releaser.Profile.PausesNetwork || !status.Done(api.Fence)); status = s.journal.Status() {
-		err := obstacle()
-		if err == nil {
-			break
-		} else if !clock.Sleep(ctx, prepareInterval) {
-			return errors.Is(ctx.Err(), context.DeadlineExceeded) && !s.refuse(err)
-		}
-	}
-	return true
-}
-
 // whyNeeded names a Service that had an endpoint elsewhere when the shutdown was planned,
 // and has lost it since. A pod that has been evicted stops in any case.
 func (s *steps) whyNeeded(ctx context.Context, pods []inventory.Pod) error {
 	for _, pod := range pods {
 		move := s.pods.moves[pod.UID()]
-		if len(move.Services) == 0 || move.Eviction == graph.EvictFirst || podspec.IsStatic(pod.Spec) || podspec.Ignores(pod.Spec.Annotations, replace.OutageFinding) {
+		if len(move.Services) == 0 || move.Eviction == graph.EvictFirst || podspec.IsStatic(pod.Spec) || s.journal.Status().Accepts(pod.Spec, graph.OutageFinding) {
 			continue
 		}
-		list, err := s.traffic.EndpointSlices(ctx, pod.Spec.Namespace)
-		if err != nil {
-			return fmt.Errorf("the Services of pod %s cannot be read: %w", podspec.Key(pod.Spec), err)
-		}
 		for _, service := range move.Services {
-			if service.Elsewhere && !replace.ServedElsewhere(list, service.Name, pod.Object) {
+			if !service.Elsewhere {
+				continue
+			}
+			if served, err := s.traffic.ServedElsewhere(ctx, pod.Spec.Namespace, service.Name); kube.UnlessGone(err) != nil {
+				return fmt.Errorf("the Services of pod %s cannot be read: %w", podspec.Key(pod.Spec), err)
+			} else if err == nil && !served {
 				return fmt.Errorf("pod %s has become the last of Service %s", podspec.Key(pod.Spec), service.Name)
 			}
 		}

@@ -60,6 +60,8 @@ func (w *world) saw(event journal.Event) {
 	case journal.Begun:
 		w.began, w.over, w.budget = now, now, e.Begin.Budget
 		w.hard = e.Begin.Hard
+	case journal.Extended:
+		w.budget += e.By
 	case journal.Joined:
 		w.hard = w.hard || e.Trigger.Hard
 	case journal.Concluded:

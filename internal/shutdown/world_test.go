@@ -21,6 +21,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/fakecri"
+	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/state"
@@ -86,7 +87,7 @@ func newWorld(tb testing.TB, path api.SignalPath) *world {
 	w := &world{t: tb, t0: time.Now(), faults: map[string]error{}, mounts: map[string]bool{}, witness: newWitness(), neighbours: newNeighbours(), mendDisk: func() {}}
 	w.published.events = map[string]string{}
 	w.serve()
-	w.settings = Settings{Policy: graph.Default(), Resume: true, Release: true, StateDir: memoryDir(tb), RunDir: memoryDir(tb), Log: zap.NewNop()}
+	w.settings = Settings{Policy: graph.Default(), Predict: findings.OfShutdown, Resume: true, Release: true, StateDir: memoryDir(tb), RunDir: memoryDir(tb), Log: zap.NewNop()}
 	w.settings.Policy.Replace = api.ReplaceAfter // see inCluster
 	if path == api.Direct {
 		w.host.Containers.Processes = w
@@ -169,6 +170,9 @@ func (w *world) rest() {
 
 func (w *world) run(pod *corev1.Pod) *corev1.Pod {
 	pod.UID = types.UID(pod.Name)
+	if hasService(pod) && pod.Status.Conditions == nil {
+		pod.Status.Conditions = []corev1.PodCondition{{Type: corev1.PodReady, Status: corev1.ConditionTrue}}
+	}
 	w.runtime.Start(pod)
 	w.do(func() { w.pods, w.started = append(w.pods, pod), append(w.started, pod) })
 	return pod

@@ -45,7 +45,7 @@ func BenchmarkPoweroff(b *testing.B) {
 
 func measurePoweroff(b *testing.B, options rig.Options) map[string]float64 {
 	n := start(b, options)
-	n.grantOptionalRole()
+	n.runController()
 	sidecars := []actors.Actor{actors.Sidecar("logs", "200ms"), actors.Sidecar("proxy", "200ms")}
 	app := actors.Main("app", "0s").Serving("tcp")
 	pods := []*corev1.Pod{

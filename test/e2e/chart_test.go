@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"runtime"
 	"slices"
 	"strings"
@@ -63,7 +64,7 @@ func (f fleet) install(values ...string) {
 	f.admin().Run(kubectl("--namespace=kube-system", "rollout", "status", "daemonset/winddown")...)
 	for _, n := range f.nodes {
 		if slices.Contains(values, "mode=enforce") {
-			n.awaitMetric("inhibitor_limit_seconds 130")
+			n.awaitMetric("inhibitor_limit_seconds 430")
 			n.awaitMetric("api_server_up 1")
 		}
 	}
@@ -123,6 +124,14 @@ func (f fleet) testChart() {
 		}
 	})
 	f.t.Run("an agent's token cannot touch another node", f.tokensAreConfined)
+	f.t.Run("the controller comes with the agents that enforce", func(t *testing.T) {
+		n := f.worker()
+		n.Until("the controller gives its verdict", func() bool {
+			status, _ := n.get("/v1/check")
+			return status == http.StatusOK || status == http.StatusConflict
+		})
+		assert.Contains(t, f.admin().stageOf(n), "Idle")
+	})
 	f.t.Run("an agent evicts with its kubelet's credentials", f.agentsEvict)
 	f.t.Run("an agent that is killed in stop --all leaves no kubelet paused", f.aKilledAgentLeavesNoFence)
 }
@@ -179,7 +188,9 @@ func (f fleet) tokensAreConfined(t *testing.T) {
 		t.Log(err)
 	}
 	ownNode, ownPod := "/api/v1/nodes/"+own.Name, podOn(own.Name)+"/status"
-	assert.NoError(t, patch(ownNode, `{"metadata": {"labels": {"winddown.dev/turn": "1"}}}`))
+	assert.NoError(t, patch(ownNode, `{"metadata": {"annotations": {"winddown.dev/request": "{}"}}}`))
+	assert.ErrorContains(t, patch(ownNode, `{"metadata": {"labels": {"winddown.dev/turn": "true"}}}`), "no metadata")
+	assert.ErrorContains(t, api.Get().Resource("nodes").Do(t.Context()).Error(), "cannot list")
 	assert.ErrorContains(t, patch(ownNode, `{"metadata": {"labels": {"trusted": "yes"}}}`), "no metadata")
 	assert.ErrorContains(t, patch(ownNode, `{"metadata": {"annotations": {"trusted": "yes"}}}`), "no metadata")
 	assert.ErrorContains(t, patch(ownNode, `{"spec": {"taints": [{"key": "a", "effect": "NoExecute"}]}}`), "may not change taints")
@@ -226,10 +237,27 @@ func (f fleet) aKilledAgentLeavesNoFence(t *testing.T) {
 	assert.Equal(t, api.Cancelled, n.lastReport().Shutdown.Outcome)
 }
 
+// useCredentialPlugin has the kubelet's kubeconfig name a script that only the node can run, as on EKS.
+func (n node) useCredentialPlugin() (restore func()) {
+	const kubeconfig, version = "/etc/kubernetes/kubelet.conf", `"apiVersion": "client.authentication.k8s.io/v1beta1"`
+	before := n.Read(kubeconfig)
+	token := regexp.MustCompile(`"token": *"[^"]*"`).FindString(before)
+	require.NotEmpty(n.t, token)
+	n.Write("/var/lib/plugin", "date >>/var/lib/plugin.log\necho '{"+version+`, "kind": "ExecCredential", "status": {`+token+"}}'\n")
+	n.Write(kubeconfig, strings.Replace(before, token, `"exec": {`+version+`, "command": "sh", "args": ["/var/lib/plugin"]}`, 1))
+	return func() { n.Write(kubeconfig, before) }
+}
+
 func TestChart(t *testing.T) {
 	n := start(t, rig.Options{Bare: true, ServiceAccounts: true})
-	f := newFleet(t, []*rig.Node{n.Node}, "agent.settings.apiServer=https://"+rig.NodeIP+":6443") // the node has no kube-proxy
+	const server = "https://" + rig.NodeIP + ":6443" // the node has no kube-proxy
+	f := newFleet(t, []*rig.Node{n.Node}, "agent.settings.apiServer="+server, "controller.args={--api-server="+server+"}", "controller.replicas=1")
 	f.testChart()
+	t.Run("an agent evicts where the kubelet's credentials come from a plugin", func(*testing.T) {
+		defer n.useCredentialPlugin()()
+		f.agentsEvict(t)
+		assert.NotEmpty(t, n.Read("/var/lib/plugin.log"))
+	})
 
 	f.values = slices.DeleteFunc(f.values, func(v string) bool { return strings.Contains(v, "apiServer") }) // an enforcer finds the kubelet's way
 	f.install("mode=enforce")
@@ -284,7 +312,8 @@ func TestTheChartsValues(t *testing.T) {
 		"monitoring.enabled=true,monitoring.dashboard.namespace=grafana": `"uid": "winddown"`,
 		"mode=enforcing":          "must be one of 'observe', 'enforce'",
 		"agent.settings.setle=5s": "'setle' not allowed",
-		"guard.enabled=true":      "guard.enabled needs controller.enabled",
+		"guard.enabled=true":      "guard.enabled needs mode=enforce or controller.enabled",
+		"mode=enforce":            "kind: CustomResourceDefinition",
 	} {
 		output, _ := exec.Command("helm", "template", "../../deploy/chart", "--set", values).CombinedOutput() // a refusal is among the results
 		assert.Contains(t, string(output), want, values)

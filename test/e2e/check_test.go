@@ -25,7 +25,7 @@ import (
 )
 
 // check asks in all three ways, which have to agree: with an administrator's credentials
-// from another node, with the kubelet's on the node itself, and from its agent.
+// from another node, with none on the node itself, and from its agent's route.
 func (c cluster) check(worker node) api.NodeCheck {
 	c.t.Helper()
 	c.Until("the agent has published its settings", func() bool { return worker.Object().Annotations[api.SettingsAnnotation] != "" })

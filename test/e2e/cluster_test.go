@@ -21,8 +21,8 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-// cluster is several nodes with the optional role. The embedded one has the control
-// plane and the clients.
+// cluster is several nodes, with the rights that the README's install grants. The embedded
+// one has the control plane, the controller and the clients.
 type cluster struct {
 	node
 	workers []node
@@ -30,12 +30,19 @@ type cluster struct {
 
 func startCluster(tb testing.TB, workers int, options rig.Options) cluster {
 	tb.Helper()
+	c := startWithoutController(tb, workers, options)
+	c.runController()
+	return c
+}
+
+// startWithoutController has the package on each node, and nothing else.
+func startWithoutController(tb testing.TB, workers int, options rig.Options) cluster {
+	tb.Helper()
 	nodes := rig.StartCluster(tb, tools, 1+workers, options)
 	c := cluster{node: node{nodes[0], tb}}
 	for _, n := range nodes[1:] {
 		c.workers = append(c.workers, node{n, tb})
 	}
-	c.grantOptionalRole()
 	return c
 }
 
@@ -179,7 +186,11 @@ func (c cluster) remove(apps ...app) {
 // that lets one be down. A member cannot move, so it is back only once its node is.
 func (c cluster) deployQuorum() *corev1.Pod {
 	c.t.Helper()
-	pod := actors.Replicated(actors.Pod("db", 30, actors.Main("app", "1s").Serving("tcp")))
+	return c.deployMembers(actors.Replicated(actors.Pod("db", 30, actors.Main("app", "1s").Serving("tcp"))))
+}
+
+func (c cluster) deployMembers(pod *corev1.Pod) *corev1.Pod {
+	c.t.Helper()
 	meta, selector := metav1.ObjectMeta{Name: pod.Name}, &metav1.LabelSelector{MatchLabels: pod.Labels}
 	pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{
 		RequiredDuringSchedulingIgnoredDuringExecution: []corev1.PodAffinityTerm{{LabelSelector: selector, TopologyKey: corev1.LabelHostname}},
@@ -204,10 +215,4 @@ func (c cluster) awaitQuorum(pod *corev1.Pod) {
 		budget, err := c.API.PolicyV1().PodDisruptionBudgets("default").Get(c.t.Context(), pod.Name, metav1.GetOptions{})
 		return err == nil && budget.Status.DisruptionsAllowed == 1
 	})
-}
-
-// runController returns when the controller leads, and has seen the cluster.
-func (c cluster) runController() {
-	c.startController("controller")
-	c.awaitControllerMetric("pending_actions 0")
 }

@@ -5,9 +5,12 @@ package e2e
 import (
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	calls "github.com/winddown-dev/winddown/internal/shutdown/cluster"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -36,12 +39,38 @@ func (n node) apply(name string) {
 	n.Run(kubectl("apply", "--validate=false", "-f", "/tmp/"+name)...)
 }
 
-// startController runs it as a unit of that name, with the shipped role.
-func (n node) startController(unit string, flags ...string) {
+const controllerConfig = "/etc/winddown/controller.conf"
+
+// admitController gives it credentials that have the shipped role, and no more.
+func (n node) admitController() {
 	n.apply("controller-role.yaml")
-	n.Write("/etc/kubernetes/controller.conf", strings.Replace(n.Read("/etc/kubernetes/admin.conf"),
+	n.Write(controllerConfig, strings.Replace(n.Read("/etc/kubernetes/admin.conf"),
 		`"token":`, `"as": "system:serviceaccount:kube-system:winddown-controller", "token":`, 1))
-	n.Run(append([]string{"systemd-run", "--unit=" + unit, "winddown", "controller", "--kubeconfig=/etc/kubernetes/controller.conf"}, flags...)...)
+	n.Until("NodeShutdowns are served", func() bool { _, _, code := n.Try(kubectl("get", "nodeshutdowns")...); return code == 0 })
+}
+
+// runController starts the package's unit, and returns when it leads.
+func (n node) runController() {
+	n.admitController()
+	n.Run("systemctl", "enable", "--now", "winddown-controller")
+	n.awaitControllerMetric("leader 1")
+}
+
+// startController runs it with flags, as a unit of that name.
+func (n node) startController(unit string, flags ...string) {
+	n.admitController()
+	n.Run(append([]string{"systemd-run", "--unit=" + unit, "winddown", "controller", "--kubeconfig=" + controllerConfig}, flags...)...)
+}
+
+// stageOf returns the row that kubectl shows for a node's shutdown.
+func (n node) stageOf(worker node) string {
+	row, _, _ := n.Try(kubectl("get", "nodeshutdown", worker.Name, "--no-headers")...)
+	return row
+}
+
+func (n node) awaitStage(worker node, stage api.Stage) {
+	n.t.Helper()
+	n.Until(worker.Name+" is "+string(stage), func() bool { return strings.Contains(n.stageOf(worker), " "+string(stage)+" ") })
 }
 
 func (n node) awaitControllerMetric(line string) {
@@ -131,7 +160,7 @@ func TestStrandedPodsAreReleasedOnlyOnEvidence(t *testing.T) {
 
 	n.Run("sh", "-c", "systemctl kill -s KILL kubelet && systemctl restart kubelet")
 	n.awaitEvent("BackInService", rig.NodeName)
-	assert.False(t, kube.DigestNode(n.Object()).Tainted)
+	assert.False(t, slices.ContainsFunc(n.Object().Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }))
 }
 
 // keepReady reports for Nodes that have no kubelet, until its result is called.
@@ -191,9 +220,9 @@ func TestNoWriteReachesASuccessor(t *testing.T) {
 	n.AwaitRunning(t0, db)
 	successor := n.uidOf("db-0")
 
-	api := kube.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: n.Kubeconfig()} })
+	api := calls.New(kube.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: n.Kubeconfig()} }))
 	for _, err := range []error{
-		api.Abandon(t.Context(), old, ""), api.Fail(t.Context(), old), api.MarkNotReady(t.Context(), old, true), api.Evict(t.Context(), old), api.Delete(t.Context(), old),
+		api.Drain(t.Context(), old), api.Fail(t.Context(), old), api.MarkNotReady(t.Context(), old, true), api.Evict(t.Context(), old), api.Delete(t.Context(), old),
 	} {
 		assert.ErrorContains(t, err, string(old.UID))
 	}

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -50,7 +50,7 @@ func BenchmarkDense(b *testing.B) {
 
 func measureDense(b *testing.B, count int, options rig.Options) map[string]float64 {
 	n := start(b, options)
-	n.grantOptionalRole()
+	n.runController()
 	pods := n.crowd(count, actors.Main("app", "0s"))
 	t0 := n.powerOff()
 	off := time.Since(t0)
@@ -64,9 +64,9 @@ func measureDense(b *testing.B, count int, options rig.Options) map[string]float
 		}
 		exits = append(exits, log.At(b, "logs", actors.Exit).Sub(t0).Seconds())
 	}
-	var receipt kube.Receipt
+	var receipt nodespec.Receipt
 	if text := n.Read("/var/lib/winddown/receipt.json"); text != "" {
-		receipt = decode[struct{ Data kube.Receipt }](b, text).Data
+		receipt = decode[struct{ Data nodespec.Receipt }](b, text).Data
 	}
 	return map[string]float64{"ms-gap": median(gaps), "s-to-last-exit": slices.Max(exits), "s-to-off": off.Seconds(), "pods-in-receipt": float64(len(receipt.Pods))}
 }
@@ -76,7 +76,7 @@ func BenchmarkWithdrawal(b *testing.B) {
 	for name, options := range map[string]rig.Options{"kubelet": underTheKubelet, "winddown": {}} {
 		medians(b, name, func(b *testing.B) map[string]float64 {
 			n := start(b, options)
-			n.grantOptionalRole()
+			n.runController()
 			n.crowd(1, actors.Main("app", "0s").Serving("tcp").SleepHook(2))
 			load := n.StartLoad(1)
 			t0 := n.powerOff()

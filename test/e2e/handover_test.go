@@ -28,7 +28,7 @@ func (n node) awaitEvent(reason, name string) {
 
 func TestAPoweroffHandsOverFirst(t *testing.T) {
 	n := start(t, rig.Options{})
-	n.grantOptionalRole()
+	n.runController()
 	leader := n.Deploy("StatefulSet", actors.HandingOver("4s", 30, actors.Pod("leader", 30, actors.Main("app", "0s").Serving("tcp"))))
 	stuck := n.Deploy("StatefulSet", actors.HandingOver("never", 6, actors.Pod("stuck", 30, actors.Main("app", "0s"))))
 	malformed := webPod("malformed")
@@ -59,7 +59,7 @@ func TestAPoweroffHandsOverFirst(t *testing.T) {
 
 func TestStopBesideALiveKubelet(t *testing.T) {
 	n := start(t, rig.Options{Config: "mode: observe"})
-	n.grantOptionalRole()
+	n.runController()
 	db := n.Deploy("StatefulSet", actors.HandingOver("1s", 30, actors.Pod("db", 30, actors.Sidecar("proxy", "200ms"), actors.Main("app", "0s").Serving("tcp").ExecHook("0s"))))
 	slow := n.Deploy("Pod", actors.HandingOver("never", 2, simplePod("slow")))
 	n.awaitKnown(db, slow)

@@ -110,8 +110,6 @@ func (n node) mainPID(unit string) string {
 	return strings.TrimSpace(n.Run("systemctl", "show", "--value", "--property=MainPID", unit))
 }
 
-func (n node) grantOptionalRole() { n.apply("optional-role.yaml") }
-
 // begin runs a command that may be cut short by the shutdown that it starts, and
 // returns the time before it.
 func (n node) begin(command ...string) time.Time {

@@ -24,7 +24,6 @@ import (
 // The parts share a cluster, and each leaves it empty and whole.
 func TestTheDefaultsDoNoHarm(t *testing.T) {
 	c := startCluster(t, 1, rig.Options{})
-	c.runController()
 	for _, part := range []struct {
 		name string
 		run  func(*testing.T, cluster, node)
@@ -33,6 +32,7 @@ func TestTheDefaultsDoNoHarm(t *testing.T) {
 		{"a working pod is not traded for a broken one", testABrokenReplacement},
 		{"a webhook that hangs costs no request", testAHungWebhook},
 		{"a failed eviction is no plain delete", testAFailingWebhook},
+		{"a node that cannot evict behind the fence is drained before it", testEvictingEarly},
 		{"harm is reported", testHarmIsReported},
 	} {
 		t.Run(part.name, func(t *testing.T) { part.run(t, c, c.workers[0]) })
@@ -118,6 +118,7 @@ func testABrokenReplacement(t *testing.T, c cluster, worker node) {
 	rare := newApp("rare", worker)
 	rare.pod.Spec.Containers[0].Image, rare.pod.Spec.Containers[0].ImagePullPolicy = image, corev1.PullIfNotPresent
 	c.deploy(rare)
+	c.awaitStage(worker, api.StageIdle)
 	original, before := c.Pods(rare.pod)[0], worker.Object()
 	traffic := clients{"kube-proxy": c.ThroughKubeProxy("rare"), "an ingress": c.ThroughIngress("rare")}
 	traffic.awaitSteady()
@@ -133,8 +134,8 @@ func testABrokenReplacement(t *testing.T, c cluster, worker node) {
 	assert.Regexp(t, "ImagePull", stderr)
 	c.Until("nothing is left of the reboot", func() bool {
 		pods, now := c.Pods(rare.pod), worker.Object()
-		delete(now.Annotations, api.ReportAnnotation)
-		delete(before.Annotations, api.ReportAnnotation)
+		delete(now.Annotations, api.CheckAnnotation) // a scrape has the agent ask
+		delete(before.Annotations, api.CheckAnnotation)
 		return len(pods) == 1 && assert.ObjectsAreEqual(original.Labels, pods[0].Labels) && len(pods[0].Annotations) == len(original.Annotations) &&
 			metav1.GetControllerOf(&pods[0]) != nil && assert.ObjectsAreEqual(before.Spec, now.Spec) && assert.ObjectsAreEqual(before.Labels, now.Labels) &&
 			len(now.Annotations) == len(before.Annotations)
@@ -207,6 +208,32 @@ func testAFailingWebhook(t *testing.T, c cluster, worker node) {
 	assert.Empty(t, worker.harm())
 	worker.bootAgain()
 	c.remove(guarded)
+}
+
+// On k3s the agent chooses this setting by itself.
+func testEvictingEarly(t *testing.T, c cluster, worker node) {
+	const file = "/etc/winddown/config.yaml"
+	configure := func(text, published string) {
+		worker.Write(file, text)
+		worker.Run("systemctl", "reload", "winddown")
+		c.Until("the agent has published "+published, func() bool { return strings.Contains(worker.Object().Annotations[api.SettingsAnnotation], published) })
+	}
+	before := worker.Read(file)
+	configure(before+"\nrelease: early\n", `"release":"early"`)
+	early := newApp("early", worker)
+	c.deploy(early)
+	traffic, original := clients{"kube-proxy": c.ThroughKubeProxy("early"), "an ingress": c.ThroughIngress("early")}, c.Pods(early.pod)[0]
+	traffic.awaitSteady()
+
+	t0 := worker.reboot()
+	traffic.stop(c, early)
+	traffic.verifyNoneFailed(t, t0)
+	assert.True(t, worker.Log(original.Name).Has("app", actors.Exit))
+	assert.Empty(t, worker.lastReport().Pods, "the pod had gone before the fence")
+	worker.bootAgain()
+	worker.awaitMetric("inhibitor_held 1")
+	configure(before, `"release":"auto"`)
+	c.remove(early)
 }
 
 func testHarmIsReported(t *testing.T, c cluster, worker node) {

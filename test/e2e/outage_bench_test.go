@@ -34,7 +34,7 @@ var (
 )
 
 func (with contender) start(b *testing.B, workers int) cluster {
-	c := startCluster(b, workers, with.options)
+	c := startWithoutController(b, workers, with.options)
 	if with.controller {
 		c.runController()
 	}

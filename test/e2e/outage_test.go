@@ -15,6 +15,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -56,58 +57,66 @@ func (n node) logStepsOnFailure() {
 	}
 }
 
-// TestOutage powers a worker off twice: with nothing but the agent, and then with
-// the controller too.
+// TestOutage takes a worker down three times: by a drain, with nothing but the package,
+// and with the README's install.
 func TestOutage(t *testing.T) {
-	c := startCluster(t, 1, rig.Options{})
+	c := startWithoutController(t, 1, rig.Options{})
 	worker := c.workers[0]
-	testTheAgentAlone(t, c, worker)
-
-	worker.Boot()
-	worker.awaitUncordoned()
+	drained, alone := c.failuresWhile(t, worker, drainFirst), c.failuresWhile(t, worker, plainly)
+	t.Logf("failed requests with a drain: %v; with the package alone: %v", drained, alone)
+	t.Run("the package alone fails no more requests than a drain", func(t *testing.T) {
+		assert.Zero(t, alone["spread"])
+		assert.Equal(t, []string{"service-outage"}, worker.harm())
+		for name := range drained {
+			assert.LessOrEqual(t, alone[name], drained[name]+readinessJitter, name)
+		}
+	})
 	t.Run("the undo puts the node back into load balancers", func(t *testing.T) {
 		assert.NotContains(t, worker.Object().Labels, corev1.LabelNodeExcludeBalancers)
 	})
-	testSurge(t, c, worker)
-}
-
-// The kubelets have only their own rights here, as after installing the package.
-func TestOutageWithoutTheOptionalRole(t *testing.T) {
-	nodes := rig.StartCluster(t, tools, 2, rig.Options{})
-	c := cluster{node: node{nodes[0], t}, workers: []node{{nodes[1], t}}}
-	worker := c.workers[0]
-	solo, spread := newApp("solo", worker), newApp("spread", worker, c.node)
-	c.deploy(solo, spread)
-	worker.awaitMetric("inhibitor_held 1")
-	traffic, only := clients{"spread replicas": c.ThroughKubeProxy("spread")}, c.Pods(solo.pod)[0]
-	lone := c.ThroughKubeProxy("solo")
-	rig.AwaitSteady(lone, traffic["spread replicas"])
-
-	t0 := worker.powerOff()
-	traffic.stop(c, solo, spread)
-	traffic.verifyNoneFailed(t, t0)
-	t.Run("the last pod serves through its hook, and is replaced meanwhile, as in a drain", func(t *testing.T) {
-		signalled := worker.Log(only.Name).At(t, "app", actors.Term)
-		assert.Len(t, lone.FailedSince(t0), len(lone.FailedSince(signalled.Add(-time.Second))))
-		assert.False(t, c.readyReplicas(solo.pod)[0].CreationTimestamp.After(signalled))
-		assert.Equal(t, []string{"service-outage"}, worker.harm())
+	t.Run("doctor says that no controller answers", func(t *testing.T) {
+		stdout, _, _ := worker.Try("winddown", "doctor")
+		assert.Contains(t, stdout, "no-controller")
 	})
-	lone.Stop()
-	c.remove(solo, spread)
-
-	worker.bootAgain()
 	c.runController()
-	apps := []app{newApp("one", worker), newApp("both", worker, worker)}
-	c.deploy(apps...)
-	traffic = clients{"one replica": c.ThroughKubeProxy("one"), "both replicas": c.ThroughKubeProxy("both"), "an ingress": c.ThroughIngress("one")}
-	traffic.awaitSteady()
-	t0 = worker.powerOff()
-	traffic.stop(c, apps...)
-	traffic.verifyNoneFailed(t, t0)
-	assert.Empty(t, worker.harm())
+	testTheWholeInstall(t, c, worker)
 }
 
-func testTheAgentAlone(t *testing.T, c cluster, worker node) {
+// readinessJitter is how many requests a client makes in the 2 s between two readiness
+// probes, and in the second by which a kubelet may be late to see a container start.
+// By so much, two runs of the same procedure differ.
+const readinessJitter = 3 * 20
+
+// failuresWhile counts the failed requests of each client as the worker powers off. It boots the worker again.
+func (c cluster) failuresWhile(t *testing.T, worker node, how procedure) map[string]int {
+	apps := []app{newApp("solo", worker), newApp("both", worker, worker), newApp("spread", worker, c.node)}
+	c.deploy(apps...)
+	worker.awaitMetric("inhibitor_held 1")
+	traffic := clients{"solo": c.ThroughKubeProxy("solo"), "both": c.ThroughKubeProxy("both"), "spread": c.ThroughKubeProxy("spread"), "ingress": c.ThroughIngress("solo")}
+	traffic.awaitSteady()
+	only, t0 := c.Pods(apps[0].pod)[0], time.Now()
+	require.NoError(t, c.takeDown(worker, how))
+	worker.WaitOff()
+	traffic.stop(c, apps...)
+
+	// This is what a drain does for the last pod, and it leaves no room for jitter.
+	signalled := worker.Log(only.Name).At(t, "app", actors.Term)
+	assert.Len(t, traffic["solo"].FailedSince(t0), len(traffic["solo"].FailedSince(signalled.Add(-time.Second))), "it serves through its hook")
+	assert.False(t, c.readyReplicas(apps[0].pod)[0].CreationTimestamp.After(signalled), "it is replaced meanwhile")
+	failed := map[string]int{}
+	for name, client := range traffic {
+		failed[name] = len(client.FailedSince(t0))
+	}
+	c.remove(apps...)
+	worker.Boot()
+	if how == drainFirst {
+		worker.setUnschedulable(false)
+	}
+	worker.awaitUncordoned()
+	return failed
+}
+
+func testTheWholeInstall(t *testing.T, c cluster, worker node) {
 	balanced := newApp("balanced", worker, c.node)
 	balanced.service.Annotations = map[string]string{"winddown.dev/traffic-delay": "4s"}
 	balanced.service.Spec = corev1.ServiceSpec{Type: corev1.ServiceTypeLoadBalancer, ExternalTrafficPolicy: corev1.ServiceExternalTrafficPolicyLocal}
@@ -122,11 +131,12 @@ func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 	worker.awaitMetric("inhibitor_held 1")
 	balancer := c.ThroughLoadBalancer("balanced")
 	traffic := clients{
-		"one replica":                 c.ThroughKubeProxy("solo"),
-		"both replicas on the worker": c.ThroughKubeProxy("both"),
-		"spread replicas":             c.ThroughKubeProxy("spread"),
-		"publishNotReadyAddresses":    c.ThroughKubeProxy("published"),
-		"externalTrafficPolicy Local": balancer,
+		"one replica":                   c.ThroughKubeProxy("solo"),
+		"one replica behind an ingress": c.ThroughIngress("solo"),
+		"both replicas on the worker":   c.ThroughKubeProxy("both"),
+		"spread replicas":               c.ThroughKubeProxy("spread"),
+		"publishNotReadyAddresses":      c.ThroughKubeProxy("published"),
+		"externalTrafficPolicy Local":   balancer,
 	}
 	c.Until("the load balancer uses both nodes", func() bool { return len(balancer.Backends()) == 2 })
 	traffic.awaitSteady()
@@ -141,12 +151,12 @@ func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 	t.Run("each pod gets its hook once and stops in order", func(t *testing.T) {
 		worker.verify(t, t0, evicted...)
 	})
-	t.Run("the report has the eviction and the wait", func(t *testing.T) {
+	t.Run("the report has the wait and the eviction", func(t *testing.T) {
 		doc := worker.lastReport()
 		assert.Equal(t, api.Complete, doc.Shutdown.Outcome)
 		steps := entryOf(t, doc, apps[0].pod).Steps
 		assert.Equal(t, api.Done, stepOf(steps, api.Evict).Result)
-		assert.Equal(t, api.Done, stepOf(steps, api.Wait).Result)
+		assert.Equal(t, api.Done, stepOf(doc.Shutdown.Steps, api.Prepare).Result)
 	})
 	t.Run("a workstation reads the report while the node is off", func(t *testing.T) { c.verifyReportsWhileOff(t, worker) })
 	t.Run("a Recreate Deployment never runs twice at once", func(t *testing.T) {
@@ -157,32 +167,10 @@ func testTheAgentAlone(t *testing.T, c cluster, worker node) {
 	t.Run("the node is taken out of load balancers", func(t *testing.T) {
 		assert.Equal(t, "true", worker.Object().Labels[corev1.LabelNodeExcludeBalancers])
 	})
-	c.remove(apps...)
-}
-
-func testSurge(t *testing.T, c cluster, worker node) {
-	c.runController()
-	fronted := newApp("fronted", worker)
-	c.deploy(fronted)
-	worker.awaitMetric("inhibitor_held 1")
-	traffic := clients{
-		"the controller and one replica behind an ingress": c.ThroughIngress("fronted"),
-		"the controller and one replica":                   c.ThroughKubeProxy("fronted"),
-	}
-	traffic.awaitSteady()
-	surged := worker.residents()
-
-	t0 := worker.powerOff()
-	defer worker.logStepsOnFailure()
-	traffic.stop(c, fronted)
-
-	traffic.verifyNoneFailed(t, t0)
-	t.Run("a surged pod gets its hook once and stops in order", func(t *testing.T) {
-		worker.verify(t, t0, surged...)
-	})
-	t.Run("a surge leaves no pod without an owner", func(t *testing.T) {
-		for _, pod := range c.Pods(fronted.pod) {
-			assert.True(t, len(pod.OwnerReferences) > 0 || pod.DeletionTimestamp != nil, pod.Name)
+	t.Run("a power-off ends the turn, and leaves no pod surged", func(t *testing.T) {
+		c.awaitStage(worker, api.StageDown)
+		for _, pod := range c.Pods(apps[0].pod) {
+			assert.False(t, podspec.IsSurged(&pod), pod.Name)
 		}
 	})
 }
@@ -198,8 +186,8 @@ func TestNodesThatGoDownTogether(t *testing.T) {
 	}
 
 	rollCall, t0 := c.StartRollCall(db), time.Now()
-	c.rebootWorkers(plainly, func(worker node) {
-		t.Run("the member on "+worker.Name+" is evicted and stops in order", func(t *testing.T) {
+	c.rebootWorkers(plainReboot, func(worker node) {
+		t.Run("the member on "+worker.Name+" has its budget's consent and stops in order", func(t *testing.T) {
 			worker.verify(t, t0, members[worker.Name]...)
 			assert.Equal(t, api.Done, stepOf(entryOf(t, worker.lastReport(), db).Steps, api.Evict).Result)
 		})

@@ -14,7 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -38,7 +38,7 @@ func TestPoweroffUnderLoad(t *testing.T) {
 		// Debian and Ubuntu ship this, and it wins over the kubelet's own drop-in.
 		"/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf": "[Login]\nInhibitDelayMaxSec=30\n",
 	}})
-	n.grantOptionalRole()
+	n.runController()
 	n.Write("/etc/kubernetes/manifests/apiserver.json", encode(t, apiserver))
 	n.Write("/etc/kubernetes/manifests/etcd.json", encode(t, etcd))
 	dns := simplePod("dns")
@@ -54,7 +54,7 @@ func TestPoweroffUnderLoad(t *testing.T) {
 	)
 	n.awaitKnown(all...)
 	n.awaitMetric("inhibitor_held 1")
-	n.awaitMetric("inhibitor_limit_seconds 130")
+	n.awaitMetric("inhibitor_limit_seconds 430")
 	n.mountLikeCSI(db)
 	driverUID, firstBoot := n.Pods(driver)[0].UID, n.agentsBootID()
 	changes, err := n.API.CoreV1().Nodes().Watch(t.Context(), metav1.ListOptions{ResourceVersion: "0"})
@@ -86,7 +86,7 @@ func TestPoweroffUnderLoad(t *testing.T) {
 	t.Run("the receipt comes before the API server's turn", func(t *testing.T) {
 		for event := range changes.ResultChan() {
 			if object, ok := event.Object.(*corev1.Node); ok && object.Annotations[api.ReceiptAnnotation] != "" {
-				receipt := decode[kube.Receipt](t, object.Annotations[api.ReceiptAnnotation])
+				receipt := decode[nodespec.Receipt](t, object.Annotations[api.ReceiptAnnotation])
 				assert.True(t, object.Spec.Unschedulable)
 				assert.Equal(t, firstBoot, receipt.BootID)
 				assert.Len(t, receipt.Pods, len(all)-2)
@@ -295,7 +295,7 @@ func TestAKubeletWithoutALockIsNotStoodAsideFor(t *testing.T) {
 
 func TestAllInOneLayout(t *testing.T) {
 	n := start(t, rig.Options{AllInOne: true})
-	n.grantOptionalRole()
+	n.runController()
 	web, job := n.Deploy("Deployment", webPod("web")), n.Deploy("Job", jobPod("job", corev1.RestartPolicyNever))
 	logs := n.Deploy("DaemonSet", simplePod("logs"))
 	n.awaitKnown(web, job, logs)

@@ -14,7 +14,6 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -22,7 +21,6 @@ import (
 // The control plane takes no workloads here, so each worker's pods can go only to the other.
 func TestARollingRebootOfAllWorkersAtOnce(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{})
-	c.runController()
 	db := c.deployQuorum()
 	apps := []app{newApp("first", c.workers[0]), newApp("second", c.workers[1]), newApp("spread", c.workers...)}
 	c.deploy(apps...)
@@ -40,18 +38,28 @@ func TestARollingRebootOfAllWorkersAtOnce(t *testing.T) {
 	traffic.awaitSteady()
 
 	rollCall, t0 := c.StartRollCall(db), time.Now()
+	killed := false
 	c.rebootWorkers(inTurn, func(worker node) {
+		if !killed { // its successor has to know that this node still has its turn
+			c.awaitStage(worker, api.StageBooting)
+			c.Run("systemctl", "kill", "--signal=KILL", "winddown-controller")
+			killed = true
+		}
 		worker.verify(t, t0, members[worker.Name])
 		shutdown := worker.lastReport().Shutdown
 		assert.Equal(t, api.Reboot, shutdown.Cause)
 		assert.Equal(t, api.Complete, shutdown.Outcome)
-		assert.NotContains(t, worker.Object().Labels, kube.TurnLabel)
 		worker.logStepsOnFailure()
 	})
 	c.awaitQuorum(db)
 	traffic.stop(c, apps...)
 	traffic.verifyNoneFailed(t, t0)
 	assert.Equal(t, 2, rollCall.Stop(), "two of three members always answer")
+	for _, worker := range c.workers {
+		c.awaitStage(worker, api.StageIdle)
+		assert.NotContains(t, worker.Object().Labels, api.TurnKey)
+		assert.Empty(t, worker.Object().Spec.Taints)
+	}
 }
 
 func TestAPoweroffOutlivesItsCommandAndTheAgent(t *testing.T) {
@@ -59,7 +67,7 @@ func TestAPoweroffOutlivesItsCommandAndTheAgent(t *testing.T) {
 	pod := n.Deploy("Pod", actors.Pod("slow", 30, actors.Sidecar("proxy", "200ms"), actors.Main("app", "4s").ExecHook("0s")))
 	n.awaitKnown(pod)
 	n.awaitMetric("inhibitor_held 1")
-	n.refuses("optional role", "winddown", "poweroff")
+	n.refuses("controller is not installed", "winddown", "poweroff")
 
 	t0 := time.Now()
 	n.Run("systemd-run", "--unit=asker", "winddown", "poweroff", "--force")

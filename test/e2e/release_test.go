@@ -115,7 +115,7 @@ func testDeb(t *testing.T, first, later string) {
 	assert.Equal(t, "enabled active", state())
 	n.awaitKnown(web, logs)
 	n.awaitMetric("inhibitor_held 1")
-	n.awaitMetric("inhibitor_limit_seconds 130")
+	n.awaitMetric("inhibitor_limit_seconds 430")
 	assert.Contains(t, n.Run("kubectl", "winddown", "version"), "winddown v0.1.0\n")
 
 	t.Log("an upgrade restarts it, and keeps an edited config")

@@ -56,7 +56,7 @@ func TestStopAllAndResume(t *testing.T) {
 	t0 := time.Now()
 	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "default/"+n.Pods(web)[0].Name)
 	n.refuses("a disruption budget protects default/web-", "winddown", "stop", "--all")
-	n.grantOptionalRole()
+	n.runController()
 	n.refuses("disruption budget default/web allows 0", "winddown", "stop", "--all")
 	stdout, stderr, code := n.Try("winddown", "stop", "--all", "--dry-run", "-o", "json")
 	assert.Equal(t, 1, code, stderr)

@@ -26,11 +26,11 @@ func (n node) evictOnce(pod corev1.Pod, dryRun ...string) error {
 	return n.API.PolicyV1().Evictions(pod.Namespace).Evict(n.t.Context(), eviction)
 }
 
-// requestSurge asks as an agent does.
+// requestSurge asks as the guard does.
 func (n node) requestSurge(pod corev1.Pod, holds bool) {
 	kubeconfig := n.Kubeconfig()
 	api := kube.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: kubeconfig} })
-	require.NoError(n.t, api.SetCondition(n.t.Context(), kube.RefOf(&pod), kube.Condition{Type: podspec.SurgeRequested, Holds: holds, Reason: podspec.NodeShutdown}))
+	require.NoError(n.t, api.SetCondition(n.t.Context(), kube.RefOf(&pod), kube.Condition{Type: podspec.SurgeRequested, Holds: holds, Reason: podspec.SurgeForEviction}))
 }
 
 // awaitOnly returns when the workload has just one pod, which is owned and passes the test.
@@ -90,6 +90,6 @@ func TestSurge(t *testing.T) {
 	n.awaitOnly(finished, "the replacement", func(p corev1.Pod) bool { return p.UID != old[finished].UID && podspec.IsReady(&p) })
 	n.Until("the deleted Deployment has no pod", func() bool { return len(n.Pods(deleted)) == 0 })
 
-	_, stderr, _ := n.Try("kubectl", "--kubeconfig=/etc/kubernetes/controller.conf", "set", "image", "pod/"+old[withdrawn].Name, "app=another")
+	_, stderr, _ := n.Try("kubectl", "--kubeconfig="+controllerConfig, "set", "image", "pod/"+old[withdrawn].Name, "app=another")
 	assert.Contains(t, stderr, "the controller may change only")
 }

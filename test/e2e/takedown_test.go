@@ -18,6 +18,7 @@ const (
 	plainly procedure = iota
 	drainFirst
 	inTurn
+	plainReboot
 )
 
 // takeDown returns once the worker has been told to power off.
@@ -33,7 +34,7 @@ func (c cluster) takeDown(worker node, how procedure) error {
 			return fmt.Errorf("drain %s: %s", worker.Name, stderr)
 		}
 	}
-	worker.begin("systemctl", "poweroff")
+	worker.begin("systemctl", map[bool]string{false: "poweroff", true: "reboot"}[how == plainReboot])
 	return nil
 }
 

@@ -53,7 +53,7 @@ func TestVM(t *testing.T) {
 	first, worker := rig.StartWithVM(t, tools, *vmSystem, nfsServer)
 	m := machine{node: node{worker, t}}
 	c := cluster{node{first, t}, []node{m.node}}
-	c.grantOptionalRole()
+	c.runController()
 	info := m.Object().Status.NodeInfo
 	t.Log(info.OSImage, info.KernelVersion, info.ContainerRuntimeVersion, "kubelet", info.KubeletVersion)
 	require.Equal(t, "cgroup2fs\n", m.Run("stat", "--file-system", "--format=%T", "/sys/fs/cgroup"))
@@ -67,7 +67,7 @@ func TestVM(t *testing.T) {
 	m.awaitKnown(m.pods()...)
 	m.awaitLog(m.writer, "app", "wrote")
 	m.awaitMetric("inhibitor_held 1")
-	m.awaitMetric("inhibitor_limit_seconds 130")
+	m.awaitMetric("inhibitor_limit_seconds 430")
 	t.Run("doctor is content", func(t *testing.T) {
 		stdout, stderr, _ := m.Try("winddown", "doctor")
 		assert.Contains(t, stdout, "Yes: winddown", stderr)

@@ -16,7 +16,7 @@ import (
 // programs go on a node's PATH.
 var programs = []string{
 	"containerd", "containerd-shim-runc-v2", "ctr", "runc",
-	"kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubectl", "etcd", "etcdctl", "helm",
+	"kubelet", "kube-apiserver", "kube-controller-manager", "kube-scheduler", "kube-proxy", "kubectl", "etcd", "etcdctl", "helm", "traefik",
 }
 
 // Tools is what nodes are made of.

@@ -56,6 +56,13 @@ func (n *Node) ThroughKubeProxy(service string) *Traffic {
 	return t
 }
 
+// Through asks whatever listens on an address, from this node.
+func (n *Node) Through(address string) *Traffic {
+	t, _ := n.startTraffic(n.Dialer())
+	t.route(address, address)
+	return t
+}
+
 // ThroughIngress asks a Service's pods from this node as an ingress controller
 // does: directly, and only while they are listed as ready.
 func (n *Node) ThroughIngress(service string) *Traffic {

@@ -14,6 +14,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 // Cluster collects objects as Kubernetes' controllers would have left them. Each method
@@ -38,11 +39,20 @@ func (c *Cluster) Node(name, zone string) *corev1.Node {
 	return node
 }
 
+// APIServer gives the Service kubernetes its only endpoint.
+func (c *Cluster) APIServer(address string) {
+	c.Add(&discoveryv1.EndpointSlice{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: "kubernetes", Labels: map[string]string{discoveryv1.LabelServiceName: "kubernetes"}},
+		Endpoints:  []discoveryv1.Endpoint{{Addresses: []string{address}}},
+	})
+}
+
 // Workload is some pods and what lies around them. Only the owners of its kind are served.
 type Workload struct {
 	Pods       []*corev1.Pod
 	Deployment *appsv1.Deployment
 	ReplicaSet *appsv1.ReplicaSet
+	Budget     *policyv1.PodDisruptionBudget
 	Job        *batchv1.Job
 
 	cluster *Cluster
@@ -57,12 +67,14 @@ func (c *Cluster) Workload(kind string, template *corev1.Pod, nodes ...string) *
 		cluster: c, meta: meta, Deployment: &appsv1.Deployment{ObjectMeta: meta, Spec: appsv1.DeploymentSpec{Template: pods}},
 		ReplicaSet: &appsv1.ReplicaSet{ObjectMeta: meta, Spec: appsv1.ReplicaSetSpec{Template: pods}}, Job: &batchv1.Job{ObjectMeta: meta},
 	}
+	uid := func(kind string) types.UID { return types.UID(kind + "-" + meta.Namespace + "-" + meta.Name) }
 	owner := func(kind string) []metav1.OwnerReference {
-		return []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: meta.Name, Controller: new(true)}}
+		return []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: kind, Name: meta.Name, UID: uid(kind), Controller: new(true)}}
 	}
 	switch kind {
 	case "Deployment":
 		kind, w.ReplicaSet.OwnerReferences = "ReplicaSet", owner(kind)
+		w.ReplicaSet.UID, w.ReplicaSet.Spec.Selector = uid(kind), &metav1.LabelSelector{MatchLabels: map[string]string{podspec.TemplateHash: "h"}}
 		c.Add(w.Deployment, w.ReplicaSet)
 	case "Job":
 		c.Add(w.Job)
@@ -101,9 +113,10 @@ func (w *Workload) Served() *Workload {
 // Budgeted gives it a disruption budget that allows so many disruptions, with so many pods unhealthy.
 func (w *Workload) Budgeted(allowed, unhealthy int32) *Workload {
 	expected := int32(len(w.Pods))
-	w.cluster.Add(&policyv1.PodDisruptionBudget{
+	w.Budget = &policyv1.PodDisruptionBudget{
 		ObjectMeta: w.meta, Spec: policyv1.PodDisruptionBudgetSpec{Selector: &metav1.LabelSelector{MatchLabels: w.Pods[0].Labels}},
 		Status: policyv1.PodDisruptionBudgetStatus{DisruptionsAllowed: allowed, ExpectedPods: expected, CurrentHealthy: expected - unhealthy, DesiredHealthy: expected - unhealthy - allowed},
-	})
+	}
+	w.cluster.Add(w.Budget)
 	return w
 }

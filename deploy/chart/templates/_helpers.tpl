@@ -1,5 +1,11 @@
 {{/* Objects have fixed names, since a node has room for one agent. */}}
 
+{{/* Is empty if there is no controller. */}}
+{{- define "winddown.hasController" -}}
+{{- $wish := toString .Values.controller.enabled -}}
+{{- if or (eq $wish "true") (and (eq $wish "auto") (eq .Values.mode "enforce")) }}yes{{ end -}}
+{{- end -}}
+
 {{- define "winddown.image" -}}
 {{- with .Values.image -}}
 {{- $version := ternary (print ":" (.tag | default $.Chart.AppVersion)) (print "@" .digest) (empty .digest) -}}

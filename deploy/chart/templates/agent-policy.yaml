@@ -34,13 +34,13 @@ spec:
     - expression: >-
         request.operation != "UPDATE" || (
           variables.labels.all(side, side.all(key,
-            (variables.kind == "nodes" && key in ["node.kubernetes.io/exclude-from-external-load-balancers", "winddown.dev/turn"]) ||
+            (variables.kind == "nodes" && key == "node.kubernetes.io/exclude-from-external-load-balancers") ||
             variables.labels[0][?key] == variables.labels[1][?key])) &&
           object.metadata.?finalizers == oldObject.metadata.?finalizers &&
           object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
           variables.annotations.all(side, side.all(key,
             (variables.kind == "nodes" && key.startsWith("winddown.dev/")) || variables.annotations[0][?key] == variables.annotations[1][?key])))
-      message: an agent may change no metadata but winddown's annotations, its turn and the load balancer label on its Node
+      message: an agent may change no metadata but winddown's annotations and the load balancer label on its Node
       reason: Forbidden
     - expression: variables.kind != "nodes" || object.spec.?taints == oldObject.spec.?taints
       message: an agent may not change taints

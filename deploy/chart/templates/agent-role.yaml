@@ -16,14 +16,11 @@ rules:
   - {apiGroups: [""], resources: [events], verbs: [create]}
   {{- if eq .Values.mode "enforce" }}
   - {apiGroups: [""], resources: [pods], verbs: [delete]}
-  - {apiGroups: [""], resources: [nodes], verbs: [get, list, patch]}
+  - {apiGroups: [""], resources: [nodes], verbs: [get, patch]}
   - {apiGroups: [""], resources: [nodes/status], verbs: [patch]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
-  - {apiGroups: [""], resources: [services], verbs: [get, list]}
-  - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
-  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
-  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
-  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes, endpoints], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [winddown.dev], resources: [nodeshutdowns], verbs: [list, watch]}
   {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1

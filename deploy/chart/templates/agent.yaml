@@ -48,8 +48,9 @@ spec:
             runAsGroup: 0
             {{- if $enforce }}
             runAsUser: 0
-            # KILL pauses the kubelet, and the other two read its files.
-            capabilities: {drop: [ALL], add: [KILL, SYS_PTRACE, DAC_READ_SEARCH]}
+            # KILL pauses the kubelet, and the next two read its files. SYS_CHROOT runs its
+            # credential plugin, as on EKS and GKE.
+            capabilities: {drop: [ALL], add: [KILL, SYS_PTRACE, DAC_READ_SEARCH, SYS_CHROOT]}
             # The default profiles forbid D-Bus, and signals to the host's processes.
             appArmorProfile: {type: Unconfined}
             {{- else }}

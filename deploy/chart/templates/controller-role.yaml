@@ -1,4 +1,21 @@
-{{- if .Values.controller.enabled -}}
+{{- if include "winddown.hasController" . -}}
+{{- range $path, $_ := .Files.Glob "resources/*.yaml" }}
+{{ $.Files.Get $path | trimPrefix "---\n" }}
+---
+{{- end }}
+# The one right that kubelets gain: an agent reads the controller's answer with its kubelet's credentials.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {name: winddown-answers}
+rules:
+  - {apiGroups: [winddown.dev], resources: [nodeshutdowns], verbs: [get, list, watch]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {name: winddown-answers}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: winddown-answers}
+subjects: [{apiGroup: rbac.authorization.k8s.io, kind: Group, name: "system:nodes"}]
+---
 apiVersion: v1
 kind: ServiceAccount
 metadata: {name: winddown-controller, namespace: {{ quote .Release.Namespace }}}
@@ -12,8 +29,12 @@ rules:
   - {apiGroups: [""], resources: [pods/status], verbs: [patch]}
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
-  - {apiGroups: [""], resources: [persistentvolumeclaims], verbs: [get]}
-  - {apiGroups: [""], resources: [services], verbs: [list]}
+  - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
+  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
+  - {apiGroups: [batch], resources: [jobs], verbs: [get]}
+  - {apiGroups: [winddown.dev], resources: [nodeshutdowns], verbs: [list, create, update]}
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   {{- if .Values.guard.enabled }}
   - apiGroups: [admissionregistration.k8s.io]

@@ -1,4 +1,4 @@
-{{- if .Values.controller.enabled -}}
+{{- if include "winddown.hasController" . -}}
 apiVersion: apps/v1
 kind: Deployment
 metadata: {name: winddown-controller, namespace: {{ quote .Release.Namespace }}}
@@ -15,6 +15,12 @@ spec:
     spec:
       serviceAccountName: winddown-controller
       {{- include "winddown.placement" (list . .Values.controller) | nindent 6 }}
+      # It tolerates a node that is shutting down, but moves to another if it can.
+      affinity:
+        nodeAffinity:
+          preferredDuringSchedulingIgnoredDuringExecution:
+            - weight: 100
+              preference: {matchExpressions: [{key: winddown.dev/turn, operator: DoesNotExist}]}
       # Its work begins when a node is gone, so that node must not have every replica.
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname

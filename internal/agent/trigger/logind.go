@@ -49,7 +49,10 @@ type Logind struct {
 	Shutdowns Shutdowns
 	System    System
 	Budget    time.Duration
-	Power     Power
+	// RebootTimeout is how long a reboot may wait before its budget begins.
+	RebootTimeout time.Duration
+	Power         Power
+	DeadMan       *DeadMan
 	// RaiseLimit has logind allow at least limit, where it now allows live.
 	RaiseLimit func(ctx context.Context, limit, live time.Duration) error
 	// TakeOver, if set, has the kubelet give up its lock. It is called only while
@@ -134,6 +137,7 @@ func (l *Logind) follow(ctx context.Context) error {
 
 	done := l.handle(ctx, bus, preparing)
 	for {
+		l.tendDeadMan(ctx)
 		interval := cancelInterval
 		if !preparing {
 			interval = reconcileInterval
@@ -155,6 +159,20 @@ func (l *Logind) follow(ctx context.Context) error {
 		case <-connected.Done():
 			return context.Cause(connected)
 		}
+	}
+}
+
+// tendDeadMan keeps it armed for as long as systemd has a copy of the lock.
+func (l *Logind) tendDeadMan(ctx context.Context) {
+	if l.DeadMan == nil {
+		return
+	}
+	tend := l.DeadMan.Disarm
+	if l.Lock.stored {
+		tend = l.DeadMan.Postpone
+	}
+	if err := tend(ctx); err != nil && ctx.Err() == nil {
+		l.Log.Warn("cannot set the timer that frees logind's lock from a dead agent", zap.Error(err))
 	}
 }
 
@@ -205,9 +223,12 @@ func (l *Logind) start(ctx context.Context, bus Bus) (<-chan struct{}, error) {
 			return nil, err
 		}
 	}
-	budget := min(l.Budget, max(l.Limit(), config.LeastLimit)-time.Second)
-	trigger := shutdown.Trigger{Cause: api.Logind, Budget: budget, Hold: Hold, GoingDown: true}
-	if !bus.Rebooting(ctx) {
+	allowed := max(l.Limit(), config.LeastLimit) - time.Second
+	trigger := shutdown.Trigger{Cause: api.Logind, Budget: min(l.Budget, allowed), Hold: Hold, GoingDown: true}
+	if trigger.Returns = bus.Rebooting(ctx); trigger.Returns {
+		trigger.Wait = min(l.RebootTimeout, allowed-trigger.Budget)
+		trigger.Budget += trigger.Wait
+	} else {
 		trigger = l.Power.fit(trigger)
 	}
 	return l.Shutdowns.Start(ctx, trigger)
@@ -241,7 +262,7 @@ func (l *Logind) reconcile(ctx context.Context, bus Bus) error {
 		}
 	}
 	l.held.Store(true)
-	err = errors.Join(l.raiseLimit(ctx, bus, l.Budget+config.LimitMargin), l.readLimit(ctx, bus))
+	err = errors.Join(l.raiseLimit(ctx, bus, l.RebootTimeout+l.Budget+config.LimitMargin), l.readLimit(ctx, bus))
 	if l.ObserveOnly() && err == nil {
 		err = l.takeOver(ctx, bus)
 	}

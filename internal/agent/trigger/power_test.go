@@ -17,10 +17,10 @@ func TestOnlyAPowerOffIsFittedToTheMachinesDeadline(t *testing.T) {
 		rebooting bool
 		want      shutdown.Trigger
 	}{
-		"a deadline":        {Power{20 * time.Second, guess}, false, shutdown.Trigger{Budget: 20 * time.Second, Hard: true}},
-		"beyond the budget": {Power{time.Hour, guess}, false, shutdown.Trigger{Budget: time.Minute}},
-		"a guess":           {Power{0, guess}, false, shutdown.Trigger{Budget: time.Minute, LikelyEnd: guess()}},
-		"a reboot":          {Power{20 * time.Second, guess}, true, shutdown.Trigger{Budget: time.Minute}},
+		"a deadline":        {Power{Deadline: 20 * time.Second, Guess: guess}, false, shutdown.Trigger{Budget: 20 * time.Second, Hard: true}},
+		"beyond the budget": {Power{Deadline: time.Hour, Guess: guess}, false, shutdown.Trigger{Budget: time.Minute}},
+		"a guess":           {Power{Deadline: 0, Guess: guess}, false, shutdown.Trigger{Budget: time.Minute, LikelyEnd: guess()}},
+		"a reboot":          {Power{Deadline: 20 * time.Second, Guess: guess}, true, shutdown.Trigger{Budget: time.Minute, Returns: true}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withLogind(t, func(n *node) { n.power, n.rebooting = tt.power, tt.rebooting }, func(t *testing.T, n *node, _ *Logind) {

@@ -1,8 +1,7 @@
 // Package trigger turns events on the node into shutdowns, with one file for each
 // kind of event.
 //
-// It touches logind's delay lock, systemd's store of file descriptors, and its Node's claim
-// to a turn.
+// It touches logind's delay lock, systemd's store of file descriptors, and a timer.
 package trigger
 
 import (

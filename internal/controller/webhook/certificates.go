@@ -31,7 +31,7 @@ const (
 	retryInterval = 2 * time.Second
 )
 
-// Store is where all replicas keep the keys. See [kube.Webhook].
+// Store is where all replicas keep the keys. See [Stored].
 type Store interface {
 	Hosts(ctx context.Context) ([]string, error)
 	Keys(ctx context.Context, renew func(stored []byte) ([]byte, error)) ([]byte, error)
@@ -86,6 +86,8 @@ func (c *Certificates) Run(ctx context.Context) {
 }
 
 func (c *Certificates) renew(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, renewInterval)
+	defer cancel()
 	hosts, err := c.Store.Hosts(ctx)
 	if err != nil {
 		return err

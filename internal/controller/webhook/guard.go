@@ -2,8 +2,7 @@
 // pod until it has handed over, and the eviction of a Deployment's only ready pod until
 // its replacement is ready. In every doubt it admits.
 //
-// It touches that pod's conditions and Events, its own Secret and its webhook's trust,
-// all through package kube.
+// It touches that pod's conditions and Events, its own Secret and its webhook's trust.
 package webhook
 
 import (
@@ -13,6 +12,8 @@ import (
 	"net/http"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
 	"go.uber.org/zap"
 	admissionv1 "k8s.io/api/admission/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -20,6 +21,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/controller/fleet"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/podspec/handoverspec"
@@ -33,20 +35,21 @@ const agentPatience = 10 * time.Second
 type Cluster interface {
 	handover.Cluster
 	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
-	PlanSurge(ctx context.Context, pod *corev1.Pod) (kube.Surge, error)
 }
 
-// Fleet is the cluster as last seen. See [kube.Fleet].
+// Fleet is the cluster as last seen. See [fleet.Fleet].
 type Fleet interface {
 	NodeIsReady(name string) bool
 	HasSibling(pod *corev1.Pod) bool
-	Siblings(pod *kube.PodDigest) []*kube.PodDigest
+	Siblings(pod *fleet.PodDigest) []*fleet.PodDigest
 }
 
 // Guard serves admission reviews.
 type Guard struct {
 	Cluster Cluster
 	Fleet   Fleet
+	// WhyNoSurge is empty for a pod that may be surged.
+	WhyNoSurge func(context.Context, *corev1.Pod) (string, error)
 	// SurgeTimeout is the controller's. If it is zero, the guard asks for no surge.
 	SurgeTimeout time.Duration
 	// Observe is told of each verdict on a pod that has a handover or a surge.
@@ -54,23 +57,18 @@ type Guard struct {
 	Log     *zap.Logger
 }
 
-func (g *Guard) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var review admissionv1.AdmissionReview
-	if err := json.NewDecoder(r.Body).Decode(&review); err != nil || review.Request == nil {
-		http.Error(w, "want an AdmissionReview", http.StatusBadRequest)
-		return
+// Handle is for an [admission.Webhook].
+func (g *Guard) Handle(ctx context.Context, request admission.Request) admission.Response {
+	objection, err := g.review(ctx, &request.AdmissionRequest)
+	if err != nil {
+		g.Log.Warn("admitting what cannot be judged", zap.String("pod", request.Namespace+"/"+request.Name), zap.Error(err))
 	}
-	review.Response = &admissionv1.AdmissionResponse{UID: review.Request.UID, Allowed: true}
-	if objection, err := g.review(r.Context(), review.Request); err != nil {
-		g.Log.Warn("admitting what cannot be judged", zap.String("pod", review.Request.Namespace+"/"+review.Request.Name), zap.Error(err))
-	} else if objection != "" {
-		// kubectl drain tries again on this code, and gives up on any other.
-		review.Response.Allowed = false
-		review.Response.Result = &metav1.Status{Code: http.StatusTooManyRequests, Reason: metav1.StatusReasonTooManyRequests, Message: objection}
+	if objection == "" {
+		return admission.Allowed("")
 	}
-	review.Request = nil
-	w.Header().Set("Content-Type", "application/json")
-	_ = json.NewEncoder(w).Encode(review) // an API server that has gone admits by itself
+	refusal := admission.Denied(objection)
+	refusal.Result.Code, refusal.Result.Reason = http.StatusTooManyRequests, metav1.StatusReasonTooManyRequests // kubectl drain gives up on any other
+	return refusal
 }
 
 // subject returns the pod that a request would stop, or nil.

@@ -13,6 +13,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	"sigs.k8s.io/controller-runtime/pkg/webhook/admission"
+
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
@@ -21,6 +23,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/controller/fleet"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -34,8 +37,9 @@ type scene struct {
 	apiErr          error
 	asked           bool
 	// These are for a surge.
-	siblings []*kube.PodDigest
-	ruledOut error
+	siblings []*fleet.PodDigest
+	ruledOut string
+	unread   error
 	surged   bool
 }
 
@@ -106,8 +110,10 @@ func (s *scene) isRefused(t *testing.T) bool {
 	t.Helper()
 	body, err := json.Marshal(admissionv1.AdmissionReview{Request: &s.request})
 	require.NoError(t, err)
-	w := httptest.NewRecorder()
-	(&Guard{Cluster: s, Fleet: s, SurgeTimeout: time.Minute, Observe: func(string) {}, Log: zap.NewNop()}).ServeHTTP(w, httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body)))
+	w, r := httptest.NewRecorder(), httptest.NewRequest(http.MethodPost, "/", bytes.NewReader(body))
+	r.Header.Set("Content-Type", "application/json")
+	guard := &Guard{Cluster: s, Fleet: s, WhyNoSurge: s.whyNoSurge, SurgeTimeout: time.Minute, Observe: func(string) {}, Log: zap.NewNop()}
+	(&admission.Webhook{Handler: guard}).ServeHTTP(w, r)
 	var review admissionv1.AdmissionReview
 	require.NoError(t, json.Unmarshal(w.Body.Bytes(), &review))
 	assert.EqualValues(t, "uid", review.Response.UID)

@@ -2,12 +2,12 @@ package webhook
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/controller/fleet"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
@@ -26,13 +26,12 @@ func (g *Guard) reviewSurge(ctx context.Context, pod *corev1.Pod, user string) (
 	if g.SurgeTimeout == 0 || isOwnRequest(pod, user) {
 		return "", nil
 	}
-	verdict := g.judgeSurge(kube.DigestPod(pod))
+	verdict := g.judgeSurge(fleet.DigestPod(pod))
 	if verdict == surgeBegins {
-		_, err := g.Cluster.PlanSurge(ctx, pod)
-		if _, ruledOut := errors.AsType[kube.NoSurgeError](err); ruledOut {
-			verdict = "surge-ruled-out"
-		} else if err != nil {
+		if why, err := g.WhyNoSurge(ctx, pod); err != nil {
 			return "", err
+		} else if why != "" {
+			verdict = "surge-ruled-out"
 		} else if err := g.Cluster.SetCondition(ctx, kube.RefOf(pod), kube.Condition{
 			Type: podspec.SurgeRequested, Holds: true, Reason: podspec.SurgeForEviction, Message: user + " asked to evict the pod.",
 		}); err != nil {
@@ -49,15 +48,15 @@ func (g *Guard) reviewSurge(ctx context.Context, pod *corev1.Pod, user string) (
 }
 
 // judgeSurge returns no verdict for a pod that a surge is not for.
-func (g *Guard) judgeSurge(pod *kube.PodDigest) (verdict string) {
-	if !pod.Ready || !g.Fleet.NodeIsReady(pod.Node) {
+func (g *Guard) judgeSurge(pod *fleet.PodDigest) (verdict string) {
+	if !pod.Ready || !g.Fleet.NodeIsReady(pod.Node) || (pod.Surge != nil && pod.Surge.ForTurn) {
 		return ""
 	}
 	// A request is remembered for longer than its surge can last, so that a drain gets
 	// through after a surge that failed, and does not start the next one.
 	request := pod.Request
 	if request == nil || (pod.Surge == nil && time.Since(request.Since) > 2*g.SurgeTimeout+leaderTimeout) {
-		if pod.Owner != "ReplicaSet" || slices.ContainsFunc(g.Fleet.Siblings(pod), func(other *kube.PodDigest) bool { return other.Ready && !other.Surging() }) {
+		if pod.Owner != "ReplicaSet" || slices.ContainsFunc(g.Fleet.Siblings(pod), func(other *fleet.PodDigest) bool { return other.Ready && !other.Surging() }) {
 			return ""
 		}
 		return surgeBegins
@@ -67,8 +66,6 @@ func (g *Guard) judgeSurge(pod *kube.PodDigest) (verdict string) {
 		return "surge-abandoned"
 	case request.Reason == podspec.SurgeReplaced:
 		return "surge-done"
-	case request.Reason != podspec.SurgeForEviction:
-		return "" // the agent decides when its pods go
 	case age > g.SurgeTimeout+leaderTimeout || (pod.Surge == nil && age > leaderTimeout):
 		return "surge-timed-out"
 	default:

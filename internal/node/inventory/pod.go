@@ -61,15 +61,9 @@ func (p Pod) Ref() kube.Ref {
 	return kube.Ref{Namespace: p.Spec.Namespace, Name: p.Spec.Name, UID: p.Object}
 }
 
-// InAPI groups, by namespace, the pods that have an object in the API server.
-func InAPI(pods []Pod) map[string][]Pod {
-	byNamespace := map[string][]Pod{}
-	for _, pod := range pods {
-		if pod.Object != "" {
-			byNamespace[pod.Spec.Namespace] = append(byNamespace[pod.Spec.Namespace], pod)
-		}
-	}
-	return byNamespace
+// InAPI returns the pods that have an object in the API server.
+func InAPI(pods []Pod) []Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(pod Pod) bool { return pod.Object == "" })
 }
 
 // Annotate marks, in a plan of pods, whose spec is unknown and whose durations are learned.

@@ -108,7 +108,9 @@ func New(pods []Pod, policy Policy) *Graph {
 	for i, wave := range g.waves {
 		serves := slices.ContainsFunc(wave, func(n *Node) bool { return n.Serves && !n.alone() })
 		for _, n := range wave {
-			if n.Move.Delay != nil {
+			if n.Move.AsInDrain {
+				continue
+			} else if n.Move.Delay != nil {
 				n.Settle = *n.Move.Delay
 			} else if n.Serves || (serves && !n.alone()) {
 				n.Settle = policy.settleOf(i)
@@ -179,6 +181,18 @@ func (n *Node) Slack(now, deadline time.Duration) time.Duration {
 		return max(0, left-n.Containers.Grace-stopMargin)
 	}
 	return max(0, left-max(left/2, ordering.Length(ordering.Simulate(n.Containers))+leastSettle))
+}
+
+// Spare is how long a shutdown that begins now can wait before its first wave, and cost
+// none of that wave's pods any of their time.
+func (g *Graph) Spare(now time.Duration) time.Duration {
+	i := max(0, slices.IndexFunc(g.waves, func(wave []*Node) bool { return len(wave) > 0 }))
+	deadline := g.deadlineForWaits(i, now, g.deadline(i, now, g.policy.StopBudget()))
+	spare := max(0, deadline-now-stopMargin)
+	for _, n := range g.waves[i] {
+		spare = min(spare, n.Slack(now, deadline))
+	}
+	return spare
 }
 
 // deadlineAfterVolumes gives the rest of the budget to a pod whose wave ended while it

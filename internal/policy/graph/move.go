@@ -23,11 +23,21 @@ type Surroundings struct {
 	// NoMove says why no other node can take it, and OneCopy why its replacement may not
 	// run beside it.
 	NoMove, OneCopy string
-	// Unvetted means that the agent may not read whether its replacement may run beside it.
+	// NoReplacement says why it is no use to wait for its replacement.
+	NoReplacement string
+	// BudgetIsSpent means that it is no use to wait for its disruption budget.
+	BudgetIsSpent bool
+	// Unvetted means that no controller has said whether its replacement may run beside it.
 	Unvetted bool
 	// Held says what keeps it on its node. See [podspec.WhyHeld].
 	Held string
 }
+
+// The findings that a pod can accept, to be stopped as its Service's last or against its budget.
+const (
+	OutageFinding    = "service-outage"
+	ExhaustedFinding = "disruption-budget-exhausted"
+)
 
 // NoRoom is the usual NoMove.
 const NoRoom = "no other node is ready and schedulable"
@@ -76,6 +86,9 @@ type Move struct {
 	Eviction Eviction
 	// WhyNotFirst says, unless it is evicted first, what rules that out.
 	WhyNotFirst string
+	// AsInDrain means that it is not withdrawn before it stops, since its clients have nowhere
+	// else to go. While it is terminating, kube-proxy still sends to it.
+	AsInDrain bool
 	// Drain is how long it goes on serving for load balancers, once they are told to leave.
 	Drain time.Duration
 	// Delay, if set, replaces its wave's settle.
@@ -93,15 +106,17 @@ func (m Move) Last() (names []string) {
 }
 
 // AwaitsReplacement reports whether some Service depends on the pod until its replacement is ready.
-func (m Move) AwaitsReplacement() bool { return m.Eviction == EvictFirst && len(m.Last()) > 0 }
+func (m Move) AwaitsReplacement() bool {
+	return m.Eviction == EvictFirst && len(m.Last()) > 0 && m.NoReplacement == ""
+}
 
 // waits reports whether the pod may be held up before it is withdrawn.
 func (m Move) waits() bool {
-	return m.Drain > 0 || (m.Eviction != NoEviction && m.Budget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)
+	return m.AsInDrain || m.Drain > 0 || (m.Eviction != NoEviction && m.Budget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)
 }
 
-// WhyOneServer says why a pod that serves volumes may have no second copy. It is empty for any other.
-func WhyOneServer(pod *corev1.Pod) string {
+// whyOneServer says why a pod that serves volumes may have no second copy. It is empty for any other.
+func whyOneServer(pod *corev1.Pod) string {
 	if _, tier := volumeRole(pod); tier == podspec.NoStorage || pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst {
 		return ""
 	}
@@ -121,41 +136,63 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 	if m.Drain == 0 {
 		m.Delay = cmp.Or(own, m.Delay)
 	}
-	owner := podspec.Owner(pod)
-	if m.Unvetted && len(m.Last()) > 0 { // the controller is asked, and without one it leaves as in a drain
-		around.OneCopy = ""
-	}
-	if podspec.IsSurged(pod) {
-		owner, around.OneCopy, around.Held = "ReplicaSet", "", ""
-	}
 	switch {
 	case policy.Replace != api.ReplaceFirst:
 		return Move{Surroundings: around, Delay: m.Delay, WhyNotFirst: "winddown is set to evict nothing"}
 	case podspec.IsStatic(pod):
 		m.WhyNotFirst = "it is a static pod"
-		return m
 	case pod.DeletionTimestamp != nil:
 		return Move{Surroundings: around, Delay: m.Delay, WhyNotFirst: "the kubelet was stopping it already"}
-	case owner == "":
-		m.WhyNotFirst = "it has no owner to replace it"
-	case around.Held != "" && (owner == "ReplicaSet" || owner == "StatefulSet"):
-		m.WhyNotFirst = around.Held
-	case owner != "ReplicaSet":
-		m.WhyNotFirst = "its " + owner + " replaces it only once it is gone"
-	case pod.Annotations[api.ReplaceAnnotation] == api.ReplaceAfter:
-		m.WhyNotFirst = "it has " + api.ReplaceAnnotation + ": after"
-	default:
-		m.WhyNotFirst = cmp.Or(WhyOneServer(pod), around.NoMove, around.OneCopy)
-	}
-	switch {
-	case m.WhyNotFirst == "":
+	case podspec.IsSurged(pod):
 		m.Eviction = EvictFirst
-	case owner == "StatefulSet" && around.Budget != "" && around.Held == "":
-		m.Eviction = EvictInTurn
-	case owner == "DaemonSet" && m.Drain > 0 && !podspec.LosesDataWithObject(pod): // only a terminating pod fails the health check and still serves
-		m.Eviction = EvictInTurn
-	case around.Budget != "":
-		m.Eviction = DryRun
+	default:
+		m.WhyNotFirst = whyNotFirst(pod, around)
+		m.Eviction = m.evictionOf(pod)
+		last := len(m.Last())
+		m.AsInDrain = m.Unvetted && m.isReplaced(pod) && last > 0 && (m.Eviction == EvictInTurn || (m.Eviction == DryRun && last == len(m.Services)))
 	}
 	return m
+}
+
+// unvetted is why a pod leaves as in a drain, though nothing in its spec rules a second copy out.
+const unvetted = "no controller has said that it may run twice"
+
+func whyNotFirst(pod *corev1.Pod, around Surroundings) string {
+	switch owner, wish := podspec.Owner(pod), pod.Annotations[api.ReplaceAnnotation]; {
+	case owner == "":
+		return "it has no owner to replace it"
+	case around.Held != "" && (owner == "ReplicaSet" || owner == "StatefulSet"):
+		return around.Held
+	case owner != "ReplicaSet":
+		return "its " + owner + " replaces it only once it is gone"
+	case wish == api.ReplaceAfter:
+		return "it has " + api.ReplaceAnnotation + ": after"
+	case !around.Unvetted || wish == api.ReplaceFirst:
+		return cmp.Or(whyOneServer(pod), around.NoMove, around.OneCopy)
+	case podspec.HasPersistentVolume(pod):
+		return cmp.Or(whyOneServer(pod), "only one node may be able to mount its volume")
+	default:
+		return cmp.Or(whyOneServer(pod), unvetted)
+	}
+}
+
+// isReplaced reports whether pod loses its object, so that its owner makes another.
+func (m Move) isReplaced(pod *corev1.Pod) bool {
+	owner := podspec.Owner(pod)
+	return (owner == "ReplicaSet" || owner == "StatefulSet") && m.Held == "" && m.NoMove == ""
+}
+
+func (m Move) evictionOf(pod *corev1.Pod) Eviction {
+	switch owner := podspec.Owner(pod); {
+	case m.WhyNotFirst == "":
+		return EvictFirst
+	case m.WhyNotFirst == unvetted, owner == "StatefulSet" && m.Budget != "" && m.isReplaced(pod):
+		return EvictInTurn
+	case owner == "DaemonSet" && m.Drain > 0 && !podspec.LosesDataWithObject(pod): // only a terminating pod fails the health check and still serves
+		return EvictInTurn
+	case m.Budget != "":
+		return DryRun
+	default:
+		return NoEviction
+	}
 }

@@ -9,13 +9,17 @@ import (
 	scheduling "k8s.io/component-helpers/scheduling/corev1"
 	"k8s.io/component-helpers/scheduling/corev1/nodeaffinity"
 
-	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 )
 
 type node struct {
 	*corev1.Node
 	// room is nil until its pods have been read.
 	room *room
+	// closed means that it leaves, though it may have no taint yet.
+	closed bool
+	// promised has the replacements that it is to take.
+	promised []Request
 }
 
 // wishes is what a pod asks of a node, whatever else runs there. Many pods have the same.
@@ -85,7 +89,7 @@ func (p *pool) domainsOf(key string) map[string]int {
 var cordon = corev1.Taint{Key: corev1.TaintNodeUnschedulable, Effect: corev1.TaintEffectNoSchedule}
 
 func (n *node) isOpenTo(tolerations []corev1.Toleration) bool {
-	return kube.IsUp(n.Node) && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
+	return nodespec.IsUp(n.Node) && !slices.ContainsFunc(n.Spec.Taints, func(t corev1.Taint) bool {
 		return t.Effect != corev1.TaintEffectPreferNoSchedule && !tolerates(tolerations, t)
 	})
 }

@@ -66,10 +66,10 @@ type room struct {
 	repelled []term
 }
 
-func roomOn(n *corev1.Node, pods []corev1.Pod) *room {
+func roomOn(n *corev1.Node, pods []*corev1.Pod) *room {
 	r := &room{free: amountsOf(n.Status.Allocatable)}
-	for i := range pods {
-		if pod := &pods[i]; !podspec.IsFinished(pod) {
+	for _, pod := range pods {
+		if !podspec.IsFinished(pod) {
 			r.add(pod, needsOf(pod))
 		}
 	}

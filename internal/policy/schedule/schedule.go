@@ -3,24 +3,26 @@
 // selectors and affinity, taints, the zones of volumes, requests, host ports, pod affinity
 // and topology spread. It counts on neither preemption nor an autoscaler.
 //
-// It touches nothing but the [Pods] that it is given.
+// It touches nothing.
 package schedule
 
 import (
-	"context"
 	"maps"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/labelindex"
+	"github.com/winddown-dev/winddown/internal/nodespec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
-// Pods lists a cluster's. See package kube.
+// Pods lists a cluster's. Of their specs it needs the requests, the host ports and the anti-affinity.
 type Pods interface {
-	PodsOn(ctx context.Context, node string) ([]corev1.Pod, error)
-	PodsIn(ctx context.Context, namespace string) ([]corev1.Pod, error)
+	PodsOn(node string) []*corev1.Pod
+	PodsIn(namespace string) []*corev1.Pod
 }
 
 // Cluster reads a node's or a namespace's pods when a placement first depends on them.
@@ -43,11 +45,20 @@ func New(nodes []*corev1.Node, pods Pods) *Cluster {
 	return c
 }
 
+// Close has a node take no more pods.
+func (c *Cluster) Close(name string) {
+	if n := c.byName[name]; n != nil {
+		n.closed = true
+	}
+}
+
 // Departure is one node leaving. Each replacement that it places takes room from the next.
 type Departure struct {
 	*Cluster
 	leaving *node
 	placed  []*resident
+	// requests goes with placed.
+	requests []Request
 	// rooms has those that have changed.
 	rooms map[*node]*room
 }
@@ -66,56 +77,81 @@ type Request struct {
 	Beside bool
 }
 
+// Reserve keeps the room that the replacements have taken from later departures.
+func (d *Departure) Reserve() {
+	for i, p := range d.placed {
+		p.node.room, p.node.promised = d.rooms[p.node], append(p.node.promised, d.requests[i])
+		d.residents.Add(p.namespace, p.labels, p)
+	}
+}
+
+// Rehouse places anew the replacements for which the leaving node had room reserved. It
+// returns the pod of one that fits nowhere else, or nil.
+func (d *Departure) Rehouse() *corev1.Pod {
+	for _, r := range d.leaving.promised {
+		if d.Place(r) != "" {
+			return r.Pod
+		}
+	}
+	return nil
+}
+
 // Place returns why no other node can take the replacement, or is empty.
-func (d *Departure) Place(ctx context.Context, r Request) (why string, _ error) {
-	if tolerates(r.Pod.Spec.Tolerations, cordon) {
-		return "it tolerates a cordon, so its replacement may be put on this node again", nil
+func (d *Departure) Place(r Request) (why string) {
+	if tolerates(r.Pod.Spec.Tolerations, cordon) && !shunsTurn(r.Pod) {
+		return "it tolerates a cordon, so its replacement may be put on this node again"
 	}
-	rules, err := d.rulesFor(ctx, r)
-	if err != nil {
-		return "", err
-	}
-	needs, obstacles := needsOf(r.Pod), map[string]bool{}
+	rules, needs, obstacles := d.rulesFor(r), needsOf(r.Pod), map[string]bool{}
 	var last string
 	for _, n := range d.pool(wishesOf(r)).nodes {
-		if n == d.leaving {
+		if n == d.leaving || n.closed {
 			continue
 		}
 		obstacle := rules.against(n)
 		if obstacle == "" {
-			if obstacle, err = d.admit(ctx, n, r.Pod, needs); obstacle == "" {
-				return "", err
+			if obstacle = d.admit(n, r, needs); obstacle == "" {
+				return ""
 			}
 		}
 		if obstacle != last {
 			obstacles[obstacle], last = true, obstacle
 		}
 	}
-	if len(obstacles) == 0 {
-		return "no other ready and schedulable node suits its node selector, tolerations and volumes", nil
+	switch {
+	case len(obstacles) > 0:
+		return "no other node can take its replacement, because of " + strings.Join(slices.Sorted(maps.Keys(obstacles)), " and ")
+	case slices.ContainsFunc(d.nodes, func(n *node) bool { return n != d.leaving && !n.closed && nodespec.TakesPods(n.Node) }):
+		return "no other ready and schedulable node suits its node selector, tolerations and volumes"
+	default:
+		return graph.NoRoom
 	}
-	return "no other node can take its replacement, because of " + strings.Join(slices.Sorted(maps.Keys(obstacles)), " and "), nil
 }
 
-// admit puts pod on n, or returns the obstacle.
-func (d *Departure) admit(ctx context.Context, n *node, pod *corev1.Pod, needs needs) (obstacle string, _ error) {
+// shunsTurn reports whether pod prefers nodes that do not hold a turn, as winddown's controller does.
+func shunsTurn(pod *corev1.Pod) bool {
+	a := pod.Spec.Affinity
+	return a != nil && a.NodeAffinity != nil && slices.ContainsFunc(a.NodeAffinity.PreferredDuringSchedulingIgnoredDuringExecution, func(t corev1.PreferredSchedulingTerm) bool {
+		return slices.ContainsFunc(t.Preference.MatchExpressions, func(e corev1.NodeSelectorRequirement) bool {
+			return e.Key == api.TurnKey && e.Operator == corev1.NodeSelectorOpDoesNotExist
+		})
+	})
+}
+
+// admit puts a replacement on n, or returns the obstacle.
+func (d *Departure) admit(n *node, r Request, needs needs) (obstacle string) {
 	if n.room == nil {
-		pods, err := d.pods.PodsOn(ctx, n.Name)
-		if err != nil {
-			return "", err
-		}
-		n.room = roomOn(n.Node, pods)
+		n.room = roomOn(n.Node, d.pods.PodsOn(n.Name))
 	}
-	if obstacle = n.room.against(pod, needs); obstacle != "" { // in a full cluster, this spares the look-up below
-		return obstacle, nil
+	if obstacle = n.room.against(r.Pod, needs); obstacle != "" { // in a full cluster, this spares the look-up below
+		return obstacle
 	}
 	room := d.rooms[n]
 	if room == nil {
 		room = n.room.clone()
-	} else if obstacle = room.against(pod, needs); obstacle != "" {
-		return obstacle, nil
+	} else if obstacle = room.against(r.Pod, needs); obstacle != "" {
+		return obstacle
 	}
-	room.add(pod, needs)
-	d.rooms[n], d.placed = room, append(d.placed, &resident{pod.Namespace, pod.Labels, n, false})
-	return "", nil
+	room.add(r.Pod, needs)
+	d.rooms[n], d.placed, d.requests = room, append(d.placed, &resident{r.Pod.Namespace, r.Pod.Labels, n, false}), append(d.requests, r)
+	return ""
 }

@@ -2,7 +2,6 @@ package schedule
 
 import (
 	"cmp"
-	"context"
 	"maps"
 	"slices"
 
@@ -47,29 +46,24 @@ func affinityOf(pod *corev1.Pod) []term {
 }
 
 // rulesFor has the rules that depend on where other pods are.
-func (d *Departure) rulesFor(ctx context.Context, r Request) (all rules, err error) {
-	count := func(t term, counts func(*resident) bool) map[string]int {
-		found, failed := d.count(ctx, t, counts)
-		err = cmp.Or(err, failed)
-		return found
-	}
+func (d *Departure) rulesFor(r Request) (all rules) {
 	exists := func(p *resident) bool { return p.node != d.leaving || r.Beside }
 	for _, t := range antiAffinityOf(r.Pod) {
-		all = append(all, rule{"its anti-affinity", t.key, count(t, exists), func(count int, hasKey bool) bool { return count == 0 || !hasKey }})
+		all = append(all, rule{"its anti-affinity", t.key, d.count(t, exists), func(count int, hasKey bool) bool { return count == 0 || !hasKey }})
 	}
 	for _, t := range affinityOf(r.Pod) {
-		counts := count(t, exists)
+		counts := d.count(t, exists)
 		first := len(counts) == 0 && t.selects(r.Pod.Namespace, r.Pod.Labels) // of a group that sticks together
 		all = append(all, rule{"its pod affinity", t.key, counts, func(count int, hasKey bool) bool { return hasKey && (count > 0 || first) }})
 	}
 	for _, c := range r.Pod.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == corev1.DoNotSchedule {
-			counts := count(spreadTerm(r.Pod, c), func(p *resident) bool { return p.node != d.leaving && !p.terminating })
+			counts := d.count(spreadTerm(r.Pod, c), func(p *resident) bool { return p.node != d.leaving && !p.terminating })
 			limit := d.fewest(r, c, counts) + int(c.MaxSkew)
 			all = append(all, rule{"its topology spread", c.TopologyKey, counts, func(count int, hasKey bool) bool { return hasKey && count < limit }})
 		}
 	}
-	return all, err
+	return all
 }
 
 func spreadTerm(pod *corev1.Pod, c corev1.TopologySpreadConstraint) term {
@@ -102,7 +96,7 @@ func (d *Departure) fewest(r Request, c corev1.TopologySpreadConstraint, counts 
 }
 
 // count returns, by domain, how many of the pods that t selects count.
-func (d *Departure) count(ctx context.Context, t term, counts func(*resident) bool) (map[string]int, error) {
+func (d *Departure) count(t term, counts func(*resident) bool) map[string]int {
 	found := map[string]int{}
 	tally := func(pods []*resident) {
 		for _, p := range pods {
@@ -113,25 +107,21 @@ func (d *Departure) count(ctx context.Context, t term, counts func(*resident) bo
 	}
 	tally(d.placed)
 	for _, namespace := range t.namespaces {
-		if err := d.readResidents(ctx, namespace); err != nil {
-			return nil, err
-		}
+		d.readResidents(namespace)
 		tally(d.residents.Select(namespace, t.selector))
 	}
-	return found, nil
+	return found
 }
 
 // readResidents adds a namespace's pods to c.residents, once.
-func (c *Cluster) readResidents(ctx context.Context, namespace string) error {
+func (c *Cluster) readResidents(namespace string) {
 	if c.namespacesRead[namespace] {
-		return nil
+		return
 	}
-	pods, err := c.pods.PodsIn(ctx, namespace)
-	for i := range pods {
-		if pod, n := &pods[i], c.byName[pods[i].Spec.NodeName]; n != nil && !podspec.IsFinished(pod) {
+	for _, pod := range c.pods.PodsIn(namespace) {
+		if n := c.byName[pod.Spec.NodeName]; n != nil && !podspec.IsFinished(pod) {
 			c.residents.Add(namespace, pod.Labels, &resident{namespace, pod.Labels, n, pod.DeletionTimestamp != nil})
 		}
 	}
 	c.namespacesRead[namespace] = true
-	return err
 }

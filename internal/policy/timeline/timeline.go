@@ -31,15 +31,29 @@ func New(pod *corev1.Pod, graph ordering.Pod) api.Pod {
 }
 
 // Awaiting turns a pod's entry in a plan into its entry in a report, with the
-// times moved to Planned.
-func Awaiting(planned api.Pod) api.Pod {
+// times moved to Planned, and put off by delay.
+func Awaiting(planned api.Pod, delay api.Seconds) api.Pod {
 	p := planned
 	p.State, p.StartAt, p.Seconds = api.Pending, 0, 0
 	p.Containers = make([]api.Container, len(planned.Containers))
 	for i, c := range planned.Containers {
-		p.Containers[i] = api.Container{Name: c.Name, Role: c.Role, Assumed: c.Assumed, Learned: c.Learned, Planned: &c.Times}
+		p.Containers[i] = api.Container{Name: c.Name, Role: c.Role, Assumed: c.Assumed, Learned: c.Learned, Planned: later(c.Times, delay)}
 	}
 	return p
+}
+
+func later(t api.Times, delay api.Seconds) *api.Times {
+	moments := []**api.Seconds{&t.SignalAt, &t.EndAt, &t.KillAt}
+	if t.PreStop != nil {
+		t.PreStop = new(*t.PreStop)
+		t.PreStop.Start, moments = t.PreStop.Start+delay, append(moments, &t.PreStop.End)
+	}
+	for _, moment := range moments {
+		if *moment != nil {
+			*moment = new(api.SecondsOf((**moment + delay).Duration()))
+		}
+	}
+	return &t
 }
 
 // Record adds an event of a driver that started at start. A stop that is

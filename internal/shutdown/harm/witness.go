@@ -1,7 +1,7 @@
 // Package harm notes what users lose while a node's pods stop. It goes by what the cluster
 // shows then, and not by what the shutdown had planned.
 //
-// It touches the journal, and reads the Services, disruption budgets and Jobs of this node's pods.
+// It touches the journal, and asks about the Services and disruption budgets of this node's pods.
 package harm
 
 import (
@@ -10,9 +10,7 @@ import (
 	"sync"
 	"time"
 
-	batchv1 "k8s.io/api/batch/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
-	policyv1 "k8s.io/api/policy/v1"
+	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
@@ -24,13 +22,11 @@ import (
 // lastLookTime is how long the end of a shutdown waits for answers that are still to come.
 const lastLookTime = 400 * time.Millisecond
 
-// API is what a Witness asks of the API server. See [kube.Client].
+// API is what a Witness asks of the API server. See package cluster.
 type API interface {
-	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
+	ServicesOf(ctx context.Context, pod *corev1.Pod) ([]*corev1.Service, error)
 	ServedElsewhere(ctx context.Context, namespace, service string) (bool, error)
-	Budgets(ctx context.Context, namespace string) ([]policyv1.PodDisruptionBudget, error)
 	EvictWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration, dryRun bool) error
-	Job(ctx context.Context, namespace, name string) (*batchv1.Job, error)
 }
 
 // Witness is that of one shutdown. It asks in the background, so that no stop waits for it.
@@ -40,8 +36,6 @@ type Witness struct {
 	// before has the pods as the shutdown found them, and moves what was around them, by UID.
 	before map[string]inventory.Pod
 	moves  map[string]graph.Move
-	// resumed has those that an earlier process withdrew, so that they show as serving nobody.
-	resumed map[string]bool
 	// ask runs a question in the background, and cancel cuts all of them short.
 	ask       func(func(context.Context))
 	cancel    func()
@@ -50,9 +44,8 @@ type Witness struct {
 
 // NewWitness takes the pods before any is withdrawn.
 func NewWitness(ctx context.Context, cluster API, j *journal.Journal, pods []inventory.Pod, moves map[string]graph.Move) *Witness {
-	w := &Witness{cluster: cluster, journal: j, before: map[string]inventory.Pod{}, moves: moves, resumed: map[string]bool{}}
+	w := &Witness{cluster: cluster, journal: j, before: map[string]inventory.Pod{}, moves: moves}
 	for _, pod := range pods {
-		w.resumed[pod.UID()] = !j.Pod(pod.UID()).State.Before(api.Withdrawn)
 		w.before[pod.UID()] = pod
 	}
 	ctx, w.cancel = context.WithCancel(ctx)
@@ -79,16 +72,12 @@ func (w *Witness) Withdrawing(uid string) {
 func (w *Witness) Stopping(pod inventory.Pod) (stopped func(interrupted bool)) {
 	w.Withdrawing(pod.UID())
 	w.findUnwithdrawn(pod)
-	whyLost := make(chan string, 1)
 	w.ask(func(ctx context.Context) { w.findBrokenBudget(ctx, pod) })
-	w.ask(func(ctx context.Context) { whyLost <- w.whyLost(ctx, pod.Spec) }) // before its Job counts the failure
 	return func(interrupted bool) {
 		w.ask(func(ctx context.Context) { w.findBrokenBudget(ctx, pod) })
-		w.ask(func(context.Context) {
-			if why := <-whyLost; interrupted && why != "" {
-				w.note(api.HarmPodLost, pod, "Pod", pod.Spec.Name, "was interrupted, and "+why)
-			}
-		})
+		if why := w.whyLost(pod); interrupted && why != "" {
+			w.note(api.HarmPodLost, pod, "Pod", pod.Spec.Name, "was interrupted, and "+why)
+		}
 	}
 }
 

@@ -19,8 +19,12 @@ type Event interface {
 type Trigger struct {
 	Cause  api.Cause     `json:"cause"`
 	Budget time.Duration `json:"budget"`
-	// Wait is the part of the budget for which a shutdown that can be refused waits until it is safe.
+	// Wait is the part of the budget that is only for waiting until the node has its turn, and is prepared.
 	Wait time.Duration `json:"wait,omitempty"`
+	// Returns means that the machine is known to boot again.
+	Returns bool `json:"returns,omitempty"`
+	// Accept has the IDs of findings that are no obstacle, separated by commas.
+	Accept string `json:"accept,omitempty"`
 	// Hard means that the machine is gone when the budget ends.
 	Hard bool `json:"hard,omitempty"`
 	// LikelyEnd, if set, is when the machine may be gone. See [graph.Policy].
@@ -54,7 +58,7 @@ type Beginning struct {
 
 func (e Begun) apply(s *folded, _ time.Duration) {
 	b := e.Begin
-	s.status.Trigger, s.status.Userspace = b.Trigger, b.Userspace
+	s.status.Trigger, s.status.Userspace, s.status.StopTime = b.Trigger, b.Userspace, b.Budget-b.Wait
 	// Earlier releases wrote only the cause.
 	s.status.GoingDown = b.GoingDown || b.Cause == api.Logind || b.Cause == api.SystemStop
 	s.doc.Shutdown = &api.Shutdown{
@@ -76,7 +80,10 @@ func (e Joined) apply(s *folded, at time.Duration) {
 			s.status.LikelyEnd = at + e.Trigger.LikelyEnd
 		}
 		s.status.Noticed = s.status.Noticed || e.Trigger.Cause == api.Notice
-		s.status.Wait = min(s.status.Wait, at+e.Trigger.Budget/4) // the rest is for stopping
+		s.status.Wait = min(s.status.Wait, at+e.Trigger.Wait)
+		if e.Trigger.GoingDown || e.Trigger.Then != "" || e.Trigger.Cause == api.Notice {
+			s.status.Returns = e.Trigger.Returns && !s.status.Noticed
+		}
 		s.status.Budget = min(s.status.Budget, at+e.Trigger.Budget)
 		s.doc.Shutdown.BudgetSeconds = api.SecondsOf(s.status.Budget)
 	}
@@ -188,6 +195,7 @@ type StepTaken struct {
 
 func (e StepTaken) apply(s *folded, _ time.Duration) {
 	if e.Pod == "" {
+		s.status.Prepared = s.status.Prepared || e.Step.Phase == api.Announce // earlier releases began with that
 		s.doc.Shutdown.Steps = withStep(s.doc.Shutdown.Steps, e.Step)
 	} else {
 		s.pod(e.Pod).Steps = withStep(s.pod(e.Pod).Steps, e.Step)

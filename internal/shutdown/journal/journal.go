@@ -81,9 +81,10 @@ func (j *Journal) WriteAt(at time.Duration, e Event) {
 
 // WritePlan adds the pods of a plan, whose times are then shown beside what happens.
 func (j *Journal) WritePlan(plan api.Document) {
-	e := Admitted{Pods: []api.Pod{}, Planned: &plan.Seconds, Findings: plan.Findings}
+	waited := api.SecondsOf(j.Status().Waited.Truncate(100 * time.Millisecond)) // a plan begins where the wait has ended
+	e := Admitted{Pods: []api.Pod{}, Planned: new(plan.Seconds + waited), Findings: plan.Findings}
 	for _, p := range plan.Pods {
-		e.Pods = append(e.Pods, timeline.Awaiting(p))
+		e.Pods = append(e.Pods, timeline.Awaiting(p, waited))
 	}
 	j.Write(e)
 }

@@ -19,6 +19,7 @@ var kinds = map[string]func([]byte) (Event, error){
 	"admit": decode[Admitted], "planned": decode[Admitted], "untouched": decode[Fenced], "deleted": decode[Fenced],
 	"wave": decode[WaveTimed], "step": decode[StepTaken], "state": decode[Reached], "settled": decode[Settled],
 	"event": decode[ContainerStep], "signal": decode[SignalSent], "exit": decode[ExitRecorded], "harm": decode[Harmed],
+	"turn": decode[Awaited], "extendedBy": decode[Extended], "prepared": decode[Prepared],
 }
 
 func decode[E Event](data []byte) (Event, error) {

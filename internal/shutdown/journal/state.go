@@ -2,14 +2,28 @@ package journal
 
 import (
 	"slices"
+	"strings"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 // Status is how a node's shutdown stands, with all its triggers taken together.
 type Status struct {
 	Trigger
+	// StopTime is the budget without the wait.
+	StopTime time.Duration
+	// Turn is the controller's last word. Prepared means that the wait for it is over, and
+	// Waited and Decisions are what came of that.
+	Turn      Turn
+	Prepared  bool
+	Waited    time.Duration
+	Decisions map[types.UID]resource.Decision
 	// HoldFrom is when the hold begins to count.
 	HoldFrom  time.Duration
 	Cancelled bool
@@ -28,6 +42,11 @@ func (s Status) Done(phase api.Phase) bool { return api.ResultOf(s.steps, phase)
 // since nothing but a request to reboot is behind it.
 func (s Status) IsOptional() bool {
 	return s.Then != "" && s.Cause == s.Then && !s.Force && !s.GoingDown && !s.Hard && !s.Noticed
+}
+
+// Accepts reports whether a finding about pod is no reason to call the shutdown off.
+func (s Status) Accepts(pod *corev1.Pod, id string) bool {
+	return podspec.Ignores(pod.Annotations, id) || slices.Contains(strings.Split(s.Accept, ","), id)
 }
 
 // Pod is how far one pod has come.

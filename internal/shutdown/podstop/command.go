@@ -8,9 +8,7 @@ import (
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
-	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/ordering"
@@ -32,20 +30,11 @@ func Each(plan api.Document, pods []inventory.Pod, log *zap.Logger, stop func(*j
 	return j
 }
 
-// PlanStop predicts [Stopper.StopPods].
-func PlanStop(pods []inventory.Pod) api.Document {
-	targets := make([]graph.Pod, len(pods))
-	for i, pod := range pods {
-		targets[i] = graph.Pod{Spec: pod.Spec, Containers: pod.Graph()}
-	}
-	return inventory.Annotate(plan.Stop(targets).Predict(), pods)
-}
-
 // StopPods is "winddown stop" where no kubelet runs. It uses a journal of its own, which
 // is done when the pods have stopped, or soon after ctx has ended.
-func (s Stopper) StopPods(ctx context.Context, pods []inventory.Pod, handovers handover.Runner) *journal.Journal {
+func (s Stopper) StopPods(ctx context.Context, planned api.Document, pods []inventory.Pod, handovers handover.Runner) *journal.Journal {
 	sandboxes := NewSandboxes()
-	return Each(PlanStop(pods), pods, handovers.Log, func(j *journal.Journal, pod inventory.Pod) {
+	return Each(planned, pods, handovers.Log, func(j *journal.Journal, pod inventory.Pod) {
 		s := s
 		s.Journal, s.KubeletBackAt = j, ordering.Never
 		if pod.Spec.DeletionTimestamp != nil && !s.KubeletBegan(ctx, pod, false) {

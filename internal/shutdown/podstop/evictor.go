@@ -12,7 +12,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/shutdown/handover"
@@ -40,20 +39,13 @@ type EvictionAPI interface {
 // Evictor has a live kubelet stop pods, once they have handed over and been withdrawn.
 type Evictor struct {
 	API       EvictionAPI
-	Kubelet   ordering.KubeletVersion
 	Handovers handover.Runner
 	Exits     *runtime.Exits
 	Settle    time.Duration
 }
 
-// Plan predicts the kubelet's part of [Evictor.Evict].
-func (e Evictor) Plan(pods []inventory.Pod) api.Document {
-	return inventory.Annotate(plan.Delete(inventory.SpecsAsRunning(pods), e.Kubelet).Predict(), pods)
-}
-
 // Evict puts a pod back to work if it is not evicted in the end.
-func (e Evictor) Evict(ctx context.Context, pods []inventory.Pod) *journal.Journal {
-	planned := e.Plan(pods)
+func (e Evictor) Evict(ctx context.Context, planned api.Document, pods []inventory.Pod) *journal.Journal {
 	for i := range planned.Pods {
 		planned.Pods[i].ByKubelet = true
 	}

@@ -2,7 +2,7 @@
 // move, deletes it so that it is replaced on another node.
 //
 // It touches that pod's mounts, its object and its volumes' entries in the Node's status,
-// and reads Nodes, claims and volumes.
+// and reads claims and volumes.
 package release
 
 import (
@@ -20,16 +20,16 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/node/volumes"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
 const unmountTimeout = 20 * time.Second
 
-// API is what a Releaser asks of the API server. See [kube.Client].
+// API is what a Releaser asks of the API server. See package cluster.
 type API interface {
 	Delete(ctx context.Context, pod kube.Ref) error
 	MarkStopped(ctx context.Context, ref kube.Ref, pod *corev1.Pod) error
-	OtherNodes(ctx context.Context) (kube.OtherNodes, error)
 	ClaimIsLocal(ctx context.Context, namespace, name string) (bool, error)
 	ClearVolumesInUse(ctx context.Context, names []string) (cleared int, err error)
 }
@@ -44,14 +44,14 @@ type Releaser struct {
 	API     API
 	Volumes Unmounter
 	Journal *journal.Journal
-	// Delete allows deleting pods, and Evicts doing so without seeing another node.
+	// Delete allows deleting pods, and Evicts doing so without the controller's word that another node has room.
 	Delete, Evicts bool
 	Profile        node.Profile
 }
 
 // Release follows the end of pod's last container.
-func (r Releaser) Release(ctx context.Context, pod inventory.Pod, evictedFirst bool) {
-	unmounted := r.unmount(ctx, pod)
+func (r Releaser) Release(ctx context.Context, pod inventory.Pod, move graph.Move) {
+	unmounted, evictedFirst := r.unmount(ctx, pod), move.Eviction == graph.EvictFirst
 	if owner := podspec.Owner(pod.Spec); !r.Delete || pod.Object == "" || (owner != "ReplicaSet" && owner != "StatefulSet" && !evictedFirst) {
 		return
 	}
@@ -59,7 +59,7 @@ func (r Releaser) Release(ctx context.Context, pod inventory.Pod, evictedFirst b
 	if unmounted && evictedFirst {
 		err = nil
 	} else if unmounted {
-		err = r.whyStays(ctx, pod)
+		err = r.whyStays(ctx, pod, move)
 	}
 	if err == nil {
 		err = r.API.Delete(ctx, pod.Ref())
@@ -103,21 +103,19 @@ func (r Releaser) allowDetach(ctx context.Context, released volumes.Released) (d
 }
 
 // whyStays says why pod has to keep its object and start again in place.
-func (r Releaser) whyStays(ctx context.Context, pod inventory.Pod) error {
+func (r Releaser) whyStays(ctx context.Context, pod inventory.Pod, move graph.Move) error {
 	if r.Profile.PausesNetwork {
 		return journal.Skipped("the way to the API server is paused with the kubelet")
 	}
 	if why := podspec.WhyHeld(pod.Spec, func(claim string) (bool, error) { return r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) }); why != "" {
 		return journal.Skipped("%s", why)
 	}
-	switch others, err := r.API.OtherNodes(ctx); {
-	case errors.Is(err, kube.ErrNoRole) && r.Evicts:
-		return nil // if there is no other node, its successor starts here after the boot
-	case err != nil:
-		return journal.Skipped("%w", err)
-	case !others.TakePods:
-		return journal.Skipped("no other node is ready and schedulable")
-	default:
+	switch _, vetted := r.Journal.Status().Decisions[pod.Object]; {
+	case move.NoMove != "":
+		return journal.Skipped("%s", move.NoMove)
+	case !vetted && !r.Evicts:
+		return journal.Skipped("no controller has said that another node can take it")
+	default: // if there is no other node, its successor starts here after the boot
 		return nil
 	}
 }

@@ -20,16 +20,13 @@ import (
 )
 
 var (
-	errNoRoom = errors.New(graph.NoRoom)
 	errNoTime = errors.New("the shutdown's budget allows no longer wait")
 )
 
-// API is what a Mover asks of the API server. See [kube.Client].
+// API is what a Mover asks of the API server. See package cluster.
 type API interface {
 	Reader
 	Pod(ctx context.Context, namespace, name string) (*corev1.Pod, error)
-	Siblings(ctx context.Context, pod *corev1.Pod) ([]corev1.Pod, error)
-	SetCondition(ctx context.Context, pod kube.Ref, c kube.Condition) error
 	EvictWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration, dryRun bool) error
 	DeleteWithGrace(ctx context.Context, pod kube.Ref, grace time.Duration) error
 }
@@ -57,10 +54,10 @@ type move struct {
 	turnTaken, relieved, done chan struct{}
 	start                     sync.Once
 	giveUp                    context.CancelCauseFunc
-	// drained means that it leaves as in a drain. It is set before done closes.
-	drained bool
-	// stuckSince is since when no replacement has been able to start.
-	stuckSince time.Time
+	// awaited means that it has had to wait for its replacement.
+	awaited bool
+	// evicted is set before turnTaken closes.
+	evicted bool
 }
 
 type group struct {
@@ -147,24 +144,18 @@ func (m *Mover) begin(ctx context.Context, mv *move) {
 
 // move returns why a Service is left without an endpoint, if one is.
 func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
-	how := mv.Eviction
-	if mv.AwaitsReplacement() {
-		var answer surgeAnswer
-		answer, err = m.surge(waiting, mv)
-		defer m.withdrawSurge(ctx, mv)
-		if mv.Unvetted && answer != surgeTaken {
-			how, err = mv.leaveUnvetted(answer)
-		}
+	first, how := mv.Eviction == graph.EvictFirst, mv.Eviction
+	if first && len(mv.Last()) > 0 && m.isSurged(waiting, mv) { // many clients drop an address as soon as it is terminating
+		err = m.awaitReplacement(waiting, mv)
 	}
-	if err != nil && m.mayCallOff(mv, OutageFinding) { // an eviction could not be taken back
+	if err != nil && m.mayCallOff(mv, graph.OutageFinding) { // an eviction could not be taken back
 		how = graph.NoEviction
 	}
-	first := mv.Eviction == graph.EvictFirst
 	evictErr := m.evict(ctx, waiting, mv, how)
-	mv.drained = mv.drained && evictErr == nil
+	mv.evicted = evictErr == nil && how != graph.DryRun && how != graph.NoEviction
 	if close(mv.turnTaken); first && len(mv.Services) > 0 && !clock.Closed(m.cancelled) {
 		if err = cmp.Or(err, evictErr); err == nil {
-			err = m.patience.poll(waiting, func() (bool, error) { return m.replaced(waiting, mv, true) })
+			err = m.awaitReplacement(waiting, mv)
 		}
 	}
 	if close(mv.relieved); clock.Closed(m.cancelled) {
@@ -177,26 +168,11 @@ func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
 	return err
 }
 
-// leaveUnvetted is for the last pod of a Service that nobody has vouched may run twice. It
-// returns how it is evicted, and why it waits for no replacement. As in a drain, the
-// replacement may start while the pod stops, unless the controller or the pod's spec objects.
-func (mv *move) leaveUnvetted(answer surgeAnswer) (graph.Eviction, error) {
-	switch {
-	case answer == surgeRefused:
-		return graph.DryRun, errors.New("the controller could start no replacement beside it")
-	case podspec.HasPersistentVolume(mv.pod.Spec):
-		return graph.DryRun, errors.New("only one node may be able to mount its volume")
-	default:
-		mv.drained = true
-		return graph.EvictFirst, errors.New("no controller started a replacement, so it stops as in a drain")
-	}
-}
-
-// Drained reports whether a pod that has been awaited leaves as in a drain. It then stops at
-// once, and is not withdrawn: while it is terminating, kube-proxy still sends to it.
-func (m *Mover) Drained(uid string) bool {
+// LeavesAsInDrain reports whether a pod that has been awaited stops at once, without being
+// withdrawn. A pod that some Service can do without does so only if it is terminating.
+func (m *Mover) LeavesAsInDrain(uid string) bool {
 	mv := m.moves[uid]
-	return mv != nil && clock.Closed(mv.done) && mv.drained
+	return mv != nil && mv.AsInDrain && clock.Closed(mv.done) && (mv.evicted || len(mv.Last()) == len(mv.Services))
 }
 
 // waiting shows in the live view what a pod waits for.
@@ -208,11 +184,9 @@ func (m *Mover) waiting(mv *move, phase api.Phase, what string) {
 func (m *Mover) conclude(mv *move, err error) {
 	uid, last := mv.pod.UID(), "Service "+api.Some(mv.Last())
 	switch {
-	case len(mv.Last()) == 0 && m.journal.Pod(uid).Result(api.Wait) == api.Waiting:
-		err = nil
 	case err != nil && len(mv.Last()) == 0: // every Service had another endpoint when last seen
 		return
-	case err != nil && m.mayCallOff(mv, OutageFinding):
+	case err != nil && m.mayCallOff(mv, graph.OutageFinding):
 		err = fmt.Errorf("pod %s is the last of %s, and %w", podspec.Key(mv.pod.Spec), last, err)
 		m.callOff(err)
 	case errors.Is(err, errNoTime):
@@ -221,9 +195,7 @@ func (m *Mover) conclude(mv *move, err error) {
 		err = fmt.Errorf("%s is interrupted, as %w", last, err)
 	case mv.Eviction != graph.EvictFirst && len(mv.Last()) > 0:
 		err = journal.Skipped("%s has no endpoint on another node and is interrupted, as %s", last, mv.WhyNotFirst)
-	case mv.Eviction != graph.EvictFirst && mv.Budget == graph.UnknownBudget && podspec.Owner(mv.pod.Spec) == "ReplicaSet":
-		err = journal.Skipped("it is not replaced before it stops, as %s", mv.WhyNotFirst)
-	case m.journal.Pod(uid).Result(api.Wait) == "":
+	case !mv.awaited && mv.Drain == 0:
 		return
 	}
 	m.journal.Step(uid, api.Wait, err, "served until it was no longer needed")

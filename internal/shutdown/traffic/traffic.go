@@ -1,6 +1,6 @@
 // Package traffic takes pods out of their Services before they stop.
 //
-// It touches those pods' conditions, and reads EndpointSlices.
+// It touches those pods' conditions, and reads their Services.
 package traffic
 
 import (
@@ -10,9 +10,7 @@ import (
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
-	discoveryv1 "k8s.io/api/discovery/v1"
 	"k8s.io/apimachinery/pkg/types"
-	"k8s.io/apimachinery/pkg/util/sets"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
@@ -21,22 +19,23 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
-// UnlistTimeout is how long EndpointSlices get to follow, plus unlistPerPod for
+// UnlistTimeout is how long Services' endpoints get to follow, plus unlistPerPod for
 // each pod: their controller makes 20 calls a second, and several for a Service.
 const (
 	UnlistTimeout = 5 * time.Second
 	unlistPerPod  = 100 * time.Millisecond
 )
 
-// Endpoints shows when a withdrawal has taken effect. See [kube.Client].
+// Endpoints shows when a withdrawal has taken effect. See package cluster.
 type Endpoints interface {
-	AwaitUnlisted(ctx context.Context, namespace string, pods []types.UID) ([]types.UID, error)
+	AwaitUnlisted(ctx context.Context, pod *corev1.Pod, object types.UID) error
 }
 
 // API is what this package asks of the API server.
 type API interface {
 	Endpoints
-	EndpointSlices(ctx context.Context, namespace string) ([]discoveryv1.EndpointSlice, error)
+	ServicesOf(ctx context.Context, pod *corev1.Pod) ([]*corev1.Service, error)
+	ServedElsewhere(ctx context.Context, namespace, service string) (bool, error)
 	ClearAddresses(ctx context.Context, pod kube.Ref) error
 	MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error
 }
@@ -44,25 +43,17 @@ type API interface {
 // Idle has the pods that are known to take no traffic from a Service.
 type Idle map[types.UID]bool
 
-// FindIdle changes nothing. Where it cannot read EndpointSlices, it goes by readiness.
+// FindIdle changes nothing. Where it cannot read Services, it goes by readiness.
 func FindIdle(ctx context.Context, cluster API, pods []inventory.Pod) Idle {
 	idle := Idle{}
 	var mu sync.Mutex
 	var wg sync.WaitGroup
-	for namespace, pods := range inventory.InAPI(pods) {
+	for _, pod := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			list, err := cluster.EndpointSlices(ctx, namespace)
-			selected := map[types.UID]bool{}
-			for _, slice := range list {
-				for _, e := range slice.Endpoints {
-					selected[cmp.Or(e.TargetRef, &corev1.ObjectReference{}).UID] = true
-				}
-			}
+			services, err := cluster.ServicesOf(ctx, pod.Spec)
 			mu.Lock()
 			defer mu.Unlock()
-			for _, pod := range pods {
-				idle[pod.Object] = !selected[pod.Object] && (err == nil || !podspec.IsReady(pod.Spec))
-			}
+			idle[pod.Object] = len(services) == 0 && (err == nil || !podspec.IsReady(pod.Spec))
 		})
 	}
 	wg.Wait()
@@ -75,7 +66,7 @@ func (idle Idle) Serves(pod inventory.Pod) bool {
 }
 
 // Withdraw marks pods as not ready, and returns those that it marked once no
-// EndpointSlice has them as serving. The kubelet has to be paused for that to last.
+// Service has them as ready. The kubelet has to be paused for that to last.
 // A pod that a Service would go on listing also loses its addresses.
 func Withdraw(ctx context.Context, cluster API, j *journal.Journal, pods []inventory.Pod, listedAnyway func(inventory.Pod) bool) (marked []inventory.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, UnlistTimeout+time.Duration(len(pods))*unlistPerPod)
@@ -113,25 +104,17 @@ func Failed(p journal.Pod) bool {
 	return result == api.Failed || result == api.Skipped
 }
 
-// Confirm waits until no EndpointSlice has the pods as serving, and notes for each
+// Confirm waits until no Service has the pods as ready, and notes for each
 // whether it saw that.
 func Confirm(ctx context.Context, cluster Endpoints, j *journal.Journal, pods []inventory.Pod) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
-	for namespace, pods := range inventory.InAPI(pods) {
+	for _, pod := range inventory.InAPI(pods) {
 		wg.Go(func() {
-			var uids []types.UID
-			for _, pod := range pods {
-				uids = append(uids, pod.Object)
-			}
-			remaining, err := cluster.AwaitUnlisted(ctx, namespace, uids)
-			listed := sets.New(remaining...)
-			for _, pod := range pods {
-				if listed.Has(pod.Object) {
-					j.Step(pod.UID(), api.Withdraw, journal.Unconfirmed(err), "")
-				} else {
-					j.Step(pod.UID(), api.Withdraw, nil, "off the ready list")
-				}
+			if err := cluster.AwaitUnlisted(ctx, pod.Spec, pod.Object); err != nil {
+				j.Step(pod.UID(), api.Withdraw, journal.Unconfirmed(err), "")
+			} else {
+				j.Step(pod.UID(), api.Withdraw, nil, "off the ready list")
 			}
 		})
 	}

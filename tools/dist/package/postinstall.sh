@@ -14,9 +14,12 @@ if [ -e /var/lib/winddown.new ]; then
     try systemctl enable winddown.service
   fi
   rm /var/lib/winddown.new
+  echo 'winddown: the cluster needs one controller too, or a shutdown is only as good as a drain.'
+  echo 'winddown: "winddown doctor" says whether one answers, and how to install it.'
 fi
 
 if [ -d /run/systemd/system ]; then
   try systemctl daemon-reload
   try systemctl "$action" winddown.service
+  try systemctl try-restart winddown-controller.service
 fi

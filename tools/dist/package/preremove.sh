@@ -16,8 +16,8 @@ if [ -d /run/systemd/system ]; then
     try winddown resume
   fi
   # Neither stops a pod, unless the system itself is stopping.
-  try systemctl stop winddown-shutdown.service winddown.service
+  try systemctl stop winddown-shutdown.service winddown.service winddown-controller.service
 fi
 if command -v systemctl >/dev/null; then
-  try systemctl disable winddown.service
+  try systemctl disable winddown.service winddown-controller.service
 fi

@@ -1,0 +1,107 @@
+package resource
+
+import (
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/api"
+)
+
+// NodeShutdown is the controller's answer to the agent of the node with the same name.
+// Only the controller writes it.
+//
+// +kubebuilder:object:root=true
+// +kubebuilder:resource:scope=Cluster,categories=winddown
+// +kubebuilder:printcolumn:name=Stage,type=string,JSONPath=`.status.stage`
+// +kubebuilder:printcolumn:name=Cause,type=string,JSONPath=`.spec.cause`
+// +kubebuilder:printcolumn:name=Since,type=date,JSONPath=`.status.since`
+// +kubebuilder:printcolumn:name=Message,type=string,JSONPath=`.status.message`
+type NodeShutdown struct {
+	metav1.TypeMeta   `json:",inline"`
+	metav1.ObjectMeta `json:"metadata,omitempty"`
+
+	// Spec is a copy of the last request that the node made.
+	// +optional
+	Spec   Request `json:"spec,omitzero"`
+	Status Status  `json:"status"`
+}
+
+// NodeShutdownList is a list of NodeShutdown.
+//
+// +kubebuilder:object:root=true
+type NodeShutdownList struct {
+	metav1.TypeMeta `json:",inline"`
+	metav1.ListMeta `json:"metadata,omitempty"`
+
+	Items []NodeShutdown `json:"items"`
+}
+
+// Request asks for a node's turn to shut down. The agent puts it on its Node, as the
+// annotation winddown.dev/request.
+type Request struct {
+	// ID is the same for all requests of one shutdown.
+	ID    string    `json:"id"`
+	Cause api.Cause `json:"cause"`
+	// Refusable means that the shutdown had better be called off than do harm.
+	Refusable bool `json:"refusable,omitempty"`
+	// Returns means that the node is known to boot again.
+	Returns bool `json:"returns,omitempty"`
+	// WaitSeconds is how long the agent waits before it goes ahead, or calls the shutdown off.
+	WaitSeconds int64 `json:"waitSeconds"`
+	// Accept has the IDs of findings that are no obstacle, separated by commas.
+	Accept string `json:"accept,omitempty"`
+}
+
+// Status is how far a node's shutdown has come.
+type Status struct {
+	Stage api.Stage   `json:"stage"`
+	Since metav1.Time `json:"since"`
+	// Message says what the stage waits for, or why the shutdown was called off.
+	Message string `json:"message,omitempty"`
+	// Pods has the decision for each of the node's pods, by UID.
+	Pods map[types.UID]Decision `json:"pods,omitempty"`
+
+	// Check is the latest verdict on the node. CheckID repeats the annotation
+	// winddown.dev/check that it answers.
+	Check   *api.NodeCheck `json:"check,omitempty"`
+	CheckID string         `json:"checkID,omitempty"`
+	// CheckError says why there is no verdict.
+	CheckError string `json:"checkError,omitempty"`
+
+	// AskedAt is when the controller saw the request, and GrantedAt when the turn began.
+	AskedAt   *metav1.MicroTime `json:"askedAt,omitempty"`
+	GrantedAt *metav1.MicroTime `json:"grantedAt,omitempty"`
+	// QueueMovedAt is when another node's turn last began or ended while this one waited.
+	QueueMovedAt *metav1.MicroTime `json:"queueMovedAt,omitempty"`
+	// SettlingSince is since when the stage has had nothing left to wait for.
+	SettlingSince *metav1.MicroTime `json:"settlingSince,omitempty"`
+	// StuckSince is since when no replacement that the node waits for has been able to start.
+	StuckSince *metav1.MicroTime `json:"stuckSince,omitempty"`
+	// LastKubeletReport is the Node's last heartbeat before it went down.
+	LastKubeletReport *metav1.Time `json:"lastKubeletReport,omitempty"`
+
+	// RenewedAt changes at least every RenewalSeconds while the agent waits, which tells
+	// the agent that the controller is still at work.
+	RenewedAt      *metav1.MicroTime `json:"renewedAt,omitempty"`
+	RenewalSeconds int64             `json:"renewalSeconds,omitempty"`
+}
+
+// Decision is what the agent cannot see for itself about one pod.
+type Decision struct {
+	Workload string   `json:"workload"`
+	Fate     api.Fate `json:"fate"`
+	// Ready means that the pod was ready before the shutdown.
+	Ready bool `json:"ready,omitempty"`
+	// NoMove says why no other node can take the pod.
+	NoMove string `json:"noMove,omitempty"`
+	// OneCopy says why its replacement may not run beside it.
+	OneCopy string `json:"oneCopy,omitempty"`
+	// NoReplacement says why it is no use to wait for its replacement.
+	NoReplacement string `json:"noReplacement,omitempty"`
+	// DisruptionBudget names the budget that counts the pod as healthy.
+	DisruptionBudget string `json:"disruptionBudget,omitempty"`
+	// BudgetIsSpent means that it is no use to wait for that budget.
+	BudgetIsSpent bool `json:"budgetIsSpent,omitempty"`
+	// Accepted has the IDs of the findings that the pod has, and that were accepted.
+	Accepted []string `json:"accepted,omitempty"`
+}

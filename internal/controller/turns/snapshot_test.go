@@ -1,0 +1,89 @@
+package turns
+
+import (
+	batchv1 "k8s.io/api/batch/v1"
+	discoveryv1 "k8s.io/api/discovery/v1"
+
+	policyv1 "k8s.io/api/policy/v1"
+
+	appsv1 "k8s.io/api/apps/v1"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"slices"
+
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/util/intstr"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+// snapshot is a world as the policy reads it. It has one namespace.
+type snapshot struct{ *world }
+
+func (snapshot) TakeErr() error { return nil }
+
+func (s snapshot) Nodes() (nodes []*corev1.Node) {
+	for _, m := range s.machines {
+		nodes = append(nodes, m.node.DeepCopy())
+	}
+	return nodes
+}
+
+func (s snapshot) PodsIn(string) (pods []*corev1.Pod) {
+	for _, l := range s.workloads {
+		pods = append(pods, l.pods...)
+	}
+	return pods
+}
+
+func (s snapshot) PodsOn(node string) []*corev1.Pod {
+	return slices.DeleteFunc(s.PodsIn(""), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node })
+}
+
+func (s snapshot) Residents(node string) []*corev1.Pod { return s.PodsOn(node) }
+
+func (s snapshot) EndpointSlices(string) (list []*discoveryv1.EndpointSlice) {
+	for _, l := range s.workloads {
+		slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: l.name}}
+		for _, pod := range l.pods {
+			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+				NodeName: &pod.Spec.NodeName, TargetRef: &corev1.ObjectReference{UID: pod.UID},
+				Conditions: discoveryv1.EndpointConditions{Serving: new(podspec.IsReady(pod)), Terminating: new(pod.DeletionTimestamp != nil)},
+			})
+		}
+		list = append(list, slice)
+	}
+	return append(list, &discoveryv1.EndpointSlice{
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{discoveryv1.LabelServiceName: "kubernetes"}}, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{s.server}}},
+	})
+}
+
+func (s snapshot) Budgets(namespace string) (list []*policyv1.PodDisruptionBudget) {
+	for _, l := range s.workloads {
+		if ready, needs := int32(l.ready()), int32(l.needs); l.budgeted {
+			list = append(list, &policyv1.PodDisruptionBudget{
+				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: l.name},
+				Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(needs)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": l.name}}},
+				Status:     policyv1.PodDisruptionBudgetStatus{ExpectedPods: int32(len(l.pods)), CurrentHealthy: ready, DesiredHealthy: needs, DisruptionsAllowed: max(0, ready-needs)},
+			})
+		}
+	}
+	return list
+}
+
+func (s snapshot) ReplicaSet(_, name string) *appsv1.ReplicaSet {
+	load := s.workloads[slices.IndexFunc(s.workloads, func(l *workload) bool { return l.name == name })]
+	return &appsv1.ReplicaSet{
+		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Controller: new(true)}}},
+		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(load.replicas)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{podspec.TemplateHash: "h"}}},
+	}
+}
+
+func (snapshot) Services(string) []*corev1.Service         { return nil }
+func (snapshot) Deployment(_, _ string) *appsv1.Deployment { return &appsv1.Deployment{} }
+func (snapshot) Job(_, _ string) *batchv1.Job              { return &batchv1.Job{} }
+func (snapshot) Claim(_, _ string) *corev1.PersistentVolumeClaim {
+	return &corev1.PersistentVolumeClaim{}
+}
+func (snapshot) Volume(string) *corev1.PersistentVolume { return &corev1.PersistentVolume{} }

@@ -1,0 +1,66 @@
+package policy
+
+import (
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+// recoveryTime is how long a pod that is not ready counts as on its way to being so.
+const recoveryTime = 5 * time.Minute
+
+// member is a pod, as far as the other pods of its workload or its budget depend on it.
+type member struct {
+	uid        types.UID
+	name, node string
+	// ready is false for a terminating pod.
+	ready bool
+	// comesBack is false for a terminating pod, unless its successor will have its name.
+	comesBack bool
+	// since is when it stopped being ready, and stuck what keeps it from starting.
+	since time.Time
+	stuck string
+}
+
+func memberOf(pod *corev1.Pod) *member {
+	m := &member{uid: pod.UID, name: pod.Name, node: pod.Spec.NodeName, comesBack: true}
+	switch {
+	case pod.DeletionTimestamp != nil:
+		m.since, m.comesBack = pod.DeletionTimestamp.Time, podspec.Owner(pod) == "StatefulSet"
+	case podspec.IsReady(pod):
+		m.ready = true
+	default:
+		m.since, m.stuck = podspec.UnreadySince(pod), podspec.WhyStuck(pod)
+	}
+	return m
+}
+
+// isHealthy reports whether others can count on m.
+func (r *Round) isHealthy(m *member) bool { return m.ready && !r.leavers[m.node].down }
+
+// recovers reports whether m is not healthy, and it or a replacement is on its way to being
+// so without the node named by here.
+func (r *Round) recovers(m *member, here string) bool {
+	switch l, leaves := r.leavers[m.node]; {
+	case m.node == here || r.isHealthy(m) || !m.comesBack:
+		return false
+	case leaves:
+		return l.returns || r.moving[m.uid]
+	case m.stuck == podspec.Unschedulable:
+		return r.anotherReturns(here)
+	default:
+		return m.stuck == "" && r.now.Sub(m.since) < recoveryTime
+	}
+}
+
+// recovering returns the first of members that recovers, or nil.
+func (r *Round) recovering(members []*member, here string) *member {
+	if i := slices.IndexFunc(members, func(m *member) bool { return r.recovers(m, here) }); i >= 0 {
+		return members[i]
+	}
+	return nil
+}

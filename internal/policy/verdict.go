@@ -1,0 +1,191 @@
+package policy
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/types"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/policy/schedule"
+)
+
+// Verdict is the judgement of one node's shutdown.
+type Verdict struct {
+	Check api.NodeCheck
+	Pods  []*Pod
+	// Passing says what the shutdown would break only because of something that is under
+	// way, such as another node's boot. It is empty if waiting would save nothing.
+	Passing string
+	// HasOnlyAPIServer means that no other node's shutdown can go on while this one is down.
+	HasOnlyAPIServer bool
+
+	returns   bool
+	departure *schedule.Departure
+}
+
+// Pod is one of the node's, and the way that it leaves.
+type Pod struct {
+	graph.Pod
+	Fate api.Fate
+	// Surges means that its replacement is to be ready before anything is done to it.
+	Surges bool
+	// Drains means that it is evicted while the kubelet still runs.
+	Drains bool
+	// Awaits says what is still missing after its surge, and Stuck why that is not coming.
+	Awaits, Stuck string
+	// MayInterrupt means that an outage of its Services has been accepted.
+	MayInterrupt bool
+	// Accepted has the IDs of the findings that it has, and silences.
+	Accepted []string
+
+	// why says why it does not move, or why its replacement is not ready before it stops.
+	why string
+	// cramped means that more room on other nodes would change that.
+	cramped bool
+	// noSurge says what rules a surge out, for a pod that may run twice.
+	noSurge string
+	// startup is how long its replacement is expected to take, and patience how long it can wait for that.
+	startup, patience time.Duration
+}
+
+// Decisions returns what the node's agent needs to carry the verdict out.
+func (v *Verdict) Decisions() map[types.UID]resource.Decision {
+	decisions := map[types.UID]resource.Decision{}
+	for _, p := range v.Pods {
+		decisions[p.Spec.UID] = resource.Decision{
+			Workload: podspec.Workload(p.Spec), Fate: p.Fate, Ready: podspec.IsReady(p.Spec) && p.Spec.DeletionTimestamp == nil,
+			NoMove: p.Move.NoMove, OneCopy: p.Move.OneCopy, NoReplacement: cmp.Or(p.Move.NoReplacement, p.Stuck),
+			DisruptionBudget: p.Move.Budget, BudgetIsSpent: p.Move.BudgetIsSpent, Accepted: p.Accepted,
+		}
+	}
+	return decisions
+}
+
+// outlook says whether an error goes away by itself.
+type outlook int
+
+const (
+	lasting outlook = iota
+	// mayPass is an error that can go away, though nothing shows that it is about to.
+	mayPass
+	passing
+)
+
+// trial is the work on one verdict.
+type trial struct {
+	*Round
+	Shutdown
+	Verdict
+	node *corev1.Node
+	// lasting means that some error will not go away by itself.
+	lasting bool
+}
+
+// Judge takes one of the snapshot's nodes. It leaves the round as it was.
+func (r *Round) Judge(node *corev1.Node, s Shutdown) *Verdict {
+	t := &trial{Round: r, Shutdown: s, node: node, Verdict: Verdict{
+		Check: api.NodeCheck{Name: node.Name, Pods: []api.PodFate{}, Findings: []api.Finding{}}, returns: s.Returns, departure: r.scheduler.Without(node.Name),
+	}}
+	t.keepRoomForLeavers()
+	for _, pod := range r.snapshot.Residents(node.Name) {
+		if !podspec.IsFinished(pod) {
+			t.Pods = append(t.Pods, t.decide(pod))
+		}
+	}
+	plan := t.plan()
+	t.findOutages()
+	t.findAPIServerOutage()
+	t.findQuorumLoss()
+	t.findExhaustedBudgets()
+	t.findLostPods()
+	t.keepStatefulSetsApart()
+	t.followSurges()
+	t.conclude(plan)
+	return &t.Verdict
+}
+
+// keepRoomForLeavers finds another place for the replacements that were to come to this node.
+func (t *trial) keepRoomForLeavers() {
+	if pod := t.departure.Rehouse(); pod != nil {
+		t.await("The replacement of pod " + podspec.Key(pod) + ", which leaves node " + pod.Spec.NodeName + ", needs the room on this node.")
+	}
+}
+
+// plan also finds out how long each pod can wait for its replacement.
+func (t *trial) plan() api.Document {
+	pods := make([]graph.Pod, len(t.Pods))
+	for i, p := range t.Pods {
+		pods[i] = p.Pod
+	}
+	plan, longestWait := t.predict(pods, t.Policy), time.Duration(0)
+	for i, n := range graph.New(pods, t.Policy).Nodes {
+		if p := t.Pods[i]; p.Move.AwaitsReplacement() && p.why == "" {
+			p.startup, p.patience = startupOf(p.Spec), t.Wait+n.Slack(0, plan.Pods[i].DeadlineSeconds.Duration())
+			longestWait = max(longestWait, min(p.startup, p.patience))
+		}
+	}
+	t.Check.Seconds = plan.Seconds + api.SecondsOf(longestWait)
+	return plan
+}
+
+func (t *trial) conclude(plan api.Document) {
+	for _, f := range plan.Findings {
+		if !t.accepts(f.ID) {
+			t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || f.Severity == api.Error
+		}
+	}
+	if !t.Enforce {
+		t.Check.Findings = append(t.Check.Findings, notEnforcingFinding)
+	}
+	if t.leavers[t.node.Name].down {
+		t.Check.Findings = append(t.Check.Findings, shuttingDownFinding)
+	}
+	for i, p := range t.Pods {
+		fate := api.PodFate{Namespace: p.Spec.Namespace, Name: p.Spec.Name, Fate: p.Fate, Why: p.why, Accepted: p.Accepted}
+		for _, c := range plan.Pods[i].Containers {
+			if c.Killed {
+				fate.Killed = append(fate.Killed, c.Name)
+			}
+		}
+		t.Check.Pods = append(t.Check.Pods, fate)
+	}
+	slices.SortStableFunc(t.Check.Findings, func(a, b api.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	t.Check.Safe = len(t.Check.Errors()) == 0
+	t.Check.MayPass = !t.Check.Safe && !t.lasting
+}
+
+// accepts reports whether a finding is no obstacle for any of the node's pods.
+func (t *trial) accepts(id string) bool {
+	return slices.Contains(t.Accept, id) || podspec.Ignores(t.node.Annotations, id)
+}
+
+func (t *trial) acceptsFor(p *Pod, id string) bool {
+	return t.accepts(id) || podspec.Ignores(p.Spec.Annotations, id)
+}
+
+// add records an error about a pod, unless that is accepted. Without a pod it is about the node.
+func (t *trial) add(rule api.Rule, p *Pod, o outlook, message, remedy string) {
+	f := rule.Finding(message, remedy)
+	switch {
+	case p != nil && t.acceptsFor(p, rule.ID):
+		p.Accepted = append(p.Accepted, rule.ID)
+		return
+	case t.accepts(rule.ID):
+		return
+	case p != nil:
+		f.Namespace, f.Pod = p.Spec.Namespace, p.Spec.Name
+	}
+	t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || o == lasting
+	if o == passing {
+		t.await(f.Sentence())
+	}
+}
+
+// await keeps the first reason for waiting.
+func (t *trial) await(reason string) { t.Passing = cmp.Or(t.Passing, reason) }
