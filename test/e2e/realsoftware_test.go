@@ -96,7 +96,7 @@ func (c cluster) deployEtcd() *corev1.Pod {
 				"/etcd", "--name=$(NODE)", "--data-dir=/data", "--log-level=error", "--initial-cluster=" + strings.Join(peers, ","),
 				"--listen-client-urls=" + clientURL, "--advertise-client-urls=" + clientURL, "--listen-peer-urls=" + peerURL, "--initial-advertise-peer-urls=" + peerURL,
 			},
-			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/readyz", Port: intstr.FromInt32(etcdClients)}}, PeriodSeconds: 1, TimeoutSeconds: 3},
+			ReadinessProbe: &corev1.Probe{ProbeHandler: corev1.ProbeHandler{HTTPGet: &corev1.HTTPGetAction{Path: "/health", Port: intstr.FromInt32(etcdClients)}}, PeriodSeconds: 1, TimeoutSeconds: 3},
 			VolumeMounts:   []corev1.VolumeMount{{Name: "program", MountPath: "/etcd", ReadOnly: true}, {Name: "data", MountPath: "/data"}},
 		}},
 		Volumes: []corev1.Volume{
