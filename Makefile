@@ -14,7 +14,7 @@ static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate manifests bench install dist image push
+.PHONY: build test lint e2e e2e-slow e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -35,6 +35,10 @@ lint:
 # Needs root. RUN=Runtime picks tests by name, and SIGNAL_PATH=cri the path.
 e2e:
 	$(node-test) -tags e2e -timeout 35m -run '$(RUN)' ./test/e2e
+
+# Needs root. It runs the tests that wait out long timers and boots.
+e2e-slow:
+	$(node-test) -tags e2e,slow -timeout 60m -run '^TestSlow' ./test/e2e
 
 # Needs root. It builds a release, and installs each of its files.
 e2e-release:
