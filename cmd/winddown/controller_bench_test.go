@@ -3,7 +3,7 @@
 package main
 
 import (
-	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,69 +11,131 @@ import (
 	"os"
 	"os/exec"
 	"path"
-	"strconv"
+	"slices"
 	"strings"
-	"syscall"
+	"sync"
 	"testing"
+	"time"
 
+	"github.com/prometheus/procfs"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/test/standin"
 )
 
-// BenchmarkController has a stand-in API server list 5,000 Nodes and 50,000 pods
-// of 5 KB each, and then send a change of each pod. The last one strands it.
+// BenchmarkController runs the binary against the largest cluster of BenchmarkCheck. Twenty nodes
+// ask for the turn one after another, and none gives it back. Each is timed until its answer.
 func BenchmarkController(b *testing.B) {
-	const nodes, pods = 5000, 50_000
-	bulk := fmt.Sprintf(`"annotations": {"bulk": %q}`, strings.Repeat("x", 2000))
-	env := strings.Repeat(`{"name": "A_VARIABLE", "value": "with a value of some length"},`, 45) + `{"name": "LAST"}`
-	node := func(i int) string {
-		return fmt.Sprintf(`{"metadata": {"name": "node-%d", %s}, "spec": {"taints": [{"key": "node.kubernetes.io/out-of-service"}]},
-			"status": {"conditions": [{"type": "Ready", "status": %q}]}}`, i, bulk, map[bool]string{false: "True", true: "Unknown"}[i == nodes-1])
-	}
-	pod := func(i int, more string) string {
-		return fmt.Sprintf(`{"apiVersion": "v1", "kind": "Pod", "metadata": {"namespace": "team-%d", "name": "web-5d4f8c7b9-%d", "uid": "%036d", "resourceVersion": "2", %s %s,
-			"ownerReferences": [{"kind": "ReplicaSet", "name": "web-%d", "controller": true}]},
-			"spec": {"nodeName": "node-%d", "containers": [{"name": "app", "env": [%s]}]}, "status": {"phase": "Running"}}`, i/500, i, i, more, bulk, i/5, i%nodes, env)
-	}
-	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		isPods, total, item := path.Base(r.URL.Path) == "pods", nodes, node
-		if isPods {
-			total, item = pods, func(i int) string { return pod(i, "") }
+	cluster := largeCluster(5000)
+	reads := cluster.Serve(b)
+	var peak uint64
+	var took []time.Duration
+	for b.Loop() {
+		desk := &turnDesk{tb: b, reads: reads, requests: make(chan *corev1.Node), answers: make(chan string, 1000)}
+		server := httptest.NewServer(desk)
+		cmd := exec.Command("winddown", "controller", "--listen=127.0.0.1:0", "--kubeconfig="+standin.Kubeconfig(b, server.URL))
+		require.NoError(b, cmd.Start())
+		desk.ask(cluster.Nodes()[0]) // this waits for the cluster to be listed
+		for i := range 20 {
+			took = append(took, desk.ask(cluster.Nodes()[100+i*200]))
 		}
-		if r.FormValue("watch") != "" {
-			for i := 0; isPods && i < pods; i++ {
-				fmt.Fprintf(w, `{"type": "MODIFIED", "object": %s}`, pod(i, map[bool]string{true: `"deletionTimestamp": "2020-01-01T00:00:00Z",`}[i == pods-1]))
+		process, err := procfs.NewProc(cmd.Process.Pid)
+		require.NoError(b, err)
+		status, err := process.NewStatus()
+		require.NoError(b, err)
+		peak = max(peak, status.VmHWM)
+		require.NoError(b, cmd.Process.Signal(os.Interrupt))
+		require.NoError(b, cmd.Wait())
+		server.Close()
+	}
+	slices.Sort(took)
+	b.ReportMetric(float64(peak>>20), "MiB")
+	b.ReportMetric(took[len(took)/2].Seconds(), "s-median-turn")
+	b.ReportMetric(took[len(took)-1].Seconds(), "s-slowest-turn")
+}
+
+// turnDesk adds watches and writes to a stand-in API server. It accepts each write, and keeps only those to Nodes.
+type turnDesk struct {
+	tb       testing.TB
+	reads    http.Handler
+	requests chan *corev1.Node
+	// answers has the name of each new NodeShutdown.
+	answers chan string
+	// askers has the Nodes that have asked, by name.
+	askers sync.Map
+}
+
+func (d *turnDesk) ask(node *corev1.Node) time.Duration {
+	node = node.DeepCopy()
+	node.APIVersion, node.Kind, node.ResourceVersion = "v1", "Node", "1"
+	node.Annotations[api.RequestAnnotation] = string(kube.Encode(resource.Request{ID: "1", Cause: api.Logind, Returns: true, WaitSeconds: 300}))
+	d.askers.Store(node.Name, node)
+	d.requests <- node
+	t0 := time.Now()
+	select {
+	case name := <-d.answers:
+		require.Equal(d.tb, node.Name, name)
+	case <-time.After(5 * time.Minute):
+		require.Fail(d.tb, "the controller does not answer")
+	}
+	return time.Since(t0)
+}
+
+func (d *turnDesk) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("Content-Type", "application/json")
+	kind := path.Base(r.URL.Path)
+	switch asker, hasAsked := d.askers.Load(kind); {
+	case r.FormValue("watch") != "":
+		d.watch(w, r, map[string]chan *corev1.Node{"nodes": d.requests}[kind])
+	case hasAsked:
+		d.serveNode(w, r, asker.(*corev1.Node))
+	case r.Method == http.MethodPatch:
+		fmt.Fprint(w, `{}`)
+	case r.Method != http.MethodGet:
+		body, _ := io.ReadAll(r.Body)
+		var record resource.NodeShutdown
+		if strings.Contains(r.URL.Path, "nodeshutdowns") && assert.NoError(d.tb, json.Unmarshal(body, &record)) {
+			if record.ResourceVersion == "" {
+				d.answers <- record.Name
 			}
-			_ = http.NewResponseController(w).Flush()
-			<-r.Context().Done()
+			record.ResourceVersion = "1"
+			body = kube.Encode(record)
+		}
+		w.Header().Set("Content-Type", r.Header.Get("Content-Type"))
+		_, _ = w.Write(body)
+	case kind == "nodeshutdowns":
+		fmt.Fprint(w, `{"apiVersion": "winddown.dev/v1", "kind": "NodeShutdownList"}`)
+	case strings.Contains(r.URL.Path, "/leases/"):
+		w.WriteHeader(http.StatusNotFound)
+	default:
+		d.reads.ServeHTTP(w, r)
+	}
+}
+
+// serveNode has the watch repeat a patch, or the controller would send it again in each pass.
+func (d *turnDesk) serveNode(w http.ResponseWriter, r *http.Request, node *corev1.Node) {
+	if node = node.DeepCopy(); r.Method == http.MethodPatch && assert.NoError(d.tb, json.NewDecoder(r.Body).Decode(node)) {
+		d.askers.Store(node.Name, node)
+		select {
+		case d.requests <- node:
+		case <-r.Context().Done():
+		}
+	}
+	_, _ = w.Write(kube.Encode(node))
+}
+
+func (d *turnDesk) watch(w http.ResponseWriter, r *http.Request, changes <-chan *corev1.Node) {
+	for http.NewResponseController(w).Flush() == nil {
+		select {
+		case node := <-changes:
+			fmt.Fprintf(w, `{"type": "MODIFIED", "object": %s}`, kube.Encode(node))
+		case <-r.Context().Done():
 			return
 		}
-		from, _ := strconv.Atoi(r.FormValue("continue"))
-		limit, _ := strconv.Atoi(r.FormValue("limit"))
-		var items []string
-		for i := from; i < min(total, from+limit); i++ {
-			items = append(items, item(i))
-		}
-		next := map[bool]string{true: strconv.Itoa(from + limit)}[from+limit < total]
-		fmt.Fprintf(w, `{"metadata": {"resourceVersion": "1", "continue": %q}, "items": [%s]}`, next, strings.Join(items, ","))
-	}))
-	defer server.Close()
-	kubeconfig := tempFile(b, fmt.Sprintf(`{"current-context": "c",
-		"contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": %q}}]}`, server.URL))
-
-	var peak int64
-	for b.Loop() {
-		cmd := exec.Command("winddown", "controller", "--dry-run", "--listen=127.0.0.1:0", "--kubeconfig="+kubeconfig)
-		log, err := cmd.StderrPipe()
-		require.NoError(b, err)
-		require.NoError(b, cmd.Start())
-		for lines := bufio.NewScanner(log); !strings.Contains(lines.Text(), "StrandedPodReleased"); {
-			require.True(b, lines.Scan(), "the controller ended")
-		}
-		require.NoError(b, cmd.Process.Signal(os.Interrupt))
-		_, _ = io.Copy(io.Discard, log)
-		require.NoError(b, cmd.Wait())
-		peak = max(peak, cmd.ProcessState.SysUsage().(*syscall.Rusage).Maxrss)
 	}
-	b.ReportMetric(float64(peak>>10), "MiB")
 }

@@ -37,6 +37,7 @@ func TestDoctorOnTheNode(t *testing.T) {
 	n := start(t, rig.Options{Config: "mode: observe", KubeletConfig: "shutdownGracePeriod: 60s\n", Files: map[string]string{
 		maxDelay: "[Login]\nInhibitDelayMaxSec=30\n",
 	}})
+	n.runController()
 	low := n.awaitDiagnosis("", "inhibit-delay-too-low").Findings[0]
 	assert.Equal(t, maxDelay, low.File)
 	stdout, _, code := n.Try("winddown", "doctor")
@@ -78,6 +79,7 @@ func TestDoctorOnTheNode(t *testing.T) {
 
 func TestDoctorOnThePods(t *testing.T) {
 	n := start(t, rig.Options{})
+	n.runController()
 	// The image has no shell (vast-data/vast-csi#24).
 	distroless := simplePod("distroless")
 	distroless.Spec.Containers[0].Lifecycle.PreStop.Exec.Command = []string{"/bin/sh", "-c", "sleep 5"}

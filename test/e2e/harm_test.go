@@ -60,6 +60,7 @@ func TestAJobThatFinishesByItselfSucceedsOnce(t *testing.T) {
 	inSettle, inSleep := finishing("in-settle", actors.Main("app", "0s")), finishing("in-sleep", actors.Main("app", "0s").SleepHook(20))
 	told := finishing("told", actors.Main("app", "0s").ExecHook("20s"))
 	n.awaitKnown(inSettle, inSleep, told)
+	n.Run(kubectl("create", "service", "clusterip", inSettle.Name, "--tcp=80")...) // only a Service's pods settle
 
 	t0 := time.Now()
 	n.Run("systemd-run", "winddown", "stop", "--all")

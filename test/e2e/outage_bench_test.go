@@ -29,8 +29,8 @@ type contender struct {
 var (
 	theKubelet        = contender{name: "kubelet", options: underTheKubelet}
 	aDrain            = contender{name: "drain", options: rig.Options{Config: "mode: observe"}, how: drainFirst}
-	theAgent          = contender{name: "winddown"}
-	withTheController = contender{name: "winddown-with-controller", controller: true}
+	theAgent          = contender{name: "agent-alone"}
+	withTheController = contender{name: "winddown", controller: true}
 )
 
 func (with contender) start(b *testing.B, workers int) cluster {
@@ -93,18 +93,25 @@ func (with contender) measureQuorum(b *testing.B) map[string]float64 {
 	return map[string]float64{"members-up": float64(rollCall.Stop()), "s-to-all-back": took.Seconds()}
 }
 
-// BenchmarkBlackout powers off all three nodes at once, so that no turn and no replacement
-// can come. Under replace: after, winddown waits for neither.
+// BenchmarkBlackout powers off all nodes at once, so that no turn and no replacement can
+// come. An agent alone under replace: after waits for neither.
 func BenchmarkBlackout(b *testing.B) {
-	for _, with := range []contender{{name: "replace-after", options: rig.Options{Config: "replace: after"}}, theAgent} {
-		medians(b, with.name, with.measureBlackout)
+	for workers := range 3 {
+		for _, with := range []contender{{name: "replace-after", options: rig.Options{Config: "replace: after"}}, withTheController} {
+			medians(b, fmt.Sprintf("nodes=%d/%s", 1+workers, with.name), func(b *testing.B) map[string]float64 { return with.measureBlackout(b, workers) })
+		}
 	}
 }
 
-func (with contender) measureBlackout(b *testing.B) map[string]float64 {
-	c := with.start(b, 2)
-	c.deployQuorum()
-	c.deploy(newApp("first", c.workers[0]), newApp("second", c.workers[1]))
+func (with contender) measureBlackout(b *testing.B, workers int) map[string]float64 {
+	c := with.start(b, workers)
+	var apps []app
+	for _, n := range c.nodes() {
+		apps = append(apps, newApp("on"+n.Name, n))
+	}
+	if c.deploy(apps...); workers == 2 {
+		c.deployQuorum()
+	}
 	t0 := c.powerOffAll()
 	for _, n := range c.nodes() {
 		n.WaitOff()
@@ -115,7 +122,7 @@ func (with contender) measureBlackout(b *testing.B) map[string]float64 {
 // BenchmarkEvacuation powers off a full worker. Each Deployment has up to ten replicas
 // there and one on the other node, so no pod is the last of its Service.
 func BenchmarkEvacuation(b *testing.B) {
-	for _, with := range []contender{theKubelet, aDrain, theAgent} {
+	for _, with := range []contender{theKubelet, aDrain, withTheController} {
 		with.options.KubeletConfig += fmt.Sprintf("maxPods: %d\n", 2**evacuees)
 		with.options.Patience = 10 * time.Minute
 		medians(b, fmt.Sprintf("pods=%d/%s", *evacuees, with.name), with.measureEvacuation)

@@ -139,18 +139,16 @@ func TestPoweroffUnderLoad(t *testing.T) {
 	})
 }
 
-func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
+func TestARebootWithoutAControllerKeepsAForeignCordon(t *testing.T) {
 	// The ingress waits for a load balancer's health checks (kubereboot/kured#121).
 	// The agent has credentials long before the kubelet tells it the node's name.
 	n := start(t, rig.Options{
-		Config: "listen: :9775\nkubeconfig: /etc/kubernetes/kubelet.conf\nwaves: [{name: apps}, {name: ingress, selector: app=ingress, settle: 4s}]",
+		Config: "replace: after\nlisten: :9775\nkubeconfig: /etc/kubernetes/kubelet.conf\nwaves: [{name: apps}, {name: ingress, selector: app=ingress, settle: 4s}]",
 		Files:  map[string]string{"/etc/systemd/system/kubelet.service.d/late.conf": "[Service]\nExecStartPre=/bin/sleep 6\n"},
 	})
 	ingress := actors.Pod("ingress", 30, actors.Main("app", "0s").Serving("tcp"))
 	ingress.Spec.HostNetwork = true
-	single := webPod("web")
-	single.Annotations[api.ReplaceAnnotation] = api.ReplaceAfter // or it would leave as in a drain, and not be withdrawn
-	web := n.Deploy("Deployment", single)
+	web := n.Deploy("Deployment", webPod("web")) // but for replace: after, it would leave as in a drain, and not be withdrawn
 	n.awaitKnown(web, n.Deploy("DaemonSet", ingress))
 	n.setUnschedulable(true)
 	load := n.StartLoad(2)
@@ -165,7 +163,7 @@ func TestRebootWithoutTheRoleKeepsAForeignCordon(t *testing.T) {
 	assert.Empty(t, load.Stop())
 	n.verify(t, t0, web, ingress)
 	assert.Greater(t, n.Log("ingress").At(t, "app", actors.Term).Sub(n.Log("web").At(t, "logs", actors.Exit)), 4*time.Second)
-	assert.Equal(t, api.Unconfirmed, stepOf(entryOf(t, n.lastReport(), web).Steps, api.Withdraw).Result)
+	assert.Equal(t, api.Done, stepOf(entryOf(t, n.lastReport(), web).Steps, api.Withdraw).Result)
 
 	booted := time.Now()
 	n.Boot()

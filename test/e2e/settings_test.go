@@ -68,7 +68,8 @@ func TestAnAgentThatCannotStartHoldsNoLock(t *testing.T) {
 
 // EKS's AL2023 gives its kubelet 150 s.
 func TestLogindsLimitIsNeverLoweredAndFollowsTheBudget(t *testing.T) {
-	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 150s\n"})
+	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 150s\n", Config: "reboot-timeout: 0s"})
+	n.runController()
 	n.AwaitRunning(time.Time{}, n.Deploy("Pod", simplePod("app")))
 	require.Equal(t, "t 150000000", n.logindLimit())
 	n.awaitDiagnosis("kubelet", "two-enforcers")
@@ -81,7 +82,7 @@ func TestLogindsLimitIsNeverLoweredAndFollowsTheBudget(t *testing.T) {
 	locks := n.Run("ls", "/run/systemd/inhibit")
 	n.Write(configFile, "budget: 5m")
 	n.Run("systemctl", "reload", "winddown")
-	n.awaitMetric("inhibitor_limit_seconds 310")
+	n.awaitMetric("inhibitor_limit_seconds 610")
 	assert.Equal(t, locks, n.Run("ls", "/run/systemd/inhibit"), "a reload keeps the same lock")
 
 	n.Write(configFile, "budget: soon")

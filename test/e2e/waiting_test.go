@@ -12,10 +12,10 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-func TestRealSoftwareOutlivesBootsOf150Seconds(t *testing.T) { testRealSoftware(t, 150*time.Second) }
+func TestSlowBootsOf150SecondsCostRealSoftwareNothing(t *testing.T) { testRealSoftware(t, 150*time.Second) }
 
 // One worker stays off, so the other's turn does not come.
-func TestARebootThatWaitsForItsTurn(t *testing.T) {
+func TestSlowRebootWaitsForItsTurn(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{Patience: 2 * time.Minute})
 	c.deployQuorum()
 	first, second := c.workers[0], c.workers[1]

@@ -39,6 +39,16 @@ func (c *Cluster) Node(name, zone string) *corev1.Node {
 	return node
 }
 
+// Nodes returns all that have been added.
+func (c *Cluster) Nodes() (nodes []*corev1.Node) {
+	for _, object := range c.objects {
+		if node, ok := object.(*corev1.Node); ok {
+			nodes = append(nodes, node)
+		}
+	}
+	return nodes
+}
+
 // APIServer gives the Service kubernetes its only endpoint.
 func (c *Cluster) APIServer(address string) {
 	c.Add(&discoveryv1.EndpointSlice{

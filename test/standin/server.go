@@ -66,10 +66,16 @@ func (c *Cluster) Serve(tb testing.TB) *Server {
 	}
 	server := httptest.NewServer(s)
 	tb.Cleanup(server.Close)
-	s.Kubeconfig = filepath.Join(tb.TempDir(), "kubeconfig")
-	require.NoError(tb, os.WriteFile(s.Kubeconfig, fmt.Appendf(nil, `{"current-context": "c",
-		"contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": %q}}]}`, server.URL), 0o600))
+	s.Kubeconfig = Kubeconfig(tb, server.URL)
 	return s
+}
+
+// Kubeconfig returns a file that leads to a server.
+func Kubeconfig(tb testing.TB, url string) string {
+	file := filepath.Join(tb.TempDir(), "kubeconfig")
+	require.NoError(tb, os.WriteFile(file, fmt.Appendf(nil, `{"current-context": "c",
+		"contexts": [{"name": "c", "context": {"cluster": "c"}}], "clusters": [{"name": "c", "cluster": {"server": %q}}]}`, url), 0o600))
+	return file
 }
 
 func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
