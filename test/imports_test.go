@@ -27,7 +27,7 @@ var layers = [][]string{
 	{"internal/clock", "internal/web", "internal/labelindex", "internal/yamldoc", "internal/node/trust", "internal/render"},
 	{"internal/podspec", "internal/nodespec", "internal/state"},
 	{"internal/policy", "internal/node"},
-	{"internal/config", "internal/kube", "internal/lint/manifest"},
+	{"internal/config", "internal/kube", "internal/manifest"},
 	{"internal/node/inventory", "internal/reader", "internal/fakecri"},
 	{"internal/shutdown", "internal/lint"},
 	{"internal/check", "internal/doctor"},
@@ -68,7 +68,7 @@ func TestImportsPointOneWay(t *testing.T) {
 				otherFolder, otherLayer := layerOf(t, own)
 				assert.True(t, otherFolder == folder || otherLayer < layer, "%s imports %s", pkg, own)
 			case strings.HasPrefix(imported, "k8s.io/client-go"), strings.HasPrefix(imported, "sigs.k8s.io/controller-runtime"):
-				assert.NotRegexp(t, `^internal/(api|podspec|nodespec|policy|lint|render)`, pkg, "it imports %s", imported)
+				assert.NotRegexp(t, `^internal/(api|podspec|nodespec|policy|manifest|lint|render)`, pkg, "it imports %s", imported)
 			default:
 				assert.NotContains(t, imported, "k8s.io/kubernetes")
 			}

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/apimachinery/pkg/labels"
 
+	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/config"
@@ -36,7 +37,8 @@ func checkCommand() *cobra.Command {
 		Short: "Say what a reboot would break",
 		Long: `Says which pods would move and which would stay down, which Service would lose its
 last endpoint, which disruption budget is in the way, who would be killed, and how
-long it would take. It changes nothing.
+long it would take. It changes nothing. Where winddown is not installed, the verdict
+is that of a reboot without it, unless you give --as-installed.
 
 On a node it checks that node, and elsewhere each node of the cluster on its own.
 It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell.`,
@@ -47,6 +49,7 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 	f.StringVarP(&o.selector, "selector", "l", "", "check the nodes with these labels")
 	f.BoolVarP(&o.allNodes, "all-nodes", "A", false, "check each node, also when run on one")
 	f.StringSliceVar(&o.Accept, "accept", nil, "leave out the finding with this `ID`; may be repeated")
+	f.BoolVar(&o.AsInstalled, "as-installed", false, "judge as if each agent and the controller were there")
 	f.StringVar(&o.credentials.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them; without any, a node asks its agent)")
 	f.StringVar(&o.credentials.Context, "context", "", "the kubeconfig's context")
 	cmd.MarkFlagsMutuallyExclusive("node", "all-nodes")
@@ -96,7 +99,8 @@ func (o *checkOptions) run(ctx context.Context) (api.RebootCheck, error) {
 	case !slices.Equal(o.Names, []string{own().NodeName}) || o.selector != "":
 		return api.RebootCheck{}, errors.New("no kubeconfig was found, and a node's own rights reach no other node: name one with --kubeconfig")
 	}
-	doc, err := clientOf(o.settings).Check(ctx)
+	doc, err := clientOf(o.settings).Check(ctx, agent.CheckRequest{OfCommand: o.AsInstalled})
+	doc.AsInstalled = o.AsInstalled
 	return doc.Accepting(o.Accept), err
 }
 

@@ -78,6 +78,7 @@ func outputAndPeak(b *testing.B, cmd *exec.Cmd) (out []byte, mib float64) {
 // The pods ask for 94% of each node's CPU.
 func largeCluster(nodes int) *standin.Cluster {
 	var c standin.Cluster
+	c.Controller()
 	names := make([]string, nodes)
 	for i := range names {
 		names[i] = fmt.Sprint("node-", i)

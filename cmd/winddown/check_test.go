@@ -17,6 +17,7 @@ import (
 
 func TestCheck(t *testing.T) {
 	var c standin.Cluster
+	c.Controller()
 	c.Node("n1", "a")
 	c.Node("n2", "a")
 	c.Node("n3", "b")

@@ -92,7 +92,7 @@ func liveNode(s *config.Settings, manager *systemd.Manager, client *runtime.Clie
 	if host, err := agent.ThisHost(s, client, manager, zap.NewNop()); err == nil {
 		live.Credentials, live.Fence = host.CheckCredentials, host.CheckFence
 		live.Controller = func(ctx context.Context) error {
-			_, err := clientOf(s).Check(ctx)
+			_, err := clientOf(s).Check(ctx, agent.CheckRequest{})
 			return err
 		}
 	}

@@ -10,7 +10,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/lint/manifest"
+	"github.com/winddown-dev/winddown/internal/manifest"
 )
 
 // sourceFor gives cmd --config and the named settings, or all if none is named.

@@ -39,9 +39,9 @@ func endCommand(then api.Cause, short string) *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   string(then),
 		Short: short,
-		Long: `Checks what a ` + string(then) + ` would break, waits for this node's turn and for replacements,
-has the agent stop the pods, and hands over to systemd. It needs the controller, and
-can be run on many nodes at once.
+		Long: `Checks what a ` + string(then) + ` would break, waits for this node's turn, for replacements,
+for running Jobs and for operators, has the agent stop the pods, and hands over to
+systemd. It needs the controller, and can be run on many nodes at once.
 
 If something would break for good, or the turn does not come within --timeout, it
 leaves the node as it was and exits 1.`,
@@ -49,7 +49,7 @@ leaves the node as it was and exits 1.`,
 	}
 	r := rebootRun{Reboot: agent.Reboot{Then: then, Timeout: 15 * time.Minute}, out: outputFor(cmd)}
 	settings := settingsFor(cmd, config.DefaultPath, "run-dir")
-	cmd.Flags().Var(config.Duration(&r.Timeout, 0), "timeout", "how long to wait for this node's turn and for replacements, counted from the queue's last progress")
+	cmd.Flags().Var(config.Duration(&r.Timeout, 0), "timeout", "how long to wait for this node's turn, replacements, Jobs and operators, counted from the queue's last progress")
 	cmd.Flags().StringSliceVar(&r.Accept, "accept", nil, "go ahead despite the finding with this `ID`; may be repeated")
 	cmd.Flags().BoolVar(&r.Force, "force", false, "skip the check and the turn, and override disruption budgets")
 	dryRun := cmd.Flags().Bool("dry-run", false, "print the check, and change nothing")
@@ -59,7 +59,7 @@ leaves the node as it was and exits 1.`,
 		} else if r.client = clientOf(settings); !*dryRun {
 			return r.run(cmd)
 		}
-		doc, err := r.client.Check(cmd.Context())
+		doc, err := r.client.Check(cmd.Context(), agent.CheckRequest{OfCommand: true})
 		if err != nil {
 			return err
 		}

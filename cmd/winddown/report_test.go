@@ -127,7 +127,7 @@ garbled: annotation winddown.dev/last-shutdown: unexpected end of JSON input
 	for args, want := range map[string]string{
 		"--node=new":                 `node "new" has published no shutdown`,
 		"--node=garbled":             `annotation winddown.dev/last-shutdown of node "garbled": unexpected end`,
-		"--node=typo":                `get node "typo"`,
+		"--node=typo":                "get nodes typo",
 		"-l pool=none":               "no node of the cluster matches",
 		"--context=guest":            `grant the verb "list" on the resource "nodes"`,
 		"--context=guest --node=off": `grant the verb "get" on the resource "nodes"`,

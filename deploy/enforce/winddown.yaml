@@ -232,6 +232,18 @@ spec:
                   description: Decision is what the agent cannot see for itself about
                     one pod.
                   properties:
+                    accepted:
+                      description: Accepted has the IDs of the findings that the pod
+                        has, and that were accepted.
+                      items:
+                        type: string
+                      type: array
+                    awaitedServices:
+                      description: AwaitedServices are to have an endpoint on another
+                        node before the stage Draining ends.
+                      items:
+                        type: string
+                      type: array
                     budgetIsSpent:
                       description: BudgetIsSpent means that it is no use to wait for
                         that budget.
@@ -240,9 +252,19 @@ spec:
                       description: DisruptionBudget names the budget that counts the
                         pod as healthy.
                       type: string
+                    drains:
+                      description: Drains means that it is evicted in the stage Draining.
+                      type: boolean
                     fate:
                       description: Fate is what becomes of a pod.
                       type: string
+                    group:
+                      description: Group is the same for the pods of one operator's
+                        object. NeedsPeers means that the others take this one's work
+                        over.
+                      type: string
+                    needsPeers:
+                      type: boolean
                     noMove:
                       description: NoMove says why no other node can take the pod.
                       type: string
@@ -254,9 +276,19 @@ spec:
                       description: OneCopy says why its replacement may not run beside
                         it.
                       type: string
+                    operator:
+                      description: Operator names the object whose operator has to
+                        let it go.
+                      type: string
                     ready:
                       description: Ready means that the pod was ready before the shutdown.
                       type: boolean
+                    sparedServices:
+                      description: SparedServices are those for one role or one member,
+                        which may be without an endpoint.
+                      items:
+                        type: string
+                      type: array
                     workload:
                       type: string
                   required:
@@ -267,8 +299,8 @@ spec:
                   UID.
                 type: object
               queueMovedAt:
-                description: QueueMovedAt is when another node's turn last began or
-                  ended while this one waited.
+                description: QueueMovedAt is when another node's turn last moved on
+                  while this one waited.
                 format: date-time
                 type: string
               renewalSeconds:
@@ -342,7 +374,9 @@ rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
   - {apiGroups: [""], resources: [events], verbs: [create]}
   - {apiGroups: [""], resources: [persistentvolumeclaims, persistentvolumes], verbs: [get]}
-  - {apiGroups: [""], resources: [services], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [services, namespaces], verbs: [list, watch]}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [cluster-autoscaler-status], verbs: [get]}
+  - {apiGroups: [storage.k8s.io], resources: [csinodes], verbs: [get]}
   - {apiGroups: [discovery.k8s.io], resources: [endpointslices], verbs: [list, watch]}
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}

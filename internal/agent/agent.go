@@ -162,6 +162,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	}
 	if a.host.Publish != nil && a.settings.Mode == config.Enforce {
 		wg.Go(func() { a.publish(ctx) })
+		wg.Go(func() { a.presence().keep(ctx) })
 		wg.Go(func() { a.publishReports(ctx) })
 	}
 	if a.host.Check != nil && a.settings.CheckInterval > 0 && a.settings.Mode == config.Enforce {

@@ -22,10 +22,16 @@ const checkTimeout = 4 * time.Second
 
 var errNoCluster = errors.New("this agent has no API server")
 
+// CheckRequest asks about a plain reboot of the node.
+type CheckRequest struct {
+	// OfCommand asks about "winddown reboot" instead, which also works where the kubelet keeps its own shutdown.
+	OfCommand bool `json:"ofCommand"`
+}
+
 // verdicts gets the controller's on this node, and keeps the last one for the metrics.
 type verdicts struct {
 	// ask is nil without an API server.
-	ask func(ctx context.Context, patience time.Duration) (resource.Status, error)
+	ask func(ctx context.Context, ofCommand bool, patience time.Duration) (resource.Status, error)
 	// scraped receives after each scrape.
 	scraped chan struct{}
 
@@ -48,17 +54,17 @@ func (v verdict) controllerAnswers() (answers, known bool) {
 }
 
 // get returns a status that has a check, or an error.
-func (v *verdicts) get(ctx context.Context) (resource.Status, error) {
+func (v *verdicts) get(ctx context.Context, request CheckRequest) (resource.Status, error) {
 	if v.ask == nil {
 		return resource.Status{}, errNoCluster
 	}
 	v.asking.Lock()
 	defer v.asking.Unlock()
-	status, err := v.ask(ctx, checkTimeout)
+	status, err := v.ask(ctx, request.OfCommand, checkTimeout)
 	if err != nil {
 		status.Check = nil
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && (err != nil || !request.OfCommand) {
 		v.last.Store(&verdict{status.Check, err, time.Now()})
 	}
 	return status, err
@@ -76,7 +82,7 @@ func (v *verdicts) silence(context.Context) error {
 
 // ServeHTTP answers 200 if a reboot is safe, 409 if it is not, and 503 if it cannot tell.
 func (v *verdicts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	status, err := v.get(r.Context())
+	status, err := v.get(r.Context(), CheckRequest{})
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusServiceUnavailable)
 		return
@@ -89,8 +95,8 @@ func (v *verdicts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 }
 
 // answer is the same on the control socket.
-func (v *verdicts) answer(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
-	status, err := v.get(ctx)
+func (v *verdicts) answer(ctx context.Context, w http.ResponseWriter, request CheckRequest) error {
+	status, err := v.get(ctx, request)
 	if err == nil {
 		send(w, api.NewRebootCheck(*status.Check))
 	}
@@ -107,13 +113,13 @@ func (v *verdicts) keep(ctx context.Context, interval time.Duration, log *zap.Lo
 		case <-ctx.Done():
 			return
 		}
-		if _, err := v.get(ctx); ctx.Err() == nil {
+		if _, err := v.get(ctx, CheckRequest{}); ctx.Err() == nil {
 			problems.note(err)
 		}
 	}
 }
 
 // Check has the agent ask the controller for its verdict on this node.
-func (c Client) Check(ctx context.Context) (api.RebootCheck, error) {
-	return last[api.RebootCheck](post(ctx, c, "/check", struct{}{}))
+func (c Client) Check(ctx context.Context, request CheckRequest) (api.RebootCheck, error) {
+	return last[api.RebootCheck](post(ctx, c, "/check", request))
 }

@@ -71,7 +71,7 @@ func (a *Agent) stopAll(ctx context.Context, w http.ResponseWriter, request Stop
 	checks := refusal == nil && !request.Force && !policy.Hard && !a.manager.Joinable()
 	var answer resource.Status
 	if checks || request.DryRun {
-		answer, _ = a.verdicts.get(ctx) // without a controller, the agent goes by what it can see
+		answer, _ = a.verdicts.get(ctx, CheckRequest{OfCommand: true}) // without a controller, the agent goes by what it can see
 	}
 	if checks {
 		if err := a.checkBudgets(ctx, pods, answer.Check); err != nil {

@@ -41,7 +41,7 @@ type Host struct {
 	// Publish puts annotations on the Node, and Check asks the controller for a verdict.
 	// Both are nil without an API server.
 	Publish func(context.Context, map[string]*string) error
-	Check   func(ctx context.Context, patience time.Duration) (resource.Status, error)
+	Check   func(ctx context.Context, ofCommand bool, patience time.Duration) (resource.Status, error)
 	// Timers is nil without systemd.
 	Timers trigger.Timers
 	// Root is the way to the node's files.

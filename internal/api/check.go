@@ -9,6 +9,8 @@ const KindCheck = "Check"
 type RebootCheck struct {
 	APIVersion string `json:"apiVersion"`
 	Kind       string `json:"kind"`
+	// AsInstalled means that the verdicts take each agent and the controller to be there.
+	AsInstalled bool `json:"asInstalled,omitempty"`
 	// Nodes has the worst first.
 	Nodes []NodeCheck `json:"nodes"`
 }

@@ -3,6 +3,12 @@ package api
 // Manager is winddown's name in managedFields and in Events.
 const Manager = "winddown"
 
+// ControllerLease is the name of the Lease that the leading controller holds.
+const ControllerLease = "winddown-controller"
+
+// CheckOfCommand ends a [CheckAnnotation] that asks about "winddown reboot", and not about a plain reboot.
+const CheckOfCommand = "-command"
+
 // TurnKey is that of the label on a Node that holds its turn, and of the taint that keeps
 // new pods away from it until it is cordoned.
 const TurnKey = "winddown.dev/turn"
@@ -43,6 +49,10 @@ const (
 	RequestAnnotation = "winddown.dev/request"
 	// CheckAnnotation asks the controller for a verdict, each time that its value changes.
 	CheckAnnotation = "winddown.dev/check"
+	// AgentAnnotation is an enforcing agent's sign of life.
+	AgentAnnotation = "winddown.dev/agent"
+	// ShieldAnnotation lists the other tools' marks that the controller has set for a turn.
+	ShieldAnnotation = "winddown.dev/shielded"
 	// CordonAnnotation marks a cordon as winddown's.
 	CordonAnnotation = "winddown.dev/cordoned"
 	// ShutdownAnnotation marks a Node whose shutdown has begun, and the evictions of that shutdown.

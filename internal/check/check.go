@@ -9,19 +9,24 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"sync"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/utils/ptr"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/policy"
 )
 
 // Snapshot is one that is read as it is needed. See package reader.
 type Snapshot interface {
 	policy.Snapshot
+	ControllerLeases() []*coordinationv1.Lease
 	Preload()
 	Err() error
 }
@@ -32,6 +37,8 @@ type Query struct {
 	Selector labels.Selector
 	// Accept has the IDs of findings that are no obstacle.
 	Accept []string
+	// AsInstalled judges as if each agent and the controller were there.
+	AsInstalled bool
 }
 
 // preloadFrom is how many nodes make listing the whole cluster cheaper than asking about each pod.
@@ -51,7 +58,9 @@ func Run(snapshot Snapshot, q Query) (api.RebootCheck, error) {
 	} else if len(picked) >= preloadFrom {
 		snapshot.Preload()
 	}
-	round, published := NewRound(snapshot, time.Now()), Published{}
+	now := time.Now()
+	round, published := NewRound(snapshot, now), Published{}
+	hasController := sync.OnceValue(func() bool { return slices.ContainsFunc(snapshot.ControllerLeases(), isHeld) })
 	for _, node := range snapshot.Nodes() {
 		if node.Labels[api.TurnKey] != "" {
 			round.Leaves(node.Name, true)
@@ -61,17 +70,36 @@ func Run(snapshot Snapshot, q Query) (api.RebootCheck, error) {
 	verdicts := make([]api.NodeCheck, len(picked))
 	for i, node := range picked {
 		reboot, err := published.PlainReboot(node)
-		if reboot.Accept = q.Accept; err == nil {
-			verdicts[i], err = round.Judge(node, reboot).Check, snapshot.Err()
-		}
 		if err != nil {
-			return api.RebootCheck{}, err
+			verdicts[i] = policy.Unreadable(node.Name, err)
+			continue
+		}
+		switch reboot.Accept, reboot.WhyAbsent = q.Accept, nodespec.WhyUnprotected(node, now); {
+		case q.AsInstalled:
+		case reboot.WhyAbsent != "":
+			reboot.Presence = policy.Absent
+		case !hasController():
+			reboot.Presence = policy.AgentAlone
+		}
+		if verdicts[i] = round.Judge(node, reboot).Check; snapshot.Err() != nil {
+			return api.RebootCheck{}, snapshot.Err()
 		}
 	}
 	slices.SortFunc(verdicts, func(a, b api.NodeCheck) int {
 		return cmp.Or(len(b.Errors())-len(a.Errors()), len(b.Findings)-len(a.Findings), cmp.Compare(b.Seconds, a.Seconds), cmp.Compare(a.Name, b.Name))
 	})
-	return api.NewRebootCheck(verdicts...), nil
+	doc := api.NewRebootCheck(verdicts...)
+	doc.AsInstalled = q.AsInstalled
+	return doc, nil
+}
+
+// leaseTime is how long a Lease counts after its last renewal. It allows for a change of
+// leader, and for a workstation's clock.
+const leaseTime = time.Minute
+
+func isHeld(lease *coordinationv1.Lease) bool {
+	spec := lease.Spec
+	return ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < leaseTime
 }
 
 func (q Query) pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {

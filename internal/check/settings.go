@@ -16,7 +16,7 @@ import (
 // most nodes share.
 type Published map[string]policy.Settings
 
-// PlainReboot goes by the defaults for a node whose agent has published nothing.
+// PlainReboot takes all of winddown to be there. It goes by the defaults for a node whose agent has published nothing.
 func (known Published) PlainReboot(node *corev1.Node) (policy.Shutdown, error) {
 	text := node.Annotations[api.SettingsAnnotation]
 	s, ok := known[text]
@@ -27,7 +27,7 @@ func (known Published) PlainReboot(node *corev1.Node) (policy.Shutdown, error) {
 		}
 		s = policy.Settings{
 			Policy: published.ShutdownPolicy(), Release: published.Releases(), EvictEarly: published.Release == config.ReleaseEarly && published.Policy.Replace == api.ReplaceFirst,
-			Enforce: text != "", RebootTimeout: published.RebootTimeout,
+			RebootTimeout: published.RebootTimeout,
 		}
 		known[text] = s
 	}

@@ -16,6 +16,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
@@ -38,11 +39,11 @@ import (
 	"github.com/winddown-dev/winddown/internal/controller/fleet"
 	"github.com/winddown-dev/winddown/internal/controller/turns"
 	"github.com/winddown-dev/winddown/internal/controller/webhook"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/web"
 )
 
 const (
-	leaseName = "winddown-controller"
 	guardName = "winddown-guard"
 	// surgeWorkers is enough for a drain of a full node.
 	surgeWorkers = 32
@@ -54,7 +55,7 @@ const (
 func (r *replica) newManager(ctx context.Context, config *rest.Config) (manager.Manager, error) {
 	kinds := runtime.NewScheme()
 	resource.AddToScheme(kinds)
-	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, r.Namespace, leaseName, resourcelock.ResourceLockConfig{Identity: r.name}, config, renewDeadline)
+	lock, err := resourcelock.NewFromKubeconfig(resourcelock.LeasesResourceLock, r.Namespace, api.ControllerLease, resourcelock.ResourceLockConfig{Identity: r.name}, config, renewDeadline)
 	if err := errors.Join(err, scheme.AddToScheme(kinds)); err != nil {
 		return nil, err
 	}
@@ -85,10 +86,10 @@ func knownKinds() meta.RESTMapper {
 	for scope, kinds := range map[meta.RESTScope][]schema.GroupVersionKind{
 		meta.RESTScopeRoot: {
 			corev1.SchemeGroupVersion.WithKind("Node"), corev1.SchemeGroupVersion.WithKind("PersistentVolume"), resource.GroupVersion.WithKind("NodeShutdown"),
-			admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"),
+			admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), corev1.SchemeGroupVersion.WithKind("Namespace"), storagev1.SchemeGroupVersion.WithKind("CSINode"),
 		},
 		meta.RESTScopeNamespace: {
-			corev1.SchemeGroupVersion.WithKind("Pod"), corev1.SchemeGroupVersion.WithKind("Service"), corev1.SchemeGroupVersion.WithKind("Secret"),
+			corev1.SchemeGroupVersion.WithKind("Pod"), corev1.SchemeGroupVersion.WithKind("Service"), corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("ConfigMap"),
 			corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), appsv1.SchemeGroupVersion.WithKind("Deployment"),
 			batchv1.SchemeGroupVersion.WithKind("Job"), discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"), policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"),
 		},
@@ -112,7 +113,7 @@ func (r *replica) addParts(ctx context.Context, m manager.Manager) error {
 	record := recorder{api: r.api, actions: r.metrics.actions, dryRun: r.DryRun, log: r.log}
 	surges := &surger{recorder: record, policy: r.Policy, client: m.GetClient(), fleet: cluster, deletions: r.deletions, replacedAt: expiring.NewExpiring()}
 	queue := &turns.Queue{
-		Scheduler: turns.Scheduler{Limits: r.Turns, NoSurges: r.SurgeTimeout == 0}, Client: m.GetClient(), Surge: surges.forTurn, Evict: r.api.Drain, Stages: r.metrics.stages, Log: r.log,
+		Scheduler: turns.Scheduler{Limits: r.Turns, NoSurges: r.SurgeTimeout == 0}, Client: m.GetClient(), Surge: surges.forTurn, Evict: r.drain, Stages: r.metrics.stages, Log: r.log,
 		Snapshot: func(ctx context.Context) turns.Snapshot { return cluster.Snapshot(ctx) },
 	}
 	if surges.turnLasts = queue.Lasts; !r.DryRun {
@@ -132,6 +133,14 @@ func (r *replica) addParts(ctx context.Context, m manager.Manager) error {
 			return nil
 		})),
 	)
+}
+
+// drain leaves a pod's handover to the guard, since the agent will not see the pod stop.
+func (r *replica) drain(ctx context.Context, pod *corev1.Pod) error {
+	if pod.Annotations[api.HandoverAnnotation] != "" {
+		return r.api.Evict(ctx, kube.RefOf(pod))
+	}
+	return r.api.Drain(ctx, kube.RefOf(pod))
 }
 
 // onEveryReplica starts once the cluster has been listed, whether or not the replica leads.

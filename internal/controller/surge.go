@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/controller/fleet"
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 const (
@@ -21,6 +22,8 @@ type surgeState struct {
 	nodeReady bool
 	// turnLasts means that its node's turn has not come to the node's boot, or to its end.
 	turnLasts bool
+	// autoscaled means that a node may be added for a replacement that fits on none.
+	autoscaled bool
 	// partitioned means that nothing may be evicted.
 	partitioned bool
 	// replacedFor is how long replaced has held, by the controller's own clock.
@@ -97,7 +100,7 @@ func (p Policy) decideSurged(age time.Duration, s surgeState) (step kind, why st
 	}
 	var stuck *fleet.PodDigest
 	for _, other := range s.siblings {
-		if other.Starting && other.Surge == nil {
+		if (other.Starting && other.Surge == nil) || (other.Stuck == podspec.Unschedulable && s.autoscaled) {
 			return "", ""
 		} else if other.Stuck != "" {
 			stuck = other

@@ -49,7 +49,7 @@ func (s *surger) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	if object == nil || !fleet.DigestPod(object).Surging() {
 		return reconcile.Result{}, nil
 	}
-	a := s.policy.decideSurge(time.Now(), s.stateOf(fleet.DigestPod(object)))
+	a := s.policy.decideSurge(time.Now(), s.stateOf(ctx, fleet.DigestPod(object)))
 	if a.kind == "" || (!s.dryRun && a.kind.destroys() && !s.deletions.Allow()) {
 		return reconcile.Result{RequeueAfter: surgeInterval}, nil
 	}
@@ -60,12 +60,15 @@ func (s *surger) Reconcile(ctx context.Context, request reconcile.Request) (reco
 	return reconcile.Result{RequeueAfter: surgeRetry}, nil
 }
 
-func (s *surger) stateOf(pod *fleet.PodDigest) surgeState {
+func (s *surger) stateOf(ctx context.Context, pod *fleet.PodDigest) surgeState {
 	state := surgeState{pod: pod, turnLasts: s.turnLasts(pod.Node), nodeReady: s.fleet.NodeIsReady(pod.Node)}
 	if pod.Surge != nil && pod.Surge.ForTurn && state.turnLasts {
 		return state
 	}
 	state.siblings, state.partitioned = s.fleet.Siblings(pod), s.policy.partitioned(digestNodes(s.fleet))
+	if node := s.fleet.Node(pod.Node); node != nil {
+		state.autoscaled = policy.IsAutoscaled(s.fleet.Snapshot(ctx), node)
+	}
 	switch since, known := s.replacedAt.Get(pod.UID); {
 	case !state.replaced():
 		s.replacedAt.Delete(pod.UID)

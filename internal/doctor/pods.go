@@ -14,8 +14,8 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
-	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
+	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/ordering"

@@ -78,6 +78,6 @@ func Slim(node *corev1.Node) {
 	node.ManagedFields = nil
 	node.Status = corev1.NodeStatus{
 		Allocatable: node.Status.Allocatable, Addresses: node.Status.Addresses, Conditions: []corev1.NodeCondition{ReadyCondition(node)},
-		NodeInfo: corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID},
+		NodeInfo: corev1.NodeSystemInfo{BootID: node.Status.NodeInfo.BootID}, VolumesAttached: node.Status.VolumesAttached,
 	}
 }

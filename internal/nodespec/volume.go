@@ -8,8 +8,9 @@ import (
 )
 
 // TiesToNode reports whether a volume's data is on one node. It knows a CSI driver for
-// local disks by an affinity narrower than a zone.
-func TiesToNode(v corev1.PersistentVolumeSpec) bool {
+// local disks by an affinity that only one node meets. nodesWith counts the nodes that have a
+// label. If it is nil, that holds for any key but a zone's or a region's.
+func TiesToNode(v corev1.PersistentVolumeSpec, nodesWith func(key, value string) int) bool {
 	if v.Local != nil || v.HostPath != nil {
 		return true
 	}
@@ -18,6 +19,9 @@ func TiesToNode(v corev1.PersistentVolumeSpec) bool {
 	}
 	return slices.ContainsFunc(v.NodeAffinity.Required.NodeSelectorTerms, func(term corev1.NodeSelectorTerm) bool {
 		return slices.ContainsFunc(slices.Concat(term.MatchExpressions, term.MatchFields), func(r corev1.NodeSelectorRequirement) bool {
+			if nodesWith != nil && r.Operator == corev1.NodeSelectorOpIn && slices.ContainsFunc(r.Values, func(value string) bool { return nodesWith(r.Key, value) > 1 }) {
+				return false
+			}
 			return !strings.HasSuffix(r.Key, "zone") && !strings.HasSuffix(r.Key, "region")
 		})
 	})

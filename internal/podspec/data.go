@@ -40,6 +40,9 @@ var (
 // has data there that a plain reboot would keep, and a replacement would not find. isLocal
 // tells whether a claim's volume is tied to the node. If it is nil, claims do not count.
 func WhyHeld(pod *corev1.Pod, isLocal func(claim string) (bool, error)) string {
+	if SkipsDrains(pod) {
+		return "it has the label " + drainLabel + ": skip"
+	}
 	for _, v := range pod.Spec.Volumes {
 		if (endsWithPod(v) && !isScratch(pod, v)) || (isHostData(pod, v) && !givesUp(pod, v)) {
 			return fmt.Sprintf("volume %s has data on this node (if it may be lost, annotate the pod with %s: %s)", v.Name, SafeToEvictVolumes, v.Name)

@@ -16,6 +16,8 @@ type Injector struct {
 	Key, Off string
 	// Native are the annotations that make the container a native sidecar, first the one to suggest.
 	Native []string
+	// nativeByDefault means that the product's current releases make it one, unless such an annotation says otherwise.
+	nativeByDefault bool
 	// InitOnly is the annotation that makes it a plain init container.
 	InitOnly string
 	// Quit is the annotation that lets the application end it.
@@ -33,9 +35,9 @@ const (
 )
 
 var injectors = []Injector{
-	{Product: "Istio", Container: "istio-proxy", Key: istioInject, Off: "false", Native: []string{"sidecar.istio.io/nativeSidecar"}},
+	{Product: "Istio", Container: "istio-proxy", Key: istioInject, Off: "false", Native: []string{"sidecar.istio.io/nativeSidecar"}, nativeByDefault: true},
 	{
-		Product: "Linkerd", Container: "linkerd-proxy", Key: "linkerd.io/inject", Off: "disabled",
+		Product: "Linkerd", Container: "linkerd-proxy", Key: "linkerd.io/inject", Off: "disabled", nativeByDefault: true,
 		Native: []string{"config.beta.linkerd.io/proxy-enable-native-sidecar", "config.alpha.linkerd.io/proxy-enable-native-sidecar", "config.linkerd.io/proxy-enable-native-sidecar"},
 		sleep:  "config.alpha.linkerd.io/proxy-wait-before-exit-seconds",
 	},
@@ -89,6 +91,12 @@ func (in *Injector) expected(pod *corev1.Pod) *corev1.Container {
 		c.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{Exec: &corev1.ExecAction{Command: []string{"sleep", sleep}}}}
 	}
 	return c
+}
+
+// MayBeNative reports whether the container is a native sidecar, or is likely to be injected as one.
+func (in Injection) MayBeNative(pod *corev1.Pod) bool {
+	declared := slices.ContainsFunc(in.Native, func(key string) bool { return pod.Annotations[key] != "" })
+	return in.Spec.RestartPolicy != nil || (in.Pending && in.nativeByDefault && !declared)
 }
 
 // InjectedSidecars names the containers that webhooks will add to pod, and that its spec does not show.

@@ -31,9 +31,9 @@ var storagePods = []storageRule{
 	{tier: StorageEngine, label: "longhorn.io/component", values: "instance-manager backing-image-manager", owner: "InstanceManager"},
 	{tier: StorageControl, label: "app", values: "longhorn-manager"},
 	// Rook: the AppName constants under pkg/operator/ceph. Mountpoint and JuiceFS may mount from an RGW.
-	{tier: StorageGateway, label: "app", values: "rook-ceph-mds rook-ceph-nfs"},
+	{tier: StorageGateway, label: "app", values: "rook-ceph-mds rook-ceph-nfs rook-ceph-nvmeof"},
 	{tier: StorageEngine, label: "app", values: "rook-ceph-osd rook-ceph-rgw"},
-	{tier: StorageControl, label: "app", values: "rook-ceph-mon rook-ceph-mgr"},
+	{tier: StorageControl, label: "app", values: "rook-ceph-mon rook-ceph-floating-mon rook-ceph-mgr"},
 	// Mountpoint for Amazon S3: the CSI driver's mppod package.
 	{tier: StorageGateway, label: "s3.csi.aws.com/mountpoint-version"},
 	// JuiceFS: PodTypeValue in the CSI driver.
@@ -55,6 +55,7 @@ var storagePods = []storageRule{
 	{tier: StorageEngine, label: "name", values: "portworx"},
 	{tier: StorageControl, label: "name", values: "portworx-api", prefix: "portworx-kvdb"},
 	// LINSTOR: the Piraeus operator's resources.
+	{tier: StorageGateway, prefix: "linstor-csi-nfs-server"},
 	{tier: StorageEngine, label: "app.kubernetes.io/component", values: "linstor-satellite", container: "linstor-satellite"},
 	{tier: StorageControl, label: "app.kubernetes.io/component", values: "linstor-controller", container: "linstor-controller"},
 	// NFS servers: OpenEBS' dynamic provisioner, and the names in the examples of csi-driver-nfs and nfs-ganesha's provisioner.

@@ -1,12 +1,14 @@
 package podspec
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/utils/ptr"
 )
 
 // Annotations that the kubelet puts on the pods it runs.
@@ -79,13 +81,39 @@ func IsJob(pod *corev1.Pod) bool {
 
 // RunsToCompletion reports whether pod ends as Succeeded once its containers have exited 0.
 func RunsToCompletion(pod *corev1.Pod) bool {
-	return IsJob(pod) || pod.Spec.RestartPolicy == corev1.RestartPolicyNever || pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure
+	return IsJob(pod) || RestartPolicy(pod) != corev1.RestartPolicyAlways
+}
+
+// RestartPolicy is the one by which pod as a whole lives on. Each container may have a policy
+// of its own, so that is the most lasting among them. A rule that restarts a container after an
+// exit with 0 counts as Always. No other rule is sure to apply.
+func RestartPolicy(pod *corev1.Pod) corev1.RestartPolicy {
+	own := cmp.Or(pod.Spec.RestartPolicy, corev1.RestartPolicyAlways)
+	if len(pod.Spec.Containers) == 0 {
+		return own
+	}
+	policy := corev1.RestartPolicyNever
+	for i := range pod.Spec.Containers {
+		c := &pod.Spec.Containers[i]
+		switch each := corev1.RestartPolicy(ptr.Deref(c.RestartPolicy, corev1.ContainerRestartPolicy(own))); {
+		case each == corev1.RestartPolicyAlways || slices.ContainsFunc(c.RestartPolicyRules, restartsOnSuccess):
+			return corev1.RestartPolicyAlways
+		case each == corev1.RestartPolicyOnFailure:
+			policy = each
+		}
+	}
+	return policy
+}
+
+func restartsOnSuccess(rule corev1.ContainerRestartRule) bool {
+	codes := rule.ExitCodes
+	return codes != nil && slices.Contains(codes.Values, 0) == (codes.Operator == corev1.ContainerRestartRuleOnExitCodesOpIn)
 }
 
 // ResumesInPlace reports whether pod runs to completion, and if interrupted is better run
 // again by its kubelet than failed: nobody would replace it, or it has data on its node.
 func ResumesInPlace(pod *corev1.Pod) bool {
-	return pod.Spec.RestartPolicy == corev1.RestartPolicyOnFailure && (!IsJob(pod) || WhyHeld(pod, nil) != "")
+	return RestartPolicy(pod) == corev1.RestartPolicyOnFailure && (!IsJob(pod) || WhyHeld(pod, nil) != "")
 }
 
 // IsReady reports whether pod's status has Ready true.

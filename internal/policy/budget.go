@@ -77,8 +77,8 @@ func (d *demand) yieldsToSurge() bool {
 		!slices.ContainsFunc(d.pods, func(p *Pod) bool { return !p.canSurge() })
 }
 
-func (t *trial) findExhaustedBudgets() {
-	for _, d := range t.demands() {
+func (t *trial) findExhaustedBudgets(demands []*demand) {
+	for _, d := range demands {
 		switch {
 		case d.together() <= t.spare(d.budget):
 		case d.yieldsToSurge():
@@ -162,7 +162,7 @@ func (t *trial) outlookOfBudget(d *demand, members []*member) outlook {
 	switch {
 	case t.recovering(members, here) != nil || statusLags || cramped:
 		return passing
-	case !isAtItsBest(d.budget) || (s.DisruptionsAllowed > 0 && t.anotherIsAway(here)):
+	case !isAtItsBest(d.budget) || (s.DisruptionsAllowed > 0 && t.anotherIsAway(here)), !slices.ContainsFunc(d.pods, func(p *Pod) bool { return !p.finishes() }):
 		return mayPass
 	default:
 		return lasting

@@ -26,7 +26,7 @@ func WhyNoSurge(owners Owners, pod *corev1.Pod) string {
 	if podspec.Owner(pod) != "ReplicaSet" {
 		return noDeployment
 	}
-	move := graph.Decide(pod, graph.Surroundings{Held: whyHeld(owners, pod), OneCopy: whyOneCopy(owners, pod)}, graph.Default())
+	move := graph.Decide(pod, graph.Surroundings{Held: whyHeld(owners, pod, nil), OneCopy: whyOneCopy(owners, pod)}, graph.Default())
 	for _, s := range owners.Services(pod.Namespace) {
 		if pinsRevision(s) && labels.SelectorFromSet(s.Spec.Selector).Matches(labels.Set(pod.Labels)) {
 			return cmp.Or(move.WhyNotFirst, pinnedBy(s.Name))
@@ -36,16 +36,18 @@ func WhyNoSurge(owners Owners, pod *corev1.Pod) string {
 }
 
 // whyNoSurge is [WhyNoSurge] for a pod that is known to be allowed a second copy.
-func (r *Round) whyNoSurge(pod *corev1.Pod) string {
-	if r.NoSurges {
+func (t *trial) whyNoSurge(pod *corev1.Pod) string {
+	if t.Presence != Whole {
+		return "no controller runs"
+	} else if t.NoSurges {
 		return "the controller's surges are turned off"
 	}
-	for _, s := range r.namespace(pod.Namespace).listings[pod.UID] {
+	for _, s := range t.namespace(pod.Namespace).listings[pod.UID] {
 		if s.pinsRevision {
 			return pinnedBy(s.Name)
 		}
 	}
-	return whyNotReplaced(r.snapshot, pod)
+	return whyNotReplaced(t.snapshot, pod)
 }
 
 const noDeployment = "it is not a Deployment's"
@@ -88,9 +90,9 @@ func volumeOf(owners Owners, namespace, claim string) corev1.PersistentVolumeSpe
 	return corev1.PersistentVolumeSpec{}
 }
 
-func whyHeld(owners Owners, pod *corev1.Pod) string {
+func whyHeld(owners Owners, pod *corev1.Pod, nodesWith func(key, value string) int) string {
 	return podspec.WhyHeld(pod, func(claim string) (bool, error) {
-		return nodespec.TiesToNode(volumeOf(owners, pod.Namespace, claim)), nil
+		return nodespec.TiesToNode(volumeOf(owners, pod.Namespace, claim), nodesWith), nil
 	})
 }
 

@@ -16,14 +16,20 @@ import (
 // decide says where a pod goes, and by which way.
 func (t *trial) decide(object *corev1.Pod) *Pod {
 	spec, _ := t.Learned(object)
-	around := graph.Surroundings{Services: t.servicesOf(spec), Held: whyHeld(t.snapshot, spec)}
+	around := graph.Surroundings{Services: t.servicesOf(spec), Held: whyHeld(t.snapshot, spec, t.nodesWith), Unvetted: t.Presence == AgentAlone}
+	operator := t.operatorOf(spec)
+	if operator.Name != "" && len(around.Services) > 0 && t.Presence == Whole && t.hasStandIn(spec, operator) {
+		for i := range around.Services {
+			around.Services[i].Spared = true
+		}
+	}
 	if budgets := t.namespace(spec.Namespace).budgetsOf(spec); len(budgets) > 0 && podspec.IsReady(spec) { // no budget counts any other as healthy
 		around.Budget = budgets[0].Name
 	}
 	if podspec.Owner(spec) == "ReplicaSet" {
 		around.OneCopy = whyOneCopy(t.snapshot, spec)
 	}
-	p := &Pod{Pod: graph.Pod{
+	p := &Pod{Operator: operator, Pod: graph.Pod{
 		Spec: spec, Containers: podspec.StrictGraph(spec), Serves: len(around.Services) > 0 || podspec.HasHostPort(spec), Move: graph.Decide(spec, around, t.Policy),
 	}}
 	p.Fate, p.why = t.fateOf(p)
@@ -51,16 +57,24 @@ func (t *trial) fateOf(p *Pod) (_ api.Fate, why string) {
 		return api.Stays, "it is a static pod"
 	case owner == "DaemonSet":
 		return api.Stays, "it belongs to a DaemonSet"
+	case t.Presence == Absent && !podspec.RunsToCompletion(p.Spec) && p.Spec.DeletionTimestamp == nil:
+		return api.Stays, t.WhyAbsent
 	case p.Spec.DeletionTimestamp != nil || podspec.IsSurged(p.Spec): // whatever replaces it has been asked for
-		t.place(p) // and may not have its room yet
+		if !t.isHoused(p) {
+			t.place(p)
+		}
 		p.Move.NoMove, p.Move.OneCopy, p.Move.NoReplacement, p.cramped = "", "", "", false
 		return api.Moves, p.Move.WhyNotFirst
+	case p.Operator.Migrates && t.Presence == Whole:
+		return t.fateOfMachine(p)
+	case podspec.IsRemade(p.Spec) && podspec.RunsToCompletion(p.Spec):
+		return api.Stays, "its operator makes it again"
 	case podspec.ResumesInPlace(p.Spec):
 		return api.Stays, cmp.Or(p.Move.Held, "its kubelet starts the work again")
 	case owner == "Job":
 		return t.fateOfJob(p)
-	case p.Spec.Spec.RestartPolicy != corev1.RestartPolicyAlways:
-		return api.Lost, "it belongs to no Job, and its restartPolicy is " + string(p.Spec.Spec.RestartPolicy)
+	case podspec.RunsToCompletion(p.Spec):
+		return api.Lost, "it belongs to no Job, and its restartPolicy is " + string(podspec.RestartPolicy(p.Spec))
 	case owner == "":
 		return api.Stays, "it has no owner to replace it"
 	case owner != "ReplicaSet" && owner != "StatefulSet":
@@ -81,17 +95,11 @@ func (t *trial) fateOf(p *Pod) (_ api.Fate, why string) {
 
 // place looks for a node for p's replacement: beside p if that is allowed, or else after it.
 func (t *trial) place(p *Pod) (_ api.Fate, why string) {
-	request := schedule.Request{Pod: p.Spec, Beside: p.Move.Eviction == graph.EvictFirst}
-	for _, v := range p.Spec.Spec.Volumes {
-		if v.PersistentVolumeClaim == nil {
-			continue
-		}
-		if volume := volumeOf(t.snapshot, p.Spec.Namespace, v.PersistentVolumeClaim.ClaimName); volume.NodeAffinity != nil {
-			request.Volumes = append(request.Volumes, volume.NodeAffinity.Required)
-		}
-	}
+	request := t.requestFor(p)
 	obstacle := t.departure.Place(request)
-	if p.cramped = obstacle != ""; p.cramped && request.Beside {
+	if p.needsNode = obstacle != "" && t.autoscalerHelps(p, request); p.needsNode {
+		return api.Moves, ""
+	} else if p.cramped = obstacle != ""; p.cramped && request.Beside {
 		p.Move.OneCopy, request.Beside = "while it runs, "+obstacle, false
 		obstacle = t.departure.Place(request)
 	}
@@ -108,6 +116,47 @@ func (t *trial) place(p *Pod) (_ api.Fate, why string) {
 	return api.Stays, obstacle
 }
 
+// isHoused reports whether the replacement of a surged or terminating pod has its node, and so needs no more room.
+func (t *trial) isHoused(p *Pod) bool {
+	surge, housed := podspec.SurgeOf(p.Spec), 0
+	for _, m := range t.siblingsOf(p.Spec) {
+		if m.node == "" {
+			return false
+		}
+		housed += one(m.comesBack && !m.surged)
+	}
+	if surge != nil {
+		return housed >= surge.Ready
+	}
+	return podspec.Owner(p.Spec) == "ReplicaSet"
+}
+
+func (t *trial) requestFor(p *Pod) schedule.Request {
+	request := schedule.Request{Pod: p.Spec, Beside: p.Move.Eviction == graph.EvictFirst || p.Operator.Migrates}
+	for _, v := range p.Spec.Spec.Volumes {
+		if v.PersistentVolumeClaim == nil {
+			continue
+		}
+		volume := volumeOf(t.snapshot, p.Spec.Namespace, v.PersistentVolumeClaim.ClaimName)
+		if volume.NodeAffinity != nil {
+			request.Volumes = append(request.Volumes, volume.NodeAffinity.Required)
+		}
+		if volume.CSI != nil {
+			request.Drivers = append(request.Drivers, volume.CSI.Driver)
+		}
+	}
+	return request
+}
+
+// fateOfMachine takes a virtual machine, which can migrate only while both copies have room.
+func (t *trial) fateOfMachine(p *Pod) (_ api.Fate, why string) {
+	if obstacle := t.departure.Place(t.requestFor(p)); obstacle != "" {
+		p.cramped = true
+		return api.Lost, obstacle
+	}
+	return api.Moves, ""
+}
+
 // fateOfJob takes the pod to be interrupted, and so to be failed as disrupted.
 func (t *trial) fateOfJob(p *Pod) (_ api.Fate, why string) {
 	if !podspec.Retries(t.snapshot.Job(p.Spec.Namespace, metav1.GetControllerOfNoCopy(p.Spec).Name)) {
@@ -117,24 +166,4 @@ func (t *trial) fateOfJob(p *Pod) (_ api.Fate, why string) {
 		return fate, why
 	}
 	return api.Moves, "its Job starts the work again"
-}
-
-var podLost = api.Rule{
-	ID: "pod-lost", Severity: api.Error,
-	Summary: "Nothing would start a pod again after the reboot.",
-	Detail: "That is so for the pod of a Job that has no retry left, and for any other pod whose restartPolicy is Never, such as a step of a workflow. " +
-		"Such a pod is expected to finish, so `winddown reboot` waits for it. Silence the finding if the pod's owner retries.",
-}
-
-func (t *trial) findLostPods() {
-	for _, p := range t.Pods {
-		if p.Fate != api.Lost {
-			continue
-		}
-		remedy := "Wait until it has finished, or run it as a Job. To accept the loss, annotate it:\n" + silence(podLost)
-		if podspec.IsJob(p.Spec) {
-			remedy = "Wait until it has finished, or have its Job run a disrupted pod again:\npodFailurePolicy:\n  rules: [{action: Ignore, onPodConditions: [{type: DisruptionTarget}]}]"
-		}
-		t.add(podLost, p, mayPass, "Its work would be lost, as "+p.why+".", remedy)
-	}
 }

@@ -18,7 +18,7 @@ type member struct {
 	uid        types.UID
 	name, node string
 	// ready is false for a terminating pod.
-	ready bool
+	ready, surged bool
 	// comesBack is false for a terminating pod, unless its successor will have its name.
 	comesBack bool
 	// since is when it stopped being ready, and stuck what keeps it from starting.
@@ -27,7 +27,7 @@ type member struct {
 }
 
 func memberOf(pod *corev1.Pod) *member {
-	m := &member{uid: pod.UID, name: pod.Name, node: pod.Spec.NodeName, comesBack: true}
+	m := &member{uid: pod.UID, name: pod.Name, node: pod.Spec.NodeName, comesBack: true, surged: podspec.IsSurged(pod)}
 	switch {
 	case pod.DeletionTimestamp != nil:
 		m.since, m.comesBack = pod.DeletionTimestamp.Time, podspec.Owner(pod) == "StatefulSet"

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"cmp"
+	"maps"
 	"slices"
 
 	corev1 "k8s.io/api/core/v1"
@@ -32,6 +33,8 @@ type service struct {
 	nodes map[string]bool
 	// pinsRevision means that it selects pods by the label that a surge removes.
 	pinsRevision bool
+	// selects has the values of its selector.
+	selects []string
 }
 
 // members has a namespace's pods that have not finished.
@@ -46,7 +49,7 @@ func (r *Round) namespace(name string) *namespace {
 	}
 	n := &namespace{services: map[string]*service{}, listings: map[types.UID][]*service{}, budgets: labelindex.Selectors[*policyv1.PodDisruptionBudget]{}}
 	for _, s := range r.snapshot.Services(name) {
-		n.services[s.Name] = &service{graph.ServiceOf(s), map[string]bool{}, pinsRevision(s)}
+		n.services[s.Name] = &service{graph.ServiceOf(s), map[string]bool{}, pinsRevision(s), slices.Collect(maps.Values(s.Spec.Selector))}
 	}
 	for _, slice := range r.snapshot.EndpointSlices(name) {
 		n.addEndpoints(cmp.Or(slice.Labels[discoveryv1.LabelServiceName], slice.Name), slice.Endpoints)
@@ -90,15 +93,20 @@ func (n *namespace) budgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 func (r *Round) servicesOf(pod *corev1.Pod) (services []graph.Service) {
 	for _, s := range r.namespace(pod.Namespace).listings[pod.UID] {
 		listed := s.Service
-		for node := range s.nodes {
-			if listed.Elsewhere = node != pod.Spec.NodeName && !r.leavers[node].down; listed.Elsewhere {
-				break
-			}
-		}
+		listed.Elsewhere = r.servesElsewhere(s, pod.Spec.NodeName)
 		services = append(services, listed)
 	}
 	slices.SortFunc(services, func(a, b graph.Service) int { return cmp.Compare(a.Name, b.Name) })
 	return services
+}
+
+func (r *Round) servesElsewhere(s *service, here string) bool {
+	for node := range s.nodes {
+		if node != here && !r.leavers[node].down {
+			return true
+		}
+	}
+	return false
 }
 
 func (r *Round) membersOf(name string) *members {

@@ -45,6 +45,9 @@ func (t *trial) addOutage(p *Pod, names []string) {
 	services := "Service " + api.Some(names)
 	message := fmt.Sprintf("%s would have no endpoint until this pod's replacement is ready, as %s.", services, p.why)
 	remedy := "Run a second replica on another node. To accept the outage, annotate the pod:\n" + silence(serviceOutage)
+	if t.Presence != Whole {
+		remedy = "Install winddown, or run a second replica on another node."
+	}
 	switch {
 	case p.Fate != api.Moves:
 		message = fmt.Sprintf("%s would have no endpoint until the node is back, as %s.", services, p.why)
@@ -61,6 +64,9 @@ func (t *trial) addOutage(p *Pod, names []string) {
 
 func (t *trial) outlookOfOutage(p *Pod, services []string) outlook {
 	here, siblings := t.node.Name, t.siblingsOf(p.Spec)
+	if p.Operator.Name != "" {
+		siblings = t.peersOf(p.Spec)
+	}
 	returnsElsewhere := func(name string) bool {
 		for node := range t.namespace(p.Spec.Namespace).services[name].nodes {
 			if node != here && t.leavers[node].returns {
@@ -72,7 +78,7 @@ func (t *trial) outlookOfOutage(p *Pod, services []string) outlook {
 	switch {
 	case (p.cramped && t.anotherReturns(here)) || t.recovering(siblings, here) != nil || slices.ContainsFunc(services, returnsElsewhere):
 		return passing
-	case t.anotherIsAway(here) || slices.ContainsFunc(siblings, func(m *member) bool { return !m.ready }):
+	case t.anotherIsAway(here) || p.finishes() || slices.ContainsFunc(siblings, func(m *member) bool { return !m.ready }):
 		return mayPass
 	default:
 		return lasting

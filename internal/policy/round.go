@@ -25,6 +25,9 @@ type Round struct {
 	namespaces map[string]*namespace
 	servers    [][]string // see apiServers
 	leavers    map[string]leaver
+	// occupied has, by [Pod.group], the nodes that have the turn. labelled has, for a label's key, how many nodes have each value.
+	occupied map[string][]occupant
+	labelled map[string]map[string]int
 	// moving has the leavers' pods that are replaced on other nodes.
 	moving map[types.UID]bool
 	// takers counts the nodes that are open to workloads, away those that are cordoned, not
@@ -45,7 +48,7 @@ func NewRound(snapshot Snapshot, predict Predictor, now time.Time) *Round {
 	nodes := snapshot.Nodes()
 	r := &Round{
 		snapshot: snapshot, predict: predict, now: now, scheduler: schedule.New(nodes, snapshot), nodes: make(map[string]*corev1.Node, len(nodes)),
-		namespaces: map[string]*namespace{}, leavers: map[string]leaver{}, moving: map[types.UID]bool{},
+		namespaces: map[string]*namespace{}, leavers: map[string]leaver{}, moving: map[types.UID]bool{}, occupied: map[string][]occupant{}, labelled: map[string]map[string]int{},
 	}
 	for _, node := range nodes {
 		r.nodes[node.Name], r.takers, r.away = node, r.takers+one(nodespec.TakesPods(node)), r.away+one(!nodespec.IsUp(node))
@@ -88,6 +91,19 @@ func (r *Round) Grant(v *Verdict) {
 // HasSurvivor reports whether any other node can run workloads, now or after its boot.
 func (r *Round) HasSurvivor(name string) bool {
 	return r.takers > one(r.takesPods(name)) || r.anotherReturns(name)
+}
+
+// nodesWith returns how many nodes have a label.
+func (r *Round) nodesWith(key, value string) int {
+	if r.labelled[key] == nil {
+		r.labelled[key] = map[string]int{}
+		for _, node := range r.nodes {
+			if value, ok := node.Labels[key]; ok {
+				r.labelled[key][value]++
+			}
+		}
+	}
+	return r.labelled[key][value]
 }
 
 func (r *Round) isUp(name string) bool {

@@ -6,18 +6,40 @@ import (
 
 // Rules describes what only a check finds. It also reports some findings of a plan.
 func Rules() []api.Rule {
-	return []api.Rule{serviceOutage, budgetExhausted, podLost, notEnforcing, shuttingDown}
+	return []api.Rule{serviceOutage, budgetExhausted, podLost, doNotDisrupt, unreadableNode, waitsForOperator, needsNewNode, notEnforcing, shuttingDown}
 }
 
 var notEnforcing = api.Rule{
 	ID: "not-enforcing", Severity: api.Warning,
-	Summary: "No winddown agent is known to enforce on the node.",
-	Detail:  "The verdict then says what a reboot would do once one does. An agent in enforce mode publishes its settings on its Node, and a check from elsewhere goes by that.",
+	Summary: "winddown would not carry the node's reboot out, or would do so without its controller.",
+	Detail: "The verdict is then that of a reboot without them. An agent in enforce mode says on its Node whether it would act, and renews that every ten minutes. " +
+		"The controller is known by its Lease. `check --as-installed` judges as if both were there.",
 }
 
-var notEnforcingFinding = notEnforcing.Finding(
-	"No winddown agent is known to enforce on this node. The verdict holds only once one does.",
-	"Install the agent, and set this in its config:\nmode: enforce")
+// findAbsence says what the verdict does without.
+func (t *trial) findAbsence() {
+	const asInstalled = " To see what that would change, run:\nwinddown check --as-installed"
+	switch t.Presence {
+	case Absent:
+		t.warn(notEnforcing, nil, "This is the verdict without winddown, as "+t.WhyAbsent+". Pods then stop while requests are still sent to them.",
+			"Install the agent, or run \"winddown doctor\" on the node."+asInstalled)
+	case AgentAlone:
+		t.warn(notEnforcing, nil, "This is the verdict for an agent alone, as no winddown controller runs.", "Install the controller."+asInstalled)
+	case Whole:
+	}
+}
+
+var unreadableNode = api.Rule{
+	ID: "unreadable-node", Severity: api.Error,
+	Summary: "An annotation of winddown's on the Node cannot be read, so there is no verdict on that node.",
+	Detail:  "An agent writes its annotations anew when it starts. Other nodes are judged as usual.",
+}
+
+// Unreadable is the verdict on a node whose annotations are.
+func Unreadable(node string, err error) api.NodeCheck {
+	finding := unreadableNode.Finding("The node cannot be judged: "+err.Error(), "Restart the node's agent, or remove the annotation.")
+	return api.NodeCheck{Name: node, Pods: []api.PodFate{}, Findings: []api.Finding{finding}}
+}
 
 var shuttingDown = api.Rule{
 	ID: "shutting-down", Severity: api.Warning,

@@ -23,9 +23,9 @@ import (
 // So is one that could not be read, and whoever made the snapshot then discards the verdict.
 // Nothing modifies the objects.
 type Snapshot interface {
-	// The pods from PodsOn and PodsIn need only what [schedule.Pods] asks for, their
+	// The pods from PodsOn and PodsIn need only what [schedule.Source] asks for, their
 	// owners and their status.
-	schedule.Pods
+	schedule.Source
 	Owners
 	Nodes() []*corev1.Node
 	// Residents returns a node's pods, with their whole specs.
@@ -33,6 +33,8 @@ type Snapshot interface {
 	EndpointSlices(namespace string) []*discoveryv1.EndpointSlice
 	Budgets(namespace string) []*policyv1.PodDisruptionBudget
 	Job(namespace, name string) *batchv1.Job
+	// HasAutoscaler reports whether the cluster autoscaler runs. See [AutoscalerStatus].
+	HasAutoscaler() bool
 }
 
 // Owners is the part of a snapshot that says whether a pod may run twice.
@@ -50,16 +52,33 @@ type Settings struct {
 	// Release means that stopped pods are deleted, so that they can move. With EvictEarly,
 	// the controller evicts them before the fence instead.
 	Release, EvictEarly bool
-	Enforce             bool
+
 	// RebootTimeout is how long a plain reboot waits for the controller.
 	RebootTimeout time.Duration
 	// Learned gives a pod the durations that the agent has measured.
 	Learned func(*corev1.Pod) (_ *corev1.Pod, containers []string)
 }
 
+// Presence is how much of winddown takes part in a shutdown.
+type Presence int
+
+// The presences.
+const (
+	Whole Presence = iota
+	// AgentAlone has no controller.
+	AgentAlone
+	// Absent has no agent that would act.
+	Absent
+)
+
 // Shutdown is the one to judge.
 type Shutdown struct {
 	Settings
+	Presence Presence
+	// WhyAbsent goes with Absent.
+	WhyAbsent string
+	// AwaitsWork means that pods which run to an end are left to finish first.
+	AwaitsWork bool
 	// Returns means that the node boots again.
 	Returns bool
 	// Wait is how long the node can wait for replacements before its budget begins.

@@ -2,6 +2,7 @@ package policy
 
 import (
 	"fmt"
+	"slices"
 
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -39,7 +40,10 @@ func (t *trial) followSurges() {
 func (t *trial) followSurge(p *Pod, missing string) {
 	siblings := t.siblingsOf(p.Spec)
 	switch {
-	case !t.HasSurvivor(t.node.Name):
+	case p.needsNode && slices.ContainsFunc(siblings, t.awaitsNewNode):
+		p.Awaits = missing + ", and an autoscaler has yet to add one"
+		return
+	case !t.HasSurvivor(t.node.Name) && !p.needsNode:
 		p.Move.NoReplacement = graph.NoRoom
 		return
 	case t.recovering(siblings, t.node.Name) != nil:

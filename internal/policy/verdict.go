@@ -24,6 +24,8 @@ type Verdict struct {
 	Passing string
 	// HasOnlyAPIServer means that no other node's shutdown can go on while this one is down.
 	HasOnlyAPIServer bool
+	// Unfinished names the pods that are left to finish. The verdict holds once they have.
+	Unfinished []string
 
 	returns   bool
 	departure *schedule.Departure
@@ -36,7 +38,12 @@ type Pod struct {
 	// Surges means that its replacement is to be ready before anything is done to it.
 	Surges bool
 	// Drains means that it is evicted while the kubelet still runs.
-	Drains bool
+	Drains   bool
+	Operator podspec.Operator
+	// Guarded means that its operator has to let it go, and MayBreakBudget that it is to be stopped even if that does not.
+	Guarded, MayBreakBudget bool
+	// UsesVolumes means that a storage system may be waiting for it to leave, and that it can be evicted.
+	UsesVolumes bool
 	// Awaits says what is still missing after its surge, and Stuck why that is not coming.
 	Awaits, Stuck string
 	// MayInterrupt means that an outage of its Services has been accepted.
@@ -48,6 +55,10 @@ type Pod struct {
 	why string
 	// cramped means that more room on other nodes would change that.
 	cramped bool
+	// needsNode means that its replacement depends on an autoscaler.
+	needsNode bool
+	// awaited has the Services that are to have an endpoint again before the fence.
+	awaited []string
 	// noSurge says what rules a surge out, for a pod that may run twice.
 	noSurge string
 	// startup is how long its replacement is expected to take, and patience how long it can wait for that.
@@ -58,11 +69,16 @@ type Pod struct {
 func (v *Verdict) Decisions() map[types.UID]resource.Decision {
 	decisions := map[types.UID]resource.Decision{}
 	for _, p := range v.Pods {
-		decisions[p.Spec.UID] = resource.Decision{
+		d := resource.Decision{
 			Workload: podspec.Workload(p.Spec), Fate: p.Fate, Ready: podspec.IsReady(p.Spec) && p.Spec.DeletionTimestamp == nil,
 			NoMove: p.Move.NoMove, OneCopy: p.Move.OneCopy, NoReplacement: cmp.Or(p.Move.NoReplacement, p.Stuck),
 			DisruptionBudget: p.Move.Budget, BudgetIsSpent: p.Move.BudgetIsSpent, Accepted: p.Accepted,
+			Drains: p.Drains, Group: p.group(), NeedsPeers: p.needsPeers(), SparedServices: p.roles(), AwaitedServices: p.awaited,
 		}
+		if p.Guarded {
+			d.Operator = p.Operator.Name
+		}
+		decisions[p.Spec.UID] = d
 	}
 	return decisions
 }
@@ -89,6 +105,12 @@ type trial struct {
 
 // Judge takes one of the snapshot's nodes. It leaves the round as it was.
 func (r *Round) Judge(node *corev1.Node, s Shutdown) *Verdict {
+	if s.Presence == Absent {
+		s.Policy.Replace = api.ReplaceAfter
+	}
+	if s.Presence != Whole && s.EvictEarly { // behind its fence, such a node can evict nothing
+		s.Release, s.EvictEarly = false, false
+	}
 	t := &trial{Round: r, Shutdown: s, node: node, Verdict: Verdict{
 		Check: api.NodeCheck{Name: node.Name, Pods: []api.PodFate{}, Findings: []api.Finding{}}, returns: s.Returns, departure: r.scheduler.Without(node.Name),
 	}}
@@ -98,13 +120,17 @@ func (r *Round) Judge(node *corev1.Node, s Shutdown) *Verdict {
 			t.Pods = append(t.Pods, t.decide(pod))
 		}
 	}
+	demands := t.leaveToFinish(t.findGuarded(t.demands()))
 	plan := t.plan()
 	t.findOutages()
 	t.findAPIServerOutage()
 	t.findQuorumLoss()
-	t.findExhaustedBudgets()
-	t.findLostPods()
+	t.findExhaustedBudgets(demands)
+	t.findInterruptedWork()
+	t.findNewNodes()
+	t.findAbsence()
 	t.keepStatefulSetsApart()
+	t.keepOperatorsApart()
 	t.followSurges()
 	t.conclude(plan)
 	return &t.Verdict
@@ -127,6 +153,9 @@ func (t *trial) plan() api.Document {
 	for i, n := range graph.New(pods, t.Policy).Nodes {
 		if p := t.Pods[i]; p.Move.AwaitsReplacement() && p.why == "" {
 			p.startup, p.patience = startupOf(p.Spec), t.Wait+n.Slack(0, plan.Pods[i].DeadlineSeconds.Duration())
+			if p.needsNode {
+				p.startup += newNodeTime
+			}
 			longestWait = max(longestWait, min(p.startup, p.patience))
 		}
 	}
@@ -136,12 +165,9 @@ func (t *trial) plan() api.Document {
 
 func (t *trial) conclude(plan api.Document) {
 	for _, f := range plan.Findings {
-		if !t.accepts(f.ID) {
+		if !t.accepts(f.ID) && !t.isGoneBy(f) && (t.Presence != Absent || f.ID != graceCutFinding) {
 			t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || f.Severity == api.Error
 		}
-	}
-	if !t.Enforce {
-		t.Check.Findings = append(t.Check.Findings, notEnforcingFinding)
 	}
 	if t.leavers[t.node.Name].down {
 		t.Check.Findings = append(t.Check.Findings, shuttingDownFinding)
@@ -159,6 +185,16 @@ func (t *trial) conclude(plan api.Document) {
 	t.Check.Safe = len(t.Check.Errors()) == 0
 	t.Check.MayPass = !t.Check.Safe && !t.lasting
 }
+
+// isGoneBy reports whether a finding about the stop behind the fence is of a pod that does not take part in that.
+func (t *trial) isGoneBy(f api.Finding) bool {
+	return slices.ContainsFunc(t.Pods, func(p *Pod) bool {
+		return p.Spec.Name == f.Pod && p.Spec.Namespace == f.Namespace && ((p.finishes() && t.isAwaited(p)) || (p.Drains && f.ID == graceCutFinding))
+	})
+}
+
+// graceCutFinding is about the agent's budget, and so does not hold for a pod that the agent does not stop.
+const graceCutFinding = "grace-cut-by-node"
 
 // accepts reports whether a finding is no obstacle for any of the node's pods.
 func (t *trial) accepts(id string) bool {
@@ -184,6 +220,17 @@ func (t *trial) add(rule api.Rule, p *Pod, o outlook, message, remedy string) {
 	t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || o == lasting
 	if o == passing {
 		t.await(f.Sentence())
+	}
+}
+
+// warn records a finding that is no obstacle, unless it is silenced. Without a pod it is about the node.
+func (t *trial) warn(rule api.Rule, p *Pod, message, remedy string) {
+	f, silenced := rule.Finding(message, remedy), t.accepts(rule.ID)
+	if p != nil {
+		f.Namespace, f.Pod, silenced = p.Spec.Namespace, p.Spec.Name, t.acceptsFor(p, rule.ID)
+	}
+	if !silenced {
+		t.Check.Findings = append(t.Check.Findings, f)
 	}
 }
 

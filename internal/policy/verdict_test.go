@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -29,11 +30,13 @@ type world struct {
 	standin.Cluster
 	nodes map[string]*corev1.Node
 	// pod is the template of run.
-	pod *corev1.Pod
+	pod   *corev1.Pod
+	lease *coordinationv1.Lease
 }
 
 func newWorld() *world {
 	w := &world{nodes: map[string]*corev1.Node{}, pod: actors.Pod("app", 30, actors.Main("main", "1s"))}
+	w.lease = w.Controller()
 	for _, name := range []string{"a1", "a2", "b1", "b2"} {
 		w.nodes[name] = w.Node(name, name[:1])
 	}
@@ -173,7 +176,6 @@ func TestWhichServiceLosesItsLastEndpoint(t *testing.T) {
 			w.shutDown("b1")
 			w.run("StatefulSet", "a1", "b1").Served()
 		}, "later service-outage: moves", ""},
-		"no agent": {func(w *world) { w.nodes["a1"].Annotations = nil }, "safe not-enforcing:", ""},
 	})
 }
 
@@ -254,7 +256,20 @@ func TestWhoIsLostOrKilled(t *testing.T) {
 		"a Job that fails for it":      {job(batchv1.JobSpec{PodFailurePolicy: onDisruption("FailJob")}, 0), "later pod-lost: lost", ""},
 		"a pod that never restarts":    {func(w *world) { w.run("", "a1").Pods[0].Spec.RestartPolicy = "Never" }, "later pod-lost: lost", ""},
 		"a step of a workflow":         {func(w *world) { w.run("Workflow", "a1").Pods[0].Spec.RestartPolicy = "Never" }, "later pod-lost: lost", ""},
-		"a pod that has finished":      {func(w *world) { w.run("Job", "a1").Pods[0].Status.Phase = corev1.PodSucceeded }, "safe:", ""},
+		"a container that always restarts": {func(w *world) {
+			w.pod.Spec.RestartPolicy, w.pod.Spec.Containers[0].RestartPolicy = "Never", new(corev1.ContainerRestartPolicyAlways)
+			w.run("", "a1")
+		}, "safe: stays", ""},
+		"one that never does": {func(w *world) {
+			w.pod.Spec.Containers[0].RestartPolicy = new(corev1.ContainerRestartPolicyNever)
+			w.run("", "a1")
+		}, "later pod-lost: lost", "restartPolicy is Never"},
+		"a mount pod": {func(w *world) {
+			w.pod.Labels["app.kubernetes.io/name"], w.pod.Spec.RestartPolicy = "juicefs-mount", "Never"
+			w.run("", "a1")
+		}, "safe: stays", "makes it again"},
+		"a Job under a closed budget": {func(w *world) { w.run("Job", "a1").Budgeted(0, 0) }, "later disruption-budget-exhausted: moves", ""},
+		"a pod that has finished":     {func(w *world) { w.run("Job", "a1").Pods[0].Status.Phase = corev1.PodSucceeded }, "safe:", ""},
 		"a container that is killed": {func(w *world) {
 			w.pod.Annotations[api.ExitAfterPrefix+"main"] = "40s"
 			w.run("Deployment", "a1")
@@ -264,6 +279,26 @@ func TestWhoIsLostOrKilled(t *testing.T) {
 			w.nodes["a1"].Annotations[api.DurationsAnnotation] = `{"default/ReplicaSet/app/main": [{"killed": true}]}`
 			w.run("Deployment", "a1")
 		}, "unsafe killed-at-deadline: moves", "never exits"},
+	})
+}
+
+func TestWhoAsksNotToBeDisrupted(t *testing.T) {
+	marked := func(kind, key, value string) func(*world) {
+		return func(w *world) {
+			w.pod.Annotations[key], w.pod.Labels[key] = value, value
+			w.run(kind, "a1").Pods[0].Status.StartTime = new(metav1.NewTime(time.Now().Add(-time.Hour)))
+		}
+	}
+	const drain = "cluster.x-k8s.io/drain"
+	runAll(t, map[string]scenario{
+		"a server":                 {marked("Deployment", podspec.DoNotDisrupt, "true"), "unsafe do-not-disrupt: moves", "will not end by itself"},
+		"a Job":                    {marked("Job", podspec.DoNotDisrupt, "true"), "later do-not-disrupt: moves", "waits for it"},
+		"for a time":               {marked("Deployment", podspec.DoNotDisrupt, "2h"), "later do-not-disrupt: moves", ""},
+		"for a time that is over":  {marked("Deployment", podspec.DoNotDisrupt, "30m"), "safe: moves", ""},
+		"the cluster autoscaler's": {marked("Deployment", podspec.SafeToEvict, "false"), "unsafe do-not-disrupt: moves", ""},
+		"the same on a DaemonSet":  {marked("DaemonSet", podspec.SafeToEvict, "false"), "safe: stays", ""},
+		"Cluster API's wait":       {marked("Job", drain, "wait-completed"), "later do-not-disrupt: moves", ""},
+		"Cluster API's skip":       {marked("Deployment", drain, "skip"), "safe: stays", "skip"},
 	})
 }
 
@@ -286,7 +321,7 @@ func TestACheckThatCannotReadSomethingCannotTell(t *testing.T) {
 	w.run("Deployment", "a1").Served()
 	w.run("Job", "a1")
 	server := w.Serve(t)
-	for resource := range strings.FieldsSeq("nodes pods services endpointslices poddisruptionbudgets replicasets deployments jobs persistentvolumeclaims persistentvolumes") {
+	for resource := range strings.FieldsSeq("nodes leases pods services endpointslices poddisruptionbudgets replicasets deployments jobs persistentvolumeclaims persistentvolumes") {
 		server.Forbids = func(asked, _ string) bool { return asked == resource }
 		for _, q := range []check.Query{{}, {Names: []string{"a1"}}} {
 			_, err := run(t, server, q)
@@ -298,11 +333,42 @@ func TestACheckThatCannotReadSomethingCannotTell(t *testing.T) {
 	assert.NoError(t, err, "what cannot be listed is asked for by name")
 }
 
-func TestABadAnnotationIsNamed(t *testing.T) {
+func TestTheClusterIsJudgedAsItIs(t *testing.T) {
+	one := func(change func(*world)) func(*world) {
+		return func(w *world) {
+			w.run("Deployment", "a1").Served()
+			change(w)
+		}
+	}
+	says := func(sign string) func(*world) {
+		return one(func(w *world) { w.nodes["a1"].Annotations[api.AgentAnnotation] = sign })
+	}
+	const without, alone = "unsafe service-outage not-enforcing: stays", "unsafe service-outage not-enforcing: moves"
+	scenarios := map[string]scenario{
+		"it was never installed": {one(func(w *world) { w.nodes["a1"].Annotations = nil }), without, "no winddown agent enforces"},
+		"it was removed":         {one(func(w *world) { delete(w.nodes["a1"].Annotations, api.AgentAnnotation) }), without, "no winddown agent enforces"},
+		"it died long ago":       {says(`{"until": "2020-01-01T00:00:00Z"}`), without, "no longer reports"},
+		"it stands aside":        {says(`{"until": "2100-01-01T00:00:00Z", "whyNot": "the kubelet keeps it"}`), without, "the kubelet keeps it"},
+		"the controller ended":   {one(func(w *world) { w.lease.Spec.HolderIdentity = nil }), alone, "no winddown controller runs"},
+		"the controller died":    {one(func(w *world) { w.lease.Spec.RenewTime.Time = time.Now().Add(-time.Hour) }), alone, "no controller has said"},
+	}
+	runAll(t, scenarios)
+	for name, s := range scenarios {
+		w := newWorld()
+		s.prepare(w)
+		doc, err := run(t, w.Serve(t), check.Query{Names: []string{"a1"}, AsInstalled: true})
+		require.NoError(t, err)
+		assert.Equal(t, "safe: moves", summary(doc.Nodes[0]), name)
+	}
+}
+
+func TestABadAnnotationSpoilsOnlyItsOwnNode(t *testing.T) {
 	for _, key := range []string{api.SettingsAnnotation, api.DurationsAnnotation} {
 		w := newWorld()
 		w.nodes["b1"].Annotations[key] = "{"
-		_, err := run(t, w.Serve(t), check.Query{})
-		assert.ErrorContains(t, err, "annotation "+key+" of node b1")
+		doc, err := run(t, w.Serve(t), check.Query{})
+		require.NoError(t, err)
+		assert.Equal(t, []string{"unsafe unreadable-node:", "safe:"}, []string{summary(doc.Nodes[0]), summary(doc.Nodes[1])})
+		assert.Contains(t, doc.Nodes[0].Findings[0].Message, "annotation "+key+" of node b1")
 	}
 }

@@ -8,7 +8,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
@@ -77,9 +80,17 @@ func (r *Reader) Pods(ctx context.Context) (pods []*corev1.Pod, err error) {
 		}
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list pods: %w", err)
+		return nil, failed("list pods", err)
 	}
 	return pods, nil
+}
+
+// failed names the right that is missing, if one is. action begins with a verb and a resource.
+func failed(action string, err error) error {
+	if words := strings.Fields(action); apierrors.IsForbidden(err) {
+		return fmt.Errorf("%s: grant the verb %q on the resource %q: %w", action, words[0], words[1], err)
+	}
+	return fmt.Errorf("%s: %w", action, err)
 }
 
 func onNode(node string) string { return fields.OneTermEqualSelector("spec.nodeName", node).String() }
@@ -90,7 +101,7 @@ func (r *Reader) Services(ctx context.Context) (services []corev1.Service, err e
 		services = append(services, corev1.Service{ObjectMeta: metav1.ObjectMeta{Namespace: s.Namespace, Name: s.Name, Annotations: s.Annotations}, Spec: s.Spec})
 	})
 	if err != nil {
-		return nil, fmt.Errorf("list Services: %w", err)
+		return nil, failed("list services", err)
 	}
 	return services, nil
 }
@@ -116,7 +127,7 @@ func eachItem[List runtime.Object, Item any](ctx context.Context, list lister[Li
 func (r *Reader) Node(ctx context.Context) (*corev1.Node, error) {
 	node, err := r.api.CoreV1().Nodes().Get(ctx, r.query.Node, metav1.GetOptions{})
 	if err != nil {
-		return nil, fmt.Errorf("get node %q: %w", r.query.Node, err)
+		return nil, failed("get nodes "+r.query.Node, err)
 	}
 	return node, nil
 }
@@ -130,7 +141,7 @@ func (r *Reader) EachNode(ctx context.Context, each func(*corev1.Node)) error {
 		}
 		return err
 	} else if err := eachItem(ctx, r.api.CoreV1().Nodes().List, metav1.ListOptions{LabelSelector: r.query.Selector}, each); err != nil {
-		return fmt.Errorf("list Nodes: %w", err)
+		return failed("list nodes", err)
 	}
 	return nil
 }

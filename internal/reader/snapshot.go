@@ -3,17 +3,24 @@ package reader
 import (
 	"cmp"
 	"context"
-	"fmt"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/client-go/kubernetes"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/nodespec"
+	"github.com/winddown-dev/winddown/internal/policy"
+	"github.com/winddown-dev/winddown/internal/policy/schedule"
 )
 
 // Snapshot is the cluster for one check, as package policy wants it. It asks the API server
@@ -26,7 +33,12 @@ type Snapshot struct {
 	nodes []*corev1.Node
 
 	podsByNode, podsByNamespace, services, slices, budgets shelf
-	sets, deployments, jobs, claims, volumes               shelf
+	sets, deployments, jobs, claims, volumes, csiNodes     shelf
+
+	// Each of these is nil until it has been read.
+	repellers     []*corev1.Pod
+	namespaces    []*corev1.Namespace
+	hasAutoscaler *bool
 }
 
 // Snapshot lists the Nodes. The snapshot is good until ctx ends.
@@ -44,7 +56,7 @@ func (s *Snapshot) Err() error { return cmp.Or(s.err, s.ctx.Err()) }
 
 func (s *Snapshot) note(action string, err error) {
 	if s.err == nil && err != nil {
-		s.err = fmt.Errorf("%s: %w", action, err)
+		s.err = failed(action, err)
 	}
 }
 
@@ -52,7 +64,12 @@ func (s *Snapshot) note(action string, err error) {
 // the credentials may not list is left to be read as it is needed.
 func (s *Snapshot) Preload() {
 	core, apps := s.api.CoreV1(), s.api.AppsV1()
-	stock(s, "pods", core.Pods("").List, trimPod, label[*corev1.Pod]{&s.podsByNode, nodeOf}, byNamespace[*corev1.Pod](&s.podsByNamespace))
+	s.repellers = []*corev1.Pod{}
+	stock(s, "pods", core.Pods("").List, func(pod *corev1.Pod) { trimPod(pod); s.noteRepeller(pod) }, label[*corev1.Pod]{&s.podsByNode, nodeOf}, byNamespace[*corev1.Pod](&s.podsByNamespace))
+	if s.podsByNode == nil {
+		s.repellers = nil
+	}
+	stock(s, "csinodes", s.api.StorageV1().CSINodes().List, nil, byName[*storagev1.CSINode](&s.csiNodes))
 	stock(s, "services", core.Services("").List, nil, byNamespace[*corev1.Service](&s.services))
 	stock(s, "endpointslices", s.api.DiscoveryV1().EndpointSlices("").List, nil, byNamespace[*discoveryv1.EndpointSlice](&s.slices))
 	stock(s, "poddisruptionbudgets", s.api.PolicyV1().PodDisruptionBudgets("").List, nil, byNamespace[*policyv1.PodDisruptionBudget](&s.budgets))
@@ -97,6 +114,51 @@ func (s *Snapshot) PodsOn(node string) []*corev1.Pod {
 // PodsIn returns those of a namespace.
 func (s *Snapshot) PodsIn(namespace string) []*corev1.Pod {
 	return listFrom[corev1.Pod](s, "pods", s.podsByNamespace, namespace, s.api.CoreV1().Pods(namespace).List, metav1.ListOptions{})
+}
+
+// Repellers has to read every pod of the cluster, and keeps few.
+func (s *Snapshot) Repellers() []*corev1.Pod {
+	if s.repellers == nil && s.err == nil {
+		s.repellers = []*corev1.Pod{}
+		s.note("list pods", eachItem(s.ctx, s.api.CoreV1().Pods("").List, metav1.ListOptions{}, s.noteRepeller))
+	}
+	return s.repellers
+}
+
+func (s *Snapshot) noteRepeller(pod *corev1.Pod) {
+	if schedule.RepelsWidely(pod) {
+		s.repellers = append(s.repellers, &corev1.Pod{ObjectMeta: metav1.ObjectMeta{Namespace: pod.Namespace}, Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, Affinity: pod.Spec.Affinity}})
+	}
+}
+
+// Namespaces returns all of them.
+func (s *Snapshot) Namespaces() []*corev1.Namespace {
+	if s.namespaces == nil {
+		s.namespaces = listFrom[corev1.Namespace](s, "namespaces", nil, "", s.api.CoreV1().Namespaces().List, metav1.ListOptions{})
+	}
+	return s.namespaces
+}
+
+// CSINode returns that of a node.
+func (s *Snapshot) CSINode(name string) *storagev1.CSINode {
+	return getFrom(s, "csinodes", s.csiNodes, "", name, s.api.StorageV1().CSINodes().Get)
+}
+
+// HasAutoscaler is false if the credentials may not tell, which counts on less.
+func (s *Snapshot) HasAutoscaler() bool {
+	if s.hasAutoscaler == nil {
+		_, err := s.api.CoreV1().ConfigMaps(metav1.NamespaceSystem).Get(s.ctx, policy.AutoscalerStatus, metav1.GetOptions{})
+		if s.hasAutoscaler = new(err == nil); !apierrors.IsNotFound(err) && !apierrors.IsForbidden(err) {
+			s.note("get configmaps "+policy.AutoscalerStatus, err)
+		}
+	}
+	return *s.hasAutoscaler
+}
+
+// ControllerLeases returns those of winddown's controller, in whichever namespace it runs.
+func (s *Snapshot) ControllerLeases() []*coordinationv1.Lease {
+	named := metav1.ListOptions{FieldSelector: fields.OneTermEqualSelector("metadata.name", api.ControllerLease).String()}
+	return listFrom[coordinationv1.Lease](s, "leases", nil, "", s.api.CoordinationV1().Leases("").List, named)
 }
 
 // Services returns those of a namespace.

@@ -12,6 +12,11 @@ import (
 
 // RebootCheck draws one node in full, and several as a row each.
 func RebootCheck(w io.Writer, c api.RebootCheck) error {
+	if c.AsInstalled {
+		if _, err := fmt.Fprint(w, "These verdicts are as if winddown were installed, with its controller.\n\n"); err != nil {
+			return err
+		}
+	}
 	if len(c.Nodes) == 1 {
 		return NodeCheck(w, c.Nodes[0])
 	}

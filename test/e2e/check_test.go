@@ -20,6 +20,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -28,7 +29,9 @@ import (
 // from another node, with none on the node itself, and from its agent's route.
 func (c cluster) check(worker node) api.NodeCheck {
 	c.t.Helper()
-	c.Until("the agent has published its settings", func() bool { return worker.Object().Annotations[api.SettingsAnnotation] != "" })
+	c.Until("the agent has published its settings", func() bool {
+		return worker.Object().Annotations[api.SettingsAnnotation] != "" && nodespec.WhyUnprotected(worker.Object(), time.Now()) == ""
+	})
 	remote, stderr, code := c.Try("winddown", "check", "--node", worker.Name, "-o", "json", "--kubeconfig", "/etc/kubernetes/admin.conf")
 	require.Empty(c.t, stderr)
 	doc := decode[api.RebootCheck](c.t, remote)

@@ -24,7 +24,9 @@ func (n node) awaitDiagnosis(enforcer string, want ...string) (d api.Diagnosis) 
 	n.Until("doctor has its diagnosis", func() bool {
 		d, got = decode[api.Diagnosis](n.t, n.Run("winddown", "doctor", "-o", "json", "--fail-on", "never")), nil
 		for _, f := range d.Findings {
-			got = append(got, strings.TrimSpace(f.ID+" "+f.Pod))
+			if f.ID != "no-controller" { // which TestOutage covers
+				got = append(got, strings.TrimSpace(f.ID+" "+f.Pod))
+			}
 		}
 		return d.Enforcer == enforcer && slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 	})
@@ -37,7 +39,6 @@ func TestDoctorOnTheNode(t *testing.T) {
 	n := start(t, rig.Options{Config: "mode: observe", KubeletConfig: "shutdownGracePeriod: 60s\n", Files: map[string]string{
 		maxDelay: "[Login]\nInhibitDelayMaxSec=30\n",
 	}})
-	n.runController()
 	low := n.awaitDiagnosis("", "inhibit-delay-too-low").Findings[0]
 	assert.Equal(t, maxDelay, low.File)
 	stdout, _, code := n.Try("winddown", "doctor")
@@ -79,7 +80,6 @@ func TestDoctorOnTheNode(t *testing.T) {
 
 func TestDoctorOnThePods(t *testing.T) {
 	n := start(t, rig.Options{})
-	n.runController()
 	// The image has no shell (vast-data/vast-csi#24).
 	distroless := simplePod("distroless")
 	distroless.Spec.Containers[0].Lifecycle.PreStop.Exec.Command = []string{"/bin/sh", "-c", "sleep 5"}

@@ -14,6 +14,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
 )
@@ -65,6 +66,7 @@ func TestAJobThatFinishesByItselfSucceedsOnce(t *testing.T) {
 	t0 := time.Now()
 	n.Run("systemd-run", "winddown", "stop", "--all")
 	n.Until("the pods are withdrawn", func() bool { return n.Pods(inSettle)[0].Status.Conditions != nil && !isReady(n.Pods(inSettle)[0]) })
+	assert.False(t, podspec.Holds(&n.Pods(inSettle)[0], corev1.ContainersReady), "AWS's load balancers go by this")
 	n.Write(actors.LogDir+"/in-settle.done", "")
 	n.awaitLog(told, "app", actors.Hook)
 	n.Write(actors.LogDir+"/in-sleep.done", "")

@@ -3,6 +3,7 @@
 package e2e
 
 import (
+	"cmp"
 	"flag"
 	"fmt"
 	"slices"
@@ -87,7 +88,7 @@ func (with contender) measureQuorum(b *testing.B) map[string]float64 {
 	defer c.cutPower()
 	db := c.deployQuorum()
 	rollCall, t0 := c.StartRollCall(db), time.Now()
-	c.rebootWorkers(with.how, func(node) {})
+	c.rebootWorkers(cmp.Or(with.how, plainReboot), func(node) {})
 	c.awaitQuorum(db)
 	took := time.Since(t0)
 	return map[string]float64{"members-up": float64(rollCall.Stop()), "s-to-all-back": took.Seconds()}

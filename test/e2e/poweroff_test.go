@@ -205,6 +205,10 @@ func TestKubeletShutdownMakesWinddownStandAside(t *testing.T) {
 	n.awaitKnown(web)
 	n.awaitMetric("enforcing 0")
 	n.awaitMetric("inhibitor_held 0")
+	n.Until("check knows that", func() bool {
+		stdout, _, _ := n.Try("winddown", "check", "--kubeconfig", "/etc/kubernetes/admin.conf", "-o", "json")
+		return strings.Contains(stdout, "the kubelet keeps its own graceful node shutdown")
+	})
 
 	t0 := n.powerOff()
 	n.verify(t, t0, web)
@@ -281,7 +285,7 @@ func TestTakingOverFromTheKubelet(t *testing.T) {
 
 // A drop-in outranks the kubelet's own and allows less than it wants, so it takes no lock.
 func TestAKubeletWithoutALockIsNotStoodAsideFor(t *testing.T) {
-	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 180s\n", Files: map[string]string{
+	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 600s\n", Files: map[string]string{
 		"/etc/systemd/logind.conf.d/unattended-upgrades-logind-maxdelay.conf": "[Login]\nInhibitDelayMaxSec=30\n",
 	}})
 	web := n.Deploy("Deployment", webPod("web"))

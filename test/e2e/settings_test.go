@@ -69,7 +69,6 @@ func TestAnAgentThatCannotStartHoldsNoLock(t *testing.T) {
 // EKS's AL2023 gives its kubelet 150 s.
 func TestLogindsLimitIsNeverLoweredAndFollowsTheBudget(t *testing.T) {
 	n := start(t, rig.Options{KubeletConfig: "shutdownGracePeriod: 150s\n", Config: "reboot-timeout: 0s"})
-	n.runController()
 	n.AwaitRunning(time.Time{}, n.Deploy("Pod", simplePod("app")))
 	require.Equal(t, "t 150000000", n.logindLimit())
 	n.awaitDiagnosis("kubelet", "two-enforcers")

@@ -3,6 +3,7 @@ package standin
 
 import (
 	"bytes"
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
@@ -18,14 +19,17 @@ import (
 	"github.com/stretchr/testify/require"
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
+	"k8s.io/client-go/kubernetes/scheme"
 )
 
 // Object is one of the API's.
@@ -50,10 +54,28 @@ type Server struct {
 	answers map[string][]byte
 }
 
+var groups = runtime.NewSchemeBuilder(
+	corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme, storagev1.AddToScheme,
+)
+
+// Load returns the objects of a file with a List.
+func Load(tb testing.TB, file string) *Cluster {
+	text, err := os.ReadFile(file)
+	require.NoError(tb, err)
+	var list corev1.List
+	require.NoError(tb, json.Unmarshal(text, &list))
+	var c Cluster
+	for _, item := range list.Items {
+		object, err := runtime.Decode(scheme.Codecs.UniversalDeserializer(), item.Raw)
+		require.NoError(tb, err)
+		c.Add(object.(Object))
+	}
+	return &c
+}
+
 // Serve returns a server that has c's objects as they are now.
 func (c *Cluster) Serve(tb testing.TB) *Server {
 	s := &Server{tb: tb, scheme: runtime.NewScheme(), kinds: map[string]schema.GroupVersionKind{}, objects: map[string][]Object{}, answers: map[string][]byte{}}
-	groups := runtime.NewSchemeBuilder(corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme)
 	require.NoError(tb, groups.AddToScheme(s.scheme))
 	for kind := range s.scheme.AllKnownTypes() {
 		s.kinds[strings.ToLower(kind.Kind)+"s"] = kind
@@ -82,7 +104,7 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	assert.Equal(s.tb, http.MethodGet, r.Method, r.URL)
 	_, path, _ := strings.Cut(r.URL.Path, "/v1/")
 	parts, namespace := strings.Split(path, "/"), ""
-	if parts[0] == "namespaces" {
+	if parts[0] == "namespaces" && len(parts) > 2 {
 		namespace, parts = parts[1], parts[2:]
 	}
 	if s.Forbids != nil && s.Forbids(parts[0], namespace) {
@@ -92,7 +114,8 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.answers[r.RequestURI] == nil {
-		found := s.find(parts, namespace, strings.TrimPrefix(r.FormValue("fieldSelector"), "spec.nodeName="))
+		_, node, _ := strings.Cut(r.FormValue("fieldSelector"), "spec.nodeName=")
+		found := s.find(parts, namespace, node)
 		switch {
 		case len(parts) == 1:
 			s.answers[r.RequestURI] = s.page(parts[0], found, r)

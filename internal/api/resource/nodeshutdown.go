@@ -71,7 +71,7 @@ type Status struct {
 	// AskedAt is when the controller saw the request, and GrantedAt when the turn began.
 	AskedAt   *metav1.MicroTime `json:"askedAt,omitempty"`
 	GrantedAt *metav1.MicroTime `json:"grantedAt,omitempty"`
-	// QueueMovedAt is when another node's turn last began or ended while this one waited.
+	// QueueMovedAt is when another node's turn last moved on while this one waited.
 	QueueMovedAt *metav1.MicroTime `json:"queueMovedAt,omitempty"`
 	// SettlingSince is since when the stage has had nothing left to wait for.
 	SettlingSince *metav1.MicroTime `json:"settlingSince,omitempty"`
@@ -104,4 +104,16 @@ type Decision struct {
 	BudgetIsSpent bool `json:"budgetIsSpent,omitempty"`
 	// Accepted has the IDs of the findings that the pod has, and that were accepted.
 	Accepted []string `json:"accepted,omitempty"`
+
+	// Drains means that it is evicted in the stage Draining.
+	Drains bool `json:"drains,omitempty"`
+	// Operator names the object whose operator has to let it go.
+	Operator string `json:"operator,omitempty"`
+	// Group is the same for the pods of one operator's object. NeedsPeers means that the others take this one's work over.
+	Group      string `json:"group,omitempty"`
+	NeedsPeers bool   `json:"needsPeers,omitempty"`
+	// SparedServices are those for one role or one member, which may be without an endpoint.
+	SparedServices []string `json:"sparedServices,omitempty"`
+	// AwaitedServices are to have an endpoint on another node before the stage Draining ends.
+	AwaitedServices []string `json:"awaitedServices,omitempty"`
 }

@@ -20,6 +20,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/schedule"
 )
 
 // The indexes of pods, besides that by namespace.
@@ -28,12 +29,14 @@ const (
 	byWorkload = "workload"
 	// byTrouble has the few pods that a sweep may have to act on, under one key.
 	byTrouble = "trouble"
+	// byRepulsion has the pods whose anti-affinity reaches beyond their node, under one key.
+	byRepulsion = "repulsion"
 )
 
 // Fleet reads the informers' stores directly, since a list through the cache would copy
 // every object. Nobody modifies what it returns.
 type Fleet struct {
-	pods, nodes, services, slices, budgets toolscache.Indexer
+	pods, nodes, namespaces, services, slices, budgets toolscache.Indexer
 
 	live              client.Reader
 	residents, owners *expiring.LRUExpireCache
@@ -52,7 +55,7 @@ func New(ctx context.Context, informers cache.Informers, live client.Reader) (*F
 		return indexed.GetIndexer()
 	}
 	f := &Fleet{
-		pods: store(&corev1.Pod{}), nodes: store(&corev1.Node{}), services: store(&corev1.Service{}),
+		pods: store(&corev1.Pod{}), nodes: store(&corev1.Node{}), namespaces: store(&corev1.Namespace{}), services: store(&corev1.Service{}),
 		slices: store(&discoveryv1.EndpointSlice{}), budgets: store(&policyv1.PodDisruptionBudget{}),
 		live: live, residents: expiring.NewLRUExpireCache(mostResidents), owners: expiring.NewLRUExpireCache(mostOwners),
 	}
@@ -60,9 +63,10 @@ func New(ctx context.Context, informers cache.Informers, live client.Reader) (*F
 		return nil, failed
 	}
 	return f, f.pods.AddIndexers(toolscache.Indexers{
-		byNode:     indexPods(func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
-		byWorkload: indexPods(podspec.Workload),
-		byTrouble:  indexPods(func(pod *corev1.Pod) string { return map[bool]string{true: byTrouble}[mayNeedSweep(pod)] }),
+		byNode:      indexPods(func(pod *corev1.Pod) string { return pod.Spec.NodeName }),
+		byWorkload:  indexPods(podspec.Workload),
+		byTrouble:   indexPods(func(pod *corev1.Pod) string { return map[bool]string{true: byTrouble}[mayNeedSweep(pod)] }),
+		byRepulsion: indexPods(func(pod *corev1.Pod) string { return map[bool]string{true: byRepulsion}[schedule.RepelsWidely(pod)] }),
 	})
 }
 
@@ -101,9 +105,22 @@ func get[T any](store toolscache.Indexer, key string) *T {
 // Nodes returns all of them, in no order.
 func (f *Fleet) Nodes() []*corev1.Node { return typed[*corev1.Node](f.nodes.List()) }
 
+// Namespaces returns all of them, in no order.
+func (f *Fleet) Namespaces() []*corev1.Namespace {
+	return typed[*corev1.Namespace](f.namespaces.List())
+}
+
+// Repellers returns the pods whose anti-affinity reaches beyond their node.
+func (f *Fleet) Repellers() []*corev1.Pod {
+	return indexed[*corev1.Pod](f.pods, byRepulsion, byRepulsion)
+}
+
+// Node returns nil for one that is not known.
+func (f *Fleet) Node(name string) *corev1.Node { return get[corev1.Node](f.nodes, name) }
+
 // NodeIsReady is false for one that is not known.
 func (f *Fleet) NodeIsReady(name string) bool {
-	node := get[corev1.Node](f.nodes, name)
+	node := f.Node(name)
 	return node != nil && nodespec.IsReady(node)
 }
 

@@ -34,6 +34,10 @@ func (s slimmer) slim(object runtime.Object) runtime.Object {
 	case *corev1.Node:
 		nodespec.Slim(o)
 		return new(*o)
+	case *corev1.Namespace:
+		namespace := &corev1.Namespace{ObjectMeta: slimMeta(o.ObjectMeta)}
+		namespace.Labels = o.Labels
+		return namespace
 	case *corev1.Service:
 		spec := corev1.ServiceSpec{Selector: o.Spec.Selector, ClusterIP: o.Spec.ClusterIP, ExternalTrafficPolicy: o.Spec.ExternalTrafficPolicy, PublishNotReadyAddresses: o.Spec.PublishNotReadyAddresses}
 		return &corev1.Service{ObjectMeta: slimMeta(o.ObjectMeta), Spec: spec}
@@ -86,7 +90,7 @@ func slimPod(pod *corev1.Pod) *corev1.Pod {
 	}
 	slim := &corev1.Pod{
 		ObjectMeta: slimMeta(pod.ObjectMeta), Status: slimStatus(pod),
-		Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, RestartPolicy: pod.Spec.RestartPolicy, ReadinessGates: pod.Spec.ReadinessGates, Containers: []corev1.Container{all}},
+		Spec: corev1.PodSpec{NodeName: pod.Spec.NodeName, RestartPolicy: podspec.RestartPolicy(pod), ReadinessGates: pod.Spec.ReadinessGates, Containers: []corev1.Container{all}},
 	}
 	slim.Labels, slim.OwnerReferences = pod.Labels, pod.OwnerReferences
 	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {

@@ -6,9 +6,14 @@ import (
 	"maps"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
+	"github.com/winddown-dev/winddown/internal/policy"
+
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -113,6 +118,16 @@ func (s *Snapshot) Deployment(namespace, name string) *appsv1.Deployment {
 // Job returns the one of that name, without its template.
 func (s *Snapshot) Job(namespace, name string) *batchv1.Job {
 	return owner(s, "Job", namespace, name, func(o *batchv1.Job) { o.Spec.Template = corev1.PodTemplateSpec{} })
+}
+
+// CSINode returns that of a node.
+func (s *Snapshot) CSINode(name string) *storagev1.CSINode {
+	return owner(s, "CSINode", "", name, func(*storagev1.CSINode) {})
+}
+
+// HasAutoscaler reports whether the cluster autoscaler runs.
+func (s *Snapshot) HasAutoscaler() bool {
+	return owner(s, "ConfigMap", metav1.NamespaceSystem, policy.AutoscalerStatus, func(o *corev1.ConfigMap) { o.Data = nil }).Name != ""
 }
 
 // Claim returns the one of that name.

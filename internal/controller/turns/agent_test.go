@@ -29,6 +29,8 @@ type machine struct {
 	fencedAt  time.Time
 	calledOff string
 	boots     int
+	// inTurn has the pods that have yet to get the consent of their disruption budget.
+	inTurn []*corev1.Pod
 }
 
 type phase int
@@ -62,6 +64,16 @@ func (m *machine) step(w *world) {
 	case m.dead:
 	case m.phase == asking:
 		m.listen(w)
+	case m.phase == stopping && len(m.inTurn) > 0:
+		m.inTurn = slices.DeleteFunc(m.inTurn, func(pod *corev1.Pod) bool {
+			if w.evict(w.t.Context(), pod) != nil && time.Since(m.fencedAt) < 74*time.Second {
+				return false
+			}
+			terminate(pod)
+			setReady(pod, false)
+			return true
+		})
+		m.enter(stopping)
 	case m.phase == stopping && time.Since(m.since) >= stopTime:
 		m.node.Annotations[api.ReceiptAnnotation] = "{}"
 		m.enter(off)
@@ -91,12 +103,23 @@ func (m *machine) listen(w *world) {
 	}
 }
 
-// fence stops every pod at once, which leaves it to the controller that nobody misses them.
+// fence stops every pod at once, which leaves it to the controller that nobody misses them. Only
+// those that move take turns under their disruption budgets.
 func (m *machine) fence(w *world, status resource.Status) {
 	m.node.Spec.Unschedulable, m.node.Annotations[api.ShutdownAnnotation], m.node.Annotations[api.CordonAnnotation], m.fencedAt = true, "now", "now", time.Now()
 	for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
-		if setReady(pod, false); status.Pods[pod.UID].Fate == api.Moves {
-			pod.DeletionTimestamp = new(metav1.NewTime(time.Now().Add(stopTime)))
+		d := status.Pods[pod.UID]
+		if serves(pod) && d.Operator == "" && d.Fate == api.Moves && d.DisruptionBudget != "" && !d.BudgetIsSpent && !podspec.IsJob(pod) {
+			m.inTurn = append(m.inTurn, pod)
+			continue
+		} else if serves(pod) && d.Operator != "" {
+			w.harm["guarded "+pod.Labels["app"]] = true
+		}
+		if podspec.IsJob(pod) {
+			w.interrupted, pod.DeletionTimestamp = append(w.interrupted, pod.Name), new(metav1.Now())
+		}
+		if setReady(pod, false); d.Fate == api.Moves {
+			terminate(pod)
 		}
 	}
 	m.enter(stopping)

@@ -31,7 +31,7 @@ type attempt struct {
 }
 
 // start evicts each pod whose next attempt is due. The attempts end with ctx.
-func (e *evictions) start(ctx context.Context, pods []*corev1.Pod, evict func(context.Context, kube.Ref) error) {
+func (e *evictions) start(ctx context.Context, pods []*corev1.Pod, evict func(context.Context, *corev1.Pod) error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.attempts == nil {
@@ -45,7 +45,7 @@ func (e *evictions) start(ctx context.Context, pods []*corev1.Pod, evict func(co
 		}
 		e.attempts[pod.UID] = attempt{err: last.err}
 		go func() {
-			err := evict(ctx, kube.RefOf(pod))
+			err := evict(ctx, pod)
 			e.mu.Lock()
 			defer e.mu.Unlock()
 			e.attempts[pod.UID] = attempt{time.Now(), err}

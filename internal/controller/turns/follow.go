@@ -15,7 +15,7 @@ import (
 // lapseTime is how long an agent may be late before it is taken for dead.
 const lapseTime = time.Minute
 
-// enter also notes that the queue has moved, if a turn begins or ends.
+// enter also notes that the queue has moved, if a turn begins, ends or is done with preparing.
 func (p *pass) enter(t *Turn, stage api.Stage, message string) {
 	status := &t.Record.Status
 	if stage.HoldsTurn() != t.stage().HoldsTurn() {
@@ -24,6 +24,9 @@ func (p *pass) enter(t *Turn, stage api.Stage, message string) {
 		}
 	}
 	if stage != t.stage() {
+		if stage == api.StageStopping {
+			p.movedAt = p.now
+		}
 		status.Stage, status.Since, status.SettlingSince, status.StuckSince = stage, metav1.NewTime(p.now), nil, nil
 	}
 	status.Message = message

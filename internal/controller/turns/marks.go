@@ -8,18 +8,21 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/nodespec"
 )
 
 func isTurnTaint(t corev1.Taint) bool { return t.Key == api.TurnKey }
 
 func hasMarks(node *corev1.Node) bool {
-	return node.Labels[api.TurnKey] != "" || slices.ContainsFunc(node.Spec.Taints, isTurnTaint)
+	return node.Labels[api.TurnKey] != "" || isShielded(node) || slices.ContainsFunc(node.Spec.Taints, isTurnTaint)
 }
 
-// Mark gives node the label, the taint and the cordon that go with its stage, and reports
+// Mark gives node the marks, the taint and the cordon that go with its stage, and reports
 // whether that has changed it. The agent lifts the cordon, unless it has died before it went ahead.
-func Mark(node *corev1.Node, stage api.Stage) (changed bool) {
+func Mark(node *corev1.Node, record *resource.NodeShutdown) (changed bool) {
+	stage := record.Status.Stage
+	changed = shield(node, stage.HoldsTurn() && record.Spec.Returns)
 	switch hasCordon := node.Annotations[api.CordonAnnotation] != ""; {
 	case stage == api.StageDraining && !node.Spec.Unschedulable:
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, api.CordonAnnotation, time.Now().UTC().Format(time.RFC3339))

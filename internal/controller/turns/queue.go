@@ -26,7 +26,6 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
-	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
@@ -49,7 +48,7 @@ type Queue struct {
 	Snapshot func(context.Context) Snapshot
 	// Surge starts a pod's replacement, and reports by itself how that went.
 	Surge  func(context.Context, *corev1.Pod)
-	Evict  func(context.Context, kube.Ref) error
+	Evict  func(context.Context, *corev1.Pod) error
 	Stages *prometheus.GaugeVec
 	Log    *zap.Logger
 
@@ -68,9 +67,17 @@ func (q *Queue) AddTo(m manager.Manager) error {
 	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
 	changed := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
-		return !maps.Equal(before.Annotations, after.Annotations) || hasMarks(before) != hasMarks(after) || hasMarks(after) || nodespec.IsReady(before) != nodespec.IsReady(after)
+		return !sameAnnotations(before, after) || hasMarks(before) != hasMarks(after) || hasMarks(after) || nodespec.IsReady(before) != nodespec.IsReady(after)
 	}}
 	return builder.ControllerManagedBy(m).Named("turns").Watches(&corev1.Node{}, all, builder.WithPredicates(changed)).Complete(q)
+}
+
+// sameAnnotations passes over the agent's sign of life, which every node keeps renewing.
+func sameAnnotations(a, b *corev1.Node) bool {
+	first, second := maps.Clone(a.Annotations), maps.Clone(b.Annotations)
+	delete(first, api.AgentAnnotation)
+	delete(second, api.AgentAnnotation)
+	return maps.Equal(first, second)
 }
 
 // Lasts reports whether a node's turn still needs the surges of its pods, or that is not known yet.
@@ -153,7 +160,7 @@ func (q *Queue) load(ctx context.Context) (map[string]*resource.NodeShutdown, er
 func (q *Queue) isNews(t *Turn, before *resource.NodeShutdown, interval time.Duration) bool {
 	status := &t.Record.Status
 	if refusal := q.evictions.refusal(t.Evict); refusal != "" {
-		status.Message = refusal
+		status.Message += " " + refusal
 	}
 	due := t.stage().IsAwaited() && time.Since(timeOf(status.RenewedAt)) >= podspec.Seconds(status.RenewalSeconds)
 	if before != nil && !due && before.Spec == t.Record.Spec && (before.Status.Stage == api.StageIdle && t.stage() == api.StageIdle && before.Status.CheckID == status.CheckID || equality.Semantic.DeepEqual(before.Status, *status)) {
@@ -207,7 +214,7 @@ var errNodeChanged = errors.New("its request has changed")
 
 // mark reads the Node anew before it changes it, since the agent may just have withdrawn its request.
 func (q *Queue) mark(ctx context.Context, t *Turn) error {
-	if !Mark(t.Node.DeepCopy(), t.stage()) {
+	if !Mark(t.Node.DeepCopy(), t.Record) {
 		return nil
 	}
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
@@ -218,7 +225,7 @@ func (q *Queue) mark(ctx context.Context, t *Turn) error {
 			return errNodeChanged
 		}
 		patch := client.MergeFromWithOptions(node.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		if !Mark(&node, t.stage()) {
+		if !Mark(&node, t.Record) {
 			return nil
 		}
 		return q.Client.Patch(ctx, &node, patch)

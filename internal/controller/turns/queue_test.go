@@ -13,6 +13,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/test/standin"
 )
 
 // waited is how long after the world's start a node's pods began to stop.
@@ -24,6 +25,9 @@ func (w *world) verifyNothingIsLeft() {
 		assert.False(w.t, w.stage(m.node.Name).HoldsTurn(), m.node.Name)
 	}
 	for _, l := range w.workloads {
+		if l.runs > 0 {
+			continue
+		}
 		assert.Len(w.t, l.pods, l.replicas, l.name)
 		assert.Equal(w.t, l.replicas, l.ready(), l.name)
 	}
@@ -146,6 +150,35 @@ func TestAShutdownThatIsCalledOffHasInterruptedNobodyAndLeavesNothing(t *testing
 			})
 		})
 	}
+}
+
+func TestAutoscalersLeaveARebootingNodeAlone(t *testing.T) {
+	const disabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
+	inWorld(t, 2, func(t *testing.T, w *world) {
+		w.machine("n1").node.Annotations[disabled] = "true"
+		before := w.machine("n1").node.DeepCopy()
+		w.ask(plainReboot, "n1")
+		w.ask(powerOff, "n2")
+		w.run(time.Minute, nil)
+		assert.Equal(t, "true", w.machine("n1").node.Annotations[podspec.DoNotDisrupt])
+		assert.Equal(t, "true", w.machine("n1").node.Labels["remediation.medik8s.io/exclude-from-remediation"])
+		assert.NotContains(t, w.machine("n2").node.Annotations, podspec.DoNotDisrupt, "it stays off")
+		w.run(3*time.Minute, nil)
+		assert.Equal(t, before.ObjectMeta, w.machine("n1").node.ObjectMeta, "only the user's own mark is left")
+	})
+}
+
+func TestAReplacementWaitsForAnAutoscaler(t *testing.T) {
+	inWorld(t, 1, func(t *testing.T, w *world) {
+		w.autoscaled = true
+		w.deploy(&workload{name: "web"}, "n1")
+		w.ask(plainReboot, "n1")
+		w.run(90*time.Second, nil)
+		w.machines = append(w.machines, &machine{node: new(standin.Cluster).Node("n2", "a")})
+		w.run(4*time.Minute, nil)
+		assert.Empty(t, w.harm)
+		assert.Equal(t, 1, w.machine("n1").boots)
+	})
 }
 
 func TestANodeThatDoesNotComeBackCountsAgainstTheLimit(t *testing.T) {

@@ -2,7 +2,7 @@
 // A [Scheduler] decides, with no I/O. A [Queue] keeps its decisions in the API server, so
 // that the next leader goes on from there, and carries them out.
 //
-// It touches NodeShutdowns, and the label, taint and cordon of a Node that has its turn.
+// It touches NodeShutdowns, and the marks, the cordon and the pods of a Node that has its turn.
 package turns
 
 import (
@@ -19,6 +19,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/check"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy"
 )
@@ -49,7 +50,7 @@ type Scheduler struct {
 
 	published check.Published
 	judgedAt  map[string]time.Time
-	// movedAt is when a turn last began or ended.
+	// movedAt is when a turn last moved on.
 	movedAt time.Time
 }
 
@@ -172,6 +173,7 @@ func (p *pass) countIn(t *Turn) {
 	}
 	if t.stage().HoldsTurn() && t.stage() != api.StagePreparing {
 		p.round.Down(name)
+		p.round.Occupy(name, t.Record.Status.Pods)
 	}
 	if t.stage().HoldsTurn() || (t.stage() == api.StageDown && spec.Returns) {
 		p.out = append(p.out, name)
@@ -185,7 +187,8 @@ func (p *pass) judge(t *Turn) (*policy.Verdict, error) {
 		return nil, err
 	}
 	spec := t.Record.Spec
-	shutdown.Enforce, shutdown.Returns, shutdown.Wait, shutdown.Accept = true, spec.Returns, t.wait(), strings.Split(spec.Accept, ",")
+	shutdown.Returns, shutdown.Wait, shutdown.Accept = spec.Returns, t.wait(), strings.Split(spec.Accept, ",")
+	shutdown.AwaitsWork = spec.Refusable && !p.isLastCall(t)
 	return p.round.Judge(t.Node, shutdown), p.snapshot.TakeErr()
 }
 
@@ -201,6 +204,9 @@ func (p *pass) answerCheck(t *Turn) {
 	status := &t.Record.Status
 	status.CheckID, status.CheckError = t.Node.Annotations[api.CheckAnnotation], ""
 	reboot, err := p.published.PlainReboot(t.Node)
+	if why := nodespec.WhyUnprotected(t.Node, p.now); why != "" && !strings.HasSuffix(status.CheckID, api.CheckOfCommand) {
+		reboot.Presence, reboot.WhyAbsent = policy.Absent, why
+	}
 	var v *policy.Verdict
 	if err == nil {
 		v, err = p.round.Judge(t.Node, reboot), p.snapshot.TakeErr()

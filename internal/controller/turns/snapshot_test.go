@@ -8,20 +8,30 @@ import (
 
 	appsv1 "k8s.io/api/apps/v1"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"slices"
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/test/standin"
 )
 
 // snapshot is a world as the policy reads it. It has one namespace.
 type snapshot struct{ *world }
 
 func (snapshot) TakeErr() error { return nil }
+func (snapshot) Err() error     { return nil }
+func (snapshot) Preload()       {}
+
+func (snapshot) ControllerLeases() []*coordinationv1.Lease {
+	return []*coordinationv1.Lease{new(standin.Cluster).Controller()}
+}
 
 func (s snapshot) Nodes() (nodes []*corev1.Node) {
 	for _, m := range s.machines {
@@ -45,31 +55,50 @@ func (s snapshot) Residents(node string) []*corev1.Pod { return s.PodsOn(node) }
 
 func (s snapshot) EndpointSlices(string) (list []*discoveryv1.EndpointSlice) {
 	for _, l := range s.workloads {
-		slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: l.name}}
-		for _, pod := range l.pods {
-			slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
-				NodeName: &pod.Spec.NodeName, TargetRef: &corev1.ObjectReference{UID: pod.UID},
-				Conditions: discoveryv1.EndpointConditions{Serving: new(podspec.IsReady(pod)), Terminating: new(pod.DeletionTimestamp != nil)},
-			})
+		for name, pods := range l.services() {
+			slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: name}}
+			for _, pod := range pods {
+				slice.Endpoints = append(slice.Endpoints, discoveryv1.Endpoint{
+					NodeName: &pod.Spec.NodeName, TargetRef: &corev1.ObjectReference{UID: pod.UID},
+					Conditions: discoveryv1.EndpointConditions{Serving: new(podspec.IsReady(pod)), Terminating: new(pod.DeletionTimestamp != nil)},
+				})
+			}
+			list = append(list, slice)
 		}
-		list = append(list, slice)
 	}
 	return append(list, &discoveryv1.EndpointSlice{
 		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{discoveryv1.LabelServiceName: "kubernetes"}}, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{s.server}}},
 	})
 }
 
-func (s snapshot) Budgets(namespace string) (list []*policyv1.PodDisruptionBudget) {
+func (s snapshot) Budgets(string) (list []*policyv1.PodDisruptionBudget) {
 	for _, l := range s.workloads {
-		if ready, needs := int32(l.ready()), int32(l.needs); l.budgeted {
-			list = append(list, &policyv1.PodDisruptionBudget{
-				ObjectMeta: metav1.ObjectMeta{Namespace: namespace, Name: l.name},
-				Spec:       policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(needs)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{"app": l.name}}},
-				Status:     policyv1.PodDisruptionBudgetStatus{ExpectedPods: int32(len(l.pods)), CurrentHealthy: ready, DesiredHealthy: needs, DisruptionsAllowed: max(0, ready-needs)},
-			})
+		if l.budgeted {
+			list = append(list, l.budget(l.name, max(1, l.needs), nil))
+		}
+		if l.operator != nil && l.operator.budgets != nil {
+			list = append(list, l.operator.budgets()...)
 		}
 	}
 	return list
+}
+
+// budget selects the pods that also have these labels.
+func (l *workload) budget(name string, needs int, with labels.Set) *policyv1.PodDisruptionBudget {
+	with = labels.Merge(with, labels.Set{"app": l.name})
+	status := policyv1.PodDisruptionBudgetStatus{DesiredHealthy: int32(needs)}
+	for _, pod := range l.pods {
+		if with.AsSelector().Matches(labels.Set(pod.Labels)) {
+			if status.ExpectedPods++; serves(pod) {
+				status.CurrentHealthy++
+			}
+		}
+	}
+	status.DisruptionsAllowed = max(0, status.CurrentHealthy-status.DesiredHealthy)
+	return &policyv1.PodDisruptionBudget{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "default", Name: name}, Status: status,
+		Spec: policyv1.PodDisruptionBudgetSpec{MinAvailable: new(intstr.FromInt32(status.DesiredHealthy)), Selector: &metav1.LabelSelector{MatchLabels: with}},
+	}
 }
 
 func (s snapshot) ReplicaSet(_, name string) *appsv1.ReplicaSet {
@@ -82,7 +111,16 @@ func (s snapshot) ReplicaSet(_, name string) *appsv1.ReplicaSet {
 
 func (snapshot) Services(string) []*corev1.Service         { return nil }
 func (snapshot) Deployment(_, _ string) *appsv1.Deployment { return &appsv1.Deployment{} }
-func (snapshot) Job(_, _ string) *batchv1.Job              { return &batchv1.Job{} }
+func (snapshot) Repellers() []*corev1.Pod                  { return nil }
+func (snapshot) Namespaces() []*corev1.Namespace           { return nil }
+func (snapshot) CSINode(string) *storagev1.CSINode         { return &storagev1.CSINode{} }
+func (s snapshot) HasAutoscaler() bool                     { return s.autoscaled }
+
+func (s snapshot) Job(_, name string) *batchv1.Job {
+	load := s.workloads[slices.IndexFunc(s.workloads, func(l *workload) bool { return l.name == name })]
+	return &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: &load.retries}}
+}
+
 func (snapshot) Claim(_, _ string) *corev1.PersistentVolumeClaim {
 	return &corev1.PersistentVolumeClaim{}
 }

@@ -18,7 +18,8 @@ const (
 	// stuckTime lets a kubelet try a failed pull or start once more, which it does after 10 s.
 	stuckTime = 25 * time.Second
 	// prepareTime is the end of its wait that a shutdown which cannot be refused spends with
-	// the turn, whether or not that has come, so that its pods are still replaced first.
+	// the turn, whether or not that has come, so that its pods are still replaced first. Any
+	// other then stops waiting for the Jobs that can be retried.
 	prepareTime = time.Minute
 	// recoveryTime is how long a node keeps its turn once it is back.
 	recoveryTime = 5 * time.Minute
@@ -52,14 +53,18 @@ func (p *pass) wait(t *Turn) {
 		return
 	}
 	status.Check, status.Pods = &v.Check, v.Decisions()
-	lastCall := !spec.Refusable && p.now.Sub(p.waitsSince(t)) >= t.wait()-min(t.wait()/2, prepareTime)
-	if status.Message = p.obstacle(t, v); status.Message == "" || lastCall {
+	if status.Message = p.obstacle(t, v); status.Message == "" || (!spec.Refusable && p.isLastCall(t)) {
 		p.enter(t, api.StagePreparing, "")
 		p.out = append(p.out, t.Node.Name)
 		p.carryOn(t, v)
 	} else if isRefused(t, v) && len(p.out) == 0 { // or else another node's pods are on the move
 		p.enter(t, api.StageCalledOff, status.Message)
 	}
+}
+
+// isLastCall reports whether t's wait is nearly over.
+func (p *pass) isLastCall(t *Turn) bool {
+	return p.now.Sub(p.waitsSince(t)) >= t.wait()-min(t.wait()/2, prepareTime)
 }
 
 func isRefused(t *Turn, v *policy.Verdict) bool {
@@ -116,12 +121,14 @@ func (p *pass) carryOn(t *Turn, v *policy.Verdict) {
 		return
 	}
 	p.round.Grant(v)
+	p.round.Occupy(t.Node.Name, status.Pods)
 	if p.active = append(p.active, t.Node.Name); v.HasOnlyAPIServer {
 		p.server = t
 	}
 }
 
-// prepare surges the pods that clients would miss, and ends once they have been replaced.
+// prepare surges the pods that clients would miss. It ends once they have been replaced, and
+// the work that it waits for has finished.
 func (p *pass) prepare(t *Turn, v *policy.Verdict) {
 	status := &t.Record.Status
 	if p.allIsLost(t) {
@@ -141,7 +148,7 @@ func (p *pass) prepare(t *Turn, v *policy.Verdict) {
 			t.Surge = append(t.Surge, pod.Spec)
 		}
 	}
-	if status.Message = cmp.Or(p.awaitedReplacement(t, v), p.obstacle(t, v)); status.Message != "" {
+	if status.Message = cmp.Or(p.awaitedReplacement(t, v), awaitedWork(v), p.obstacle(t, v)); status.Message != "" {
 		status.SettlingSince = nil
 	} else if !surges || p.hasSettled(t) {
 		p.enter(t, api.StageDraining, "")
@@ -169,29 +176,14 @@ func (p *pass) awaitedReplacement(t *Turn, v *policy.Verdict) string {
 	return fmt.Sprintf("%s: %s.", podspec.Key(pod.Spec), pod.Awaits)
 }
 
-func (p *pass) hasSettled(t *Turn) bool {
-	status := &t.Record.Status
-	status.SettlingSince = cmp.Or(status.SettlingSince, p.stamp())
-	return p.now.Sub(status.SettlingSince.Time) >= settleTime
+func awaitedWork(v *policy.Verdict) string {
+	if len(v.Unfinished) == 0 {
+		return ""
+	}
+	return "Pod " + api.Some(v.Unfinished) + " is left to finish."
 }
 
-// drain evicts the pods that cannot leave behind the fence, and ends once they are gone.
-func (p *pass) drain(t *Turn, v *policy.Verdict) {
-	var left []string
-	for _, pod := range v.Pods {
-		switch {
-		case !pod.Drains:
-		case pod.Spec.DeletionTimestamp == nil && t.Record.Status.Pods[pod.Spec.UID].BudgetIsSpent: // the agent stops it in place
-		case pod.Spec.DeletionTimestamp == nil:
-			t.Evict, left = append(t.Evict, pod.Spec), append(left, podspec.Key(pod.Spec))
-		case p.now.Before(pod.Spec.DeletionTimestamp.Add(settleTime)): // past that, only the agent can help
-			left = append(left, podspec.Key(pod.Spec))
-		}
-	}
-	if t.Record.Status.Message = "Pod " + api.Some(left) + " has yet to leave."; len(left) == 0 {
-		p.enter(t, api.StageStopping, "")
-	}
-}
+func (p *pass) hasSettled(t *Turn) bool { return p.settlingFor(t) >= settleTime }
 
 // recover ends the turn once the kubelet is back, and the pods that stayed are as ready as before.
 func (p *pass) recover(t *Turn) {

@@ -5,6 +5,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"context"
 	"fmt"
@@ -18,11 +19,9 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/require"
 	"go.uber.org/zap"
-	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"encoding/json"
 
-	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 	"k8s.io/apimachinery/pkg/util/intstr"
 	"sigs.k8s.io/controller-runtime/pkg/client"
@@ -32,7 +31,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/standin"
 )
 
@@ -60,24 +58,13 @@ type world struct {
 	fails    func() (fails, lands bool)
 	server   string
 	bootTime time.Duration
+	// autoscaled only says that the cluster autoscaler runs.
+	autoscaled bool
+	// interrupted has the Jobs' pods that a fence has stopped.
+	interrupted []string
 	// harm has what was lost, and mostOut how many nodes were stopping or off at once.
 	harm    map[string]bool
 	mostOut int
-}
-
-// workload has a Service. A pinned one is a StatefulSet with data on each node.
-type workload struct {
-	name     string
-	replicas int
-	pinned   bool
-	// needs is how many of its pods have to be ready. With budgeted, a disruption budget says so.
-	needs    int
-	budgeted bool
-	// broken means that new pods cannot pull their image.
-	broken bool
-	cpu    string
-	pods   []*corev1.Pod
-	made   int
 }
 
 func inWorld(t *testing.T, nodes int, test func(*testing.T, *world)) {
@@ -108,40 +95,6 @@ func (w *world) machine(name string) *machine {
 	return &machine{}
 }
 
-func (w *world) deploy(load *workload, nodes ...string) *workload {
-	load.replicas, load.needs, w.workloads = len(nodes), max(1, load.needs), append(w.workloads, load)
-	for _, node := range nodes {
-		setReady(load.newPod(node), true)
-	}
-	return load
-}
-
-func (l *workload) newPod(node string) *corev1.Pod {
-	l.made++
-	pod := actors.OwnedBy("ReplicaSet", actors.Pod(l.name, 30, actors.Main("app", "1s")))
-	pod.Name, pod.Spec.NodeName, pod.Spec.RestartPolicy, pod.CreationTimestamp = fmt.Sprint(l.name, "-", l.made), node, corev1.RestartPolicyAlways, metav1.Now()
-	pod.UID, pod.Spec.Containers[0].Resources.Requests = types.UID(pod.Name), corev1.ResourceList{"cpu": quantity.MustParse(cmp.Or(l.cpu, "0"))}
-	if l.pinned {
-		pod.OwnerReferences[0].Kind, pod.Spec.Volumes = "StatefulSet", []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	}
-	setReady(pod, false)
-	l.pods = append(l.pods, pod)
-	return pod
-}
-
-func setReady(pod *corev1.Pod, ready bool) {
-	pod.Status.Conditions = kube.Conditions(kube.Condition{Type: corev1.PodReady, Holds: ready})
-}
-
-func (l *workload) ready() (count int) {
-	for _, pod := range l.pods {
-		if podspec.IsReady(pod) && pod.DeletionTimestamp == nil {
-			count++
-		}
-	}
-	return count
-}
-
 // run has that much time pass. each may be nil.
 func (w *world) run(d time.Duration, each func()) {
 	for end := time.Now().Add(d); time.Now().Before(end); time.Sleep(tick) {
@@ -164,58 +117,11 @@ func (w *world) run(d time.Duration, each func()) {
 		}
 		w.mostOut = max(w.mostOut, out)
 		for _, l := range w.workloads {
-			if w.reconcile(l); l.ready() < l.needs {
+			if w.reconcile(l); l.runs == 0 && l.ready() < l.needs {
 				w.harm[l.name] = true
 			}
 		}
 	}
-}
-
-// reconcile does for a workload what its controller, the scheduler, the kubelets and the surger do.
-func (w *world) reconcile(l *workload) {
-	l.pods = slices.DeleteFunc(l.pods, func(p *corev1.Pod) bool {
-		return p.DeletionTimestamp != nil && time.Now().After(p.DeletionTimestamp.Time)
-	})
-	var owned []*corev1.Pod
-	for _, pod := range l.pods {
-		if podspec.IsSurged(pod) && !w.queue.Lasts(pod.Spec.NodeName) {
-			delete(pod.Annotations, api.SurgedAnnotation)
-			pod.OwnerReferences[0].Controller = new(true)
-		}
-		if !podspec.IsSurged(pod) && pod.DeletionTimestamp == nil {
-			owned = append(owned, pod)
-		}
-		w.start(l, pod)
-	}
-	if len(owned) < l.replicas {
-		l.newPod("")
-	} else if len(owned) > l.replicas {
-		l.pods = slices.DeleteFunc(l.pods, func(p *corev1.Pod) bool { return p == owned[len(owned)-1] })
-	}
-}
-
-func (w *world) start(l *workload, pod *corev1.Pod) {
-	switch {
-	case podspec.IsReady(pod):
-	case pod.Spec.NodeName == "":
-		pod.Status.Conditions = append(pod.Status.Conditions[:1], corev1.PodCondition{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable})
-		if i := slices.IndexFunc(w.machines, func(m *machine) bool { return w.fits(pod, m.node) }); i >= 0 {
-			pod.Spec.NodeName = w.machines[i].node.Name
-			setReady(pod, false)
-		}
-	case l.broken:
-		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
-	case w.machine(pod.Spec.NodeName).phase <= asking && time.Since(podspec.UnreadySince(pod)) >= startupTime:
-		setReady(pod, true)
-	}
-}
-
-func (w *world) fits(pod *corev1.Pod, node *corev1.Node) bool {
-	free := node.Status.Allocatable.Cpu().MilliValue()
-	for _, other := range append(snapshot{w}.PodsOn(node.Name), pod) {
-		free -= other.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
-	}
-	return free >= 0 && !node.Spec.Unschedulable && len(node.Spec.Taints) == 0
 }
 
 func (w *world) pod(uid types.UID) *corev1.Pod {
@@ -223,18 +129,33 @@ func (w *world) pod(uid types.UID) *corev1.Pod {
 	return pods[slices.IndexFunc(pods, func(pod *corev1.Pod) bool { return pod.UID == uid })]
 }
 
+func (w *world) loadOf(pod *corev1.Pod) *workload {
+	return w.workloads[slices.IndexFunc(w.workloads, func(l *workload) bool { return slices.Contains(l.pods, pod) })]
+}
+
 func (w *world) surge(_ context.Context, seen *corev1.Pod) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	pod := w.pod(seen.UID)
-	pod.Annotations[api.SurgedAnnotation] = string(kube.Encode(podspec.Surge{Hash: "h", ReplicaSet: pod.OwnerReferences[0].Name, ReplicaSetUID: "u", Workload: podspec.Workload(pod), ForTurn: true}))
+	pod.Annotations[api.SurgedAnnotation] = string(kube.Encode(podspec.Surge{Hash: "h", ReplicaSet: pod.OwnerReferences[0].Name, ReplicaSetUID: "u", Workload: podspec.Workload(pod), Ready: w.loadOf(pod).replicas, ForTurn: true}))
 	pod.OwnerReferences[0].Controller = new(false)
 }
 
-func (w *world) evict(_ context.Context, ref kube.Ref) error {
+func (w *world) evict(_ context.Context, seen *corev1.Pod) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	w.pod(ref.UID).DeletionTimestamp = new(metav1.NewTime(time.Now().Add(stopTime)))
+	pod := w.pod(seen.UID)
+	if o := w.loadOf(pod).operator; o != nil && o.webhook != nil {
+		if err := o.webhook(pod); err != nil {
+			return fmt.Errorf("%w: %w", kube.ErrNotNow, err)
+		}
+	}
+	for _, b := range (snapshot{w}).Budgets("") {
+		if podspec.IsReady(pod) && b.Status.DisruptionsAllowed == 0 && labels.SelectorFromSet(b.Spec.Selector.MatchLabels).Matches(labels.Set(pod.Labels)) {
+			return fmt.Errorf("%w: %w", kube.ErrNotNow, kube.Standing{Name: b.Name, Needs: b.Status.DesiredHealthy, Has: b.Status.CurrentHealthy})
+		}
+	}
+	terminate(pod)
 	return nil
 }
 

@@ -9,7 +9,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/labelindex"
-	"github.com/winddown-dev/winddown/internal/lint/manifest"
+	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 

@@ -13,8 +13,8 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
+	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy/graph"

@@ -37,7 +37,7 @@ var legacySidecar = rule{api.Rule{
 	Summary: "A well-known proxy or agent runs as a main container, and not as a native sidecar.",
 	Detail: "Such a proxy gets its stop signal together with the application, which loses its network or its database while it still needs them. In a Job, the proxy keeps the pod from finishing. " +
 		"winddown knows the proxies of Istio, Linkerd, Kuma, Consul, App Mesh, Dapr, Cloud SQL and AlloyDB. For a Job, plan also counts the proxies that a webhook will inject, and Vault's agent. " +
-		"A proxy is left alone if a hook or a setting makes it linger, or if it is the application, as in a gateway.",
+		"It takes Istio and Linkerd to inject native sidecars, as their current releases do, unless the pod says otherwise. A proxy is left alone if a hook or a setting makes it linger, or if it is the application, as in a gateway.",
 }, func(s subject) (found []finding) {
 	app := s.application()
 	if app == nil {
@@ -96,7 +96,7 @@ func (s subject) holdersOfJob(app string) (found []finding) {
 	injected := map[string]bool{}
 	for _, in := range podspec.Injections(s.spec) {
 		injected[in.Container] = in.Asked || in.SelfEnding
-		if !in.Asked || in.SelfEnding || in.Spec.RestartPolicy != nil || podspec.IsOn(s.spec, in.Quit) {
+		if !in.Asked || in.SelfEnding || in.MayBeNative(s.spec) || podspec.IsOn(s.spec, in.Quit) {
 			continue
 		}
 		found = append(found, finding{

@@ -118,7 +118,7 @@ func (p Pod) Graph() ordering.Pod {
 func (p Pod) MayBeStopping() bool {
 	spec, status := p.Spec.Spec, p.Spec.Status
 	overdue := spec.ActiveDeadlineSeconds != nil && status.StartTime != nil && time.Since(status.StartTime.Time) > podspec.Seconds(*spec.ActiveDeadlineSeconds)
-	done := (spec.RestartPolicy == corev1.RestartPolicyNever || spec.RestartPolicy == corev1.RestartPolicyOnFailure) &&
+	done := podspec.RestartPolicy(p.Spec) != corev1.RestartPolicyAlways &&
 		!slices.ContainsFunc(spec.Containers, func(c corev1.Container) bool { return p.Running[c.Name].ID != "" })
 	return p.MaybeSignalled || p.Spec.DeletionTimestamp != nil || podspec.IsFinished(p.Spec) || podspec.Holds(p.Spec, corev1.DisruptionTarget) ||
 		overdue || done || (podspec.IsStatic(p.Spec) && p.Source != FromFile)

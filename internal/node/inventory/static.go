@@ -8,7 +8,7 @@ import (
 	"go.uber.org/zap"
 	corev1 "k8s.io/api/core/v1"
 
-	"github.com/winddown-dev/winddown/internal/lint/manifest"
+	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/node/trust"
 )
 

@@ -54,7 +54,7 @@ func trim(pod *corev1.Pod) *corev1.Pod {
 func trimContainer(c corev1.Container) corev1.Container {
 	t := corev1.Container{
 		Name: c.Name, RestartPolicy: c.RestartPolicy, Ports: c.Ports, StartupProbe: c.StartupProbe, ReadinessProbe: c.ReadinessProbe,
-		VolumeMounts: c.VolumeMounts,
+		VolumeMounts: c.VolumeMounts, RestartPolicyRules: c.RestartPolicyRules,
 	}
 	if hook := podspec.PreStop(&c); hook != nil {
 		t.Lifecycle = &corev1.Lifecycle{PreStop: hook}

@@ -83,3 +83,9 @@ func volumeRole(pod *corev1.Pod) (provides bool, tier podspec.StorageTier) {
 		return podspec.ProvidesNetwork(pod), podspec.NoStorage
 	}
 }
+
+// ServesVolumes reports whether pod is a storage server, by what it is or by its class.
+func ServesVolumes(pod *corev1.Pod) bool {
+	_, tier := volumeRole(pod)
+	return tier != podspec.NoStorage
+}

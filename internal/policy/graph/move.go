@@ -50,19 +50,24 @@ type Service struct {
 	Name string
 	// Elsewhere means that it has a ready endpoint on another node.
 	Elsewhere bool
+	// Spared means that it is one role or one member of an operator's pods, which has others.
+	Spared bool
 	// Local means that load balancers send to the nodes that have its endpoints.
 	Local bool
-	// NotReadyToo means that it proxies to addresses that are not ready.
+	// NotReadyToo means that requests also go to its addresses that are not ready.
 	NotReadyToo bool
 	// Delay is its annotation, if it has one.
 	Delay *time.Duration
 }
 
+// negStatus is on a Service that has network endpoint groups on GKE. Those keep an address that is only unready.
+const negStatus = "cloud.google.com/neg-status"
+
 // ServiceOf takes what matters from its object.
 func ServiceOf(s *corev1.Service) Service {
 	return Service{
 		Name: s.Name, Local: s.Spec.ExternalTrafficPolicy == corev1.ServiceExternalTrafficPolicyLocal,
-		NotReadyToo: s.Spec.PublishNotReadyAddresses && s.Spec.ClusterIP != corev1.ClusterIPNone, Delay: TrafficDelay(s.Annotations),
+		NotReadyToo: (s.Spec.PublishNotReadyAddresses && s.Spec.ClusterIP != corev1.ClusterIPNone) || s.Annotations[negStatus] != "", Delay: TrafficDelay(s.Annotations),
 	}
 }
 
@@ -95,10 +100,10 @@ type Move struct {
 	Delay *time.Duration
 }
 
-// Last names the Services that have no ready endpoint on another node.
+// Last names the Services that need a ready endpoint on another node, and have none.
 func (m Move) Last() (names []string) {
 	for _, s := range m.Services {
-		if !s.Elsewhere {
+		if !s.Elsewhere && !s.Spared {
 			names = append(names, s.Name)
 		}
 	}
@@ -117,7 +122,7 @@ func (m Move) waits() bool {
 
 // whyOneServer says why a pod that serves volumes may have no second copy. It is empty for any other.
 func whyOneServer(pod *corev1.Pod) string {
-	if _, tier := volumeRole(pod); tier == podspec.NoStorage || pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst {
+	if !ServesVolumes(pod) || pod.Annotations[api.ReplaceAnnotation] == api.ReplaceFirst {
 		return ""
 	}
 	return "it serves volumes, whose clients must not switch to a second copy"

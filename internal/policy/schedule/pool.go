@@ -52,17 +52,9 @@ func (c *Cluster) pool(w wishes) *pool {
 	if p := c.pools[string(key)]; p != nil {
 		return p
 	}
-	required := []nodeaffinity.RequiredNodeAffinity{requiring(w.Selector, w.Affinity)}
-	for _, volume := range w.Volumes {
-		required = append(required, requiring(nil, volume))
-	}
-	p := &pool{domains: map[string]map[string]int{}}
+	p, required := &pool{domains: map[string]map[string]int{}}, w.required()
 	for _, n := range c.nodes {
-		unmet := func(r nodeaffinity.RequiredNodeAffinity) bool {
-			matches, _ := r.Match(n.Node) // for the scheduler too, a term that does not parse matches nothing
-			return !matches
-		}
-		if !slices.ContainsFunc(required, unmet) && (w.AnyState || n.isOpenTo(w.Tolerations)) {
+		if n.meets(required) && (w.AnyState || n.isOpenTo(w.Tolerations)) {
 			p.nodes = append(p.nodes, n)
 		}
 	}
@@ -96,4 +88,19 @@ func (n *node) isOpenTo(tolerations []corev1.Toleration) bool {
 
 func tolerates(tolerations []corev1.Toleration, taint corev1.Taint) bool {
 	return scheduling.TolerationsTolerateTaint(logr.Discard(), tolerations, &taint, true)
+}
+
+func (w wishes) required() []nodeaffinity.RequiredNodeAffinity {
+	required := []nodeaffinity.RequiredNodeAffinity{requiring(w.Selector, w.Affinity)}
+	for _, volume := range w.Volumes {
+		required = append(required, requiring(nil, volume))
+	}
+	return required
+}
+
+func (n *node) meets(required []nodeaffinity.RequiredNodeAffinity) bool {
+	return !slices.ContainsFunc(required, func(r nodeaffinity.RequiredNodeAffinity) bool {
+		matches, _ := r.Match(n.Node) // for the scheduler too, a term that does not parse matches nothing
+		return !matches
+	})
 }

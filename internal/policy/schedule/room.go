@@ -66,11 +66,11 @@ type room struct {
 	repelled []term
 }
 
-func roomOn(n *corev1.Node, pods []*corev1.Pod) *room {
+func (c *Cluster) roomOn(n *corev1.Node) *room {
 	r := &room{free: amountsOf(n.Status.Allocatable)}
-	for _, pod := range pods {
+	for _, pod := range c.source.PodsOn(n.Name) {
 		if !podspec.IsFinished(pod) {
-			r.add(pod, needsOf(pod))
+			r.add(needsOf(pod), c.termsOf(pod, antiAffinityOf(pod)))
 		}
 	}
 	return r
@@ -82,12 +82,12 @@ func (r *room) clone() *room {
 	return clone
 }
 
-func (r *room) add(pod *corev1.Pod, n needs) {
+func (r *room) add(n needs, repelled []term) {
 	r.free.pods, r.free.cpu, r.free.memory = r.free.pods-n.pods, r.free.cpu-n.cpu, r.free.memory-n.memory
 	for name, amount := range n.other {
 		r.free.other[name] -= amount
 	}
-	r.ports, r.repelled = append(r.ports, n.ports...), append(r.repelled, antiAffinityOf(pod)...)
+	r.ports, r.repelled = append(r.ports, n.ports...), append(r.repelled, repelled...)
 }
 
 // against names what keeps pod out, or is empty.

@@ -1,7 +1,7 @@
 // Package schedule tells whether the scheduler could place the replacements of a node's
 // pods on the other nodes. It applies the hard rules of the default scheduler: node
-// selectors and affinity, taints, the zones of volumes, requests, host ports, pod affinity
-// and topology spread. It counts on neither preemption nor an autoscaler.
+// selectors and affinity, taints, the topology of volumes and the limit on attached ones,
+// requests, host ports, pod affinity and topology spread. It does not count on preemption.
 //
 // It touches nothing.
 package schedule
@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	corev1 "k8s.io/api/core/v1"
+	storagev1 "k8s.io/api/storage/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/labelindex"
@@ -19,25 +20,36 @@ import (
 	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
-// Pods lists a cluster's. Of their specs it needs the requests, the host ports and the anti-affinity.
-type Pods interface {
+// Source is the cluster. Of the pods' specs it needs the requests, the host ports and the anti-affinity.
+type Source interface {
 	PodsOn(node string) []*corev1.Pod
 	PodsIn(namespace string) []*corev1.Pod
+	// Repellers returns the pods for which [RepelsWidely] holds.
+	Repellers() []*corev1.Pod
+	Namespaces() []*corev1.Namespace
+	CSINode(name string) *storagev1.CSINode
 }
 
-// Cluster reads a node's or a namespace's pods when a placement first depends on them.
+// Cluster reads from its source when a placement first depends on it.
 type Cluster struct {
-	pods           Pods
+	source         Source
 	nodes          []*node
 	byName         map[string]*node
 	pools          map[string]*pool
 	residents      labelindex.Objects[*resident]
 	namespacesRead map[string]bool
+	repellers      labelindex.Selectors[*repeller]
+	repellersRead  bool
+	// namespaces has the names that each selector picks.
+	namespaces map[string][]string
 }
 
 // New takes all of a cluster's Nodes.
-func New(nodes []*corev1.Node, pods Pods) *Cluster {
-	c := &Cluster{pods: pods, byName: map[string]*node{}, pools: map[string]*pool{}, residents: labelindex.Objects[*resident]{}, namespacesRead: map[string]bool{}}
+func New(nodes []*corev1.Node, source Source) *Cluster {
+	c := &Cluster{
+		source: source, byName: make(map[string]*node, len(nodes)), pools: map[string]*pool{}, residents: labelindex.Objects[*resident]{}, namespacesRead: map[string]bool{},
+		repellers: labelindex.Selectors[*repeller]{}, namespaces: map[string][]string{},
+	}
 	for _, object := range nodes {
 		n := &node{Node: object}
 		c.nodes, c.byName[object.Name] = append(c.nodes, n), n
@@ -73,6 +85,8 @@ type Request struct {
 	Pod *corev1.Pod
 	// Volumes has the node affinity of each of its volumes that has one.
 	Volumes []*corev1.NodeSelector
+	// Drivers has the CSI driver of each of its volumes that has one.
+	Drivers []string
 	// Beside means that the node's own pods still exist, and count for anti-affinity.
 	Beside bool
 }
@@ -82,6 +96,7 @@ func (d *Departure) Reserve() {
 	for i, p := range d.placed {
 		p.node.room, p.node.promised = d.rooms[p.node], append(p.node.promised, d.requests[i])
 		d.residents.Add(p.namespace, p.labels, p)
+		d.addRepellers(d.requests[i].Pod, p.node)
 	}
 }
 
@@ -98,8 +113,8 @@ func (d *Departure) Rehouse() *corev1.Pod {
 
 // Place returns why no other node can take the replacement, or is empty.
 func (d *Departure) Place(r Request) (why string) {
-	if tolerates(r.Pod.Spec.Tolerations, cordon) && !shunsTurn(r.Pod) {
-		return "it tolerates a cordon, so its replacement may be put on this node again"
+	if why = whyUnplaceable(r.Pod); why != "" {
+		return why
 	}
 	rules, needs, obstacles := d.rulesFor(r), needsOf(r.Pod), map[string]bool{}
 	var last string
@@ -127,6 +142,18 @@ func (d *Departure) Place(r Request) (why string) {
 	}
 }
 
+// whyUnplaceable says why no node can be counted on to take pod's replacement, or is empty.
+func whyUnplaceable(pod *corev1.Pod) string {
+	switch {
+	case tolerates(pod.Spec.Tolerations, cordon) && !shunsTurn(pod):
+		return "it tolerates a cordon, so its replacement may be put on this node again"
+	case len(pod.Spec.ResourceClaims) > 0:
+		return "winddown cannot tell whether another node has the devices that it claims"
+	default:
+		return ""
+	}
+}
+
 // shunsTurn reports whether pod prefers nodes that do not hold a turn, as winddown's controller does.
 func shunsTurn(pod *corev1.Pod) bool {
 	a := pod.Spec.Affinity
@@ -140,7 +167,7 @@ func shunsTurn(pod *corev1.Pod) bool {
 // admit puts a replacement on n, or returns the obstacle.
 func (d *Departure) admit(n *node, r Request, needs needs) (obstacle string) {
 	if n.room == nil {
-		n.room = roomOn(n.Node, d.pods.PodsOn(n.Name))
+		n.room = d.roomOn(n.Node)
 	}
 	if obstacle = n.room.against(r.Pod, needs); obstacle != "" { // in a full cluster, this spares the look-up below
 		return obstacle
@@ -151,7 +178,10 @@ func (d *Departure) admit(n *node, r Request, needs needs) (obstacle string) {
 	} else if obstacle = room.against(r.Pod, needs); obstacle != "" {
 		return obstacle
 	}
-	room.add(r.Pod, needs)
+	if !d.attachesMore(n, r) {
+		return "the limit on attached volumes"
+	}
+	room.add(needs, d.termsOf(r.Pod, antiAffinityOf(r.Pod)))
 	d.rooms[n], d.placed, d.requests = room, append(d.placed, &resident{r.Pod.Namespace, r.Pod.Labels, n, false}), append(d.requests, r)
 	return ""
 }

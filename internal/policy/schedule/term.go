@@ -18,27 +18,51 @@ type resident struct {
 
 // term selects pods, and groups their nodes by the label key.
 type term struct {
+	// namespaces is of no account if everywhere is set.
 	namespaces []string
+	everywhere bool
 	selector   labels.Selector
 	key        string
 }
 
-// termsOf takes a namespace selector to pick the pod's own namespace, and no other.
-func termsOf(pod *corev1.Pod, terms []corev1.PodAffinityTerm) (parsed []term) {
+func (c *Cluster) termsOf(pod *corev1.Pod, terms []corev1.PodAffinityTerm) (parsed []term) {
 	for _, t := range terms {
-		selector, err := metav1.LabelSelectorAsSelector(t.LabelSelector)
-		if err != nil {
-			selector = labels.Nothing()
+		next := term{namespaces: t.Namespaces, selector: selectorOf(t.LabelSelector), key: t.TopologyKey}
+		if t.NamespaceSelector != nil {
+			selector := selectorOf(t.NamespaceSelector)
+			if next.everywhere = selector.Empty(); !next.everywhere {
+				next.namespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Namespaces, c.namespacesWith(selector)))))
+			}
+		} else if len(t.Namespaces) == 0 {
+			next.namespaces = []string{pod.Namespace}
 		}
-		namespaces := t.Namespaces
-		if len(namespaces) == 0 {
-			namespaces = []string{pod.Namespace}
-		}
-		parsed = append(parsed, term{namespaces, selector, t.TopologyKey})
+		parsed = append(parsed, next)
 	}
 	return parsed
 }
 
+func selectorOf(s *metav1.LabelSelector) labels.Selector {
+	selector, err := metav1.LabelSelectorAsSelector(s)
+	if err != nil {
+		return labels.Nothing()
+	}
+	return selector
+}
+
+func (c *Cluster) namespacesWith(selector labels.Selector) []string {
+	names, known := c.namespaces[selector.String()]
+	if known {
+		return names
+	}
+	for _, n := range c.source.Namespaces() {
+		if selector.Matches(labels.Set(n.Labels)) {
+			names = append(names, n.Name)
+		}
+	}
+	c.namespaces[selector.String()] = names
+	return names
+}
+
 func (t term) selects(namespace string, set labels.Set) bool {
-	return slices.Contains(t.namespaces, namespace) && t.selector.Matches(set)
+	return (t.everywhere || slices.Contains(t.namespaces, namespace)) && t.selector.Matches(set)
 }

@@ -7,6 +7,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+	"k8s.io/apimachinery/pkg/labels"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
@@ -31,16 +32,16 @@ func (rs rules) against(n *node) string {
 	return ""
 }
 
-func antiAffinityOf(pod *corev1.Pod) []term {
+func antiAffinityOf(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	if a := pod.Spec.Affinity; a != nil && a.PodAntiAffinity != nil {
-		return termsOf(pod, a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		return a.PodAntiAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
 	return nil
 }
 
-func affinityOf(pod *corev1.Pod) []term {
+func affinityOf(pod *corev1.Pod) []corev1.PodAffinityTerm {
 	if a := pod.Spec.Affinity; a != nil && a.PodAffinity != nil {
-		return termsOf(pod, a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution)
+		return a.PodAffinity.RequiredDuringSchedulingIgnoredDuringExecution
 	}
 	return nil
 }
@@ -48,10 +49,10 @@ func affinityOf(pod *corev1.Pod) []term {
 // rulesFor has the rules that depend on where other pods are.
 func (d *Departure) rulesFor(r Request) (all rules) {
 	exists := func(p *resident) bool { return p.node != d.leaving || r.Beside }
-	for _, t := range antiAffinityOf(r.Pod) {
-		all = append(all, rule{"its anti-affinity", t.key, d.count(t, exists), func(count int, hasKey bool) bool { return count == 0 || !hasKey }})
+	for _, t := range d.termsOf(r.Pod, antiAffinityOf(r.Pod)) {
+		all = append(all, rule{"its anti-affinity", t.key, d.count(t, exists), isEmpty})
 	}
-	for _, t := range affinityOf(r.Pod) {
+	for _, t := range d.termsOf(r.Pod, affinityOf(r.Pod)) {
 		counts := d.count(t, exists)
 		first := len(counts) == 0 && t.selects(r.Pod.Namespace, r.Pod.Labels) // of a group that sticks together
 		all = append(all, rule{"its pod affinity", t.key, counts, func(count int, hasKey bool) bool { return hasKey && (count > 0 || first) }})
@@ -63,7 +64,7 @@ func (d *Departure) rulesFor(r Request) (all rules) {
 			all = append(all, rule{"its topology spread", c.TopologyKey, counts, func(count int, hasKey bool) bool { return hasKey && count < limit }})
 		}
 	}
-	return all
+	return append(all, d.repulsion(r)...)
 }
 
 func spreadTerm(pod *corev1.Pod, c corev1.TopologySpreadConstraint) term {
@@ -73,7 +74,7 @@ func spreadTerm(pod *corev1.Pod, c corev1.TopologySpreadConstraint) term {
 			metav1.AddLabelToSelector(selector, key, value)
 		}
 	}
-	return termsOf(pod, []corev1.PodAffinityTerm{{LabelSelector: selector, TopologyKey: c.TopologyKey}})[0]
+	return term{namespaces: []string{pod.Namespace}, selector: selectorOf(selector), key: c.TopologyKey}
 }
 
 // fewest returns the count of the emptiest domain. By default the domain of a cordoned
@@ -105,7 +106,9 @@ func (d *Departure) count(t term, counts func(*resident) bool) map[string]int {
 			}
 		}
 	}
-	tally(d.placed)
+	if tally(d.placed); t.everywhere {
+		t.namespaces = d.namespacesWith(labels.Everything())
+	}
 	for _, namespace := range t.namespaces {
 		d.readResidents(namespace)
 		tally(d.residents.Select(namespace, t.selector))
@@ -118,7 +121,7 @@ func (c *Cluster) readResidents(namespace string) {
 	if c.namespacesRead[namespace] {
 		return
 	}
-	for _, pod := range c.pods.PodsIn(namespace) {
+	for _, pod := range c.source.PodsIn(namespace) {
 		if n := c.byName[pod.Spec.NodeName]; n != nil && !podspec.IsFinished(pod) {
 			c.residents.Add(namespace, pod.Labels, &resident{namespace, pod.Labels, n, pod.DeletionTimestamp != nil})
 		}

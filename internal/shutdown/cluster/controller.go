@@ -68,10 +68,14 @@ func (c Controller) Answer(ctx context.Context, seen string, patience time.Durat
 	return answer, nil
 }
 
-// Check has the controller judge a reboot of this node, and waits for that for at most patience.
-func (c Controller) Check(ctx context.Context, patience time.Duration) (resource.Status, error) {
+// Check has the controller judge a plain reboot of this node, or "winddown reboot", and waits
+// for that for at most patience.
+func (c Controller) Check(ctx context.Context, ofCommand bool, patience time.Duration) (resource.Status, error) {
 	answer, err := c.Answer(ctx, "", 0)
 	id := rand.Text()
+	if ofCommand {
+		id += api.CheckOfCommand
+	}
 	if err == nil {
 		err = Marks(c).Annotate(ctx, map[string]*string{api.CheckAnnotation: &id})
 	}

@@ -53,23 +53,27 @@ func (p Pods) MarkStopped(ctx context.Context, ref kube.Ref, pod *corev1.Pod) er
 				continue
 			}
 			statuses[i].Ready, statuses[i].Started = false, new(false)
-			if pod.Spec.RestartPolicy == corev1.RestartPolicyAlways {
+			if podspec.RestartPolicy(pod) == corev1.RestartPolicyAlways {
 				statuses[i].State = corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: podspec.NodeShutdown, Message: shutdownMessage}}
 			}
 		}
 		return statuses
 	}
 	return p.client.PatchStatus(ctx, ref, "", corev1.PodStatus{
-		Conditions:        kube.Conditions(notReady, kube.Condition{Type: corev1.ContainersReady, Reason: podspec.NodeShutdown, Message: shutdownMessage}),
+		Conditions:        kube.Conditions(notReady, containersNotReady),
 		ContainerStatuses: stopped(pod.Status.ContainerStatuses), InitContainerStatuses: stopped(pod.Status.InitContainerStatuses),
 	})
 }
 
-var notReady = kube.Condition{Type: corev1.PodReady, Reason: podspec.NodeShutdown, Message: shutdownMessage}
+var (
+	notReady = kube.Condition{Type: corev1.PodReady, Reason: podspec.NodeShutdown, Message: shutdownMessage}
+	// AWS's load balancer controller keeps a target for as long as its containers are ready.
+	containersNotReady = kube.Condition{Type: corev1.ContainersReady, Reason: podspec.NodeShutdown, Message: shutdownMessage}
+)
 
 // MarkNotReady takes a pod out of its Services, until a kubelet says otherwise.
 func (p Pods) MarkNotReady(ctx context.Context, pod kube.Ref, closeGate bool) error {
-	list := []kube.Condition{notReady}
+	list := []kube.Condition{notReady, containersNotReady}
 	if closeGate {
 		list = append(list, kube.Condition{Type: podspec.Serving, Reason: podspec.NodeShutdown, Message: shutdownMessage})
 	}
@@ -96,7 +100,7 @@ func (p Pods) ClaimIsLocal(ctx context.Context, namespace, name string) (local b
 			return err
 		}
 		volume, err := a.Core.PersistentVolumes().Get(ctx, claim.Spec.VolumeName, metav1.GetOptions{})
-		local = err == nil && nodespec.TiesToNode(volume.Spec)
+		local = err == nil && nodespec.TiesToNode(volume.Spec, nil)
 		return err
 	})
 	return local, err

@@ -39,7 +39,7 @@ func TestARefusalToShowAnswersMeansThatNoControllerIsInstalled(t *testing.T) {
 			assert.Equal(t, "GET metadata.name=n1", r.Method+" "+r.FormValue("fieldSelector"))
 			w.WriteHeader(code)
 		})
-		_, err := c.Check(t.Context(), 0)
+		_, err := c.Check(t.Context(), false, 0)
 		assert.ErrorIs(t, err, ErrNoController)
 	}
 }

@@ -34,6 +34,9 @@ func (w *Witness) unserved(ctx context.Context, pod inventory.Pod) (names []stri
 		}
 	}
 	for _, service := range move.Services {
+		if service.Spared {
+			continue
+		}
 		served, err := w.cluster.ServedElsewhere(ctx, pod.Spec.Namespace, service.Name)
 		if kube.UnlessGone(err) != nil { // what was last seen has to do
 			served = service.Elsewhere || w.journal.Pod(pod.UID()).Result(api.Wait) == api.Done
@@ -83,7 +86,7 @@ func (w *Witness) findBrokenBudget(ctx context.Context, pod inventory.Pod) {
 // whyLost says why nothing would do pod's work again if it were interrupted, or is empty.
 func (w *Witness) whyLost(pod inventory.Pod) string {
 	switch spec := pod.Spec; {
-	case !podspec.RunsToCompletion(spec) || podspec.ResumesInPlace(spec) || podspec.IsStatic(spec) || spec.DeletionTimestamp != nil:
+	case !podspec.RunsToCompletion(spec) || podspec.ResumesInPlace(spec) || podspec.IsRemade(spec) || podspec.IsStatic(spec) || spec.DeletionTimestamp != nil:
 		return ""
 	case !podspec.IsJob(spec):
 		return "no Job runs it again"

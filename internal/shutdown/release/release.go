@@ -107,10 +107,14 @@ func (r Releaser) whyStays(ctx context.Context, pod inventory.Pod, move graph.Mo
 	if r.Profile.PausesNetwork {
 		return journal.Skipped("the way to the API server is paused with the kubelet")
 	}
-	if why := podspec.WhyHeld(pod.Spec, func(claim string) (bool, error) { return r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) }); why != "" {
-		return journal.Skipped("%s", why)
+	decision, vetted := r.Journal.Status().Decisions[pod.Object]
+	isLocal := func(claim string) (bool, error) { return r.API.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) }
+	if decision.Fate == api.Moves { // only the controller sees that other nodes meet a volume's affinity
+		isLocal = nil
 	}
-	switch _, vetted := r.Journal.Status().Decisions[pod.Object]; {
+	switch why := podspec.WhyHeld(pod.Spec, isLocal); {
+	case why != "":
+		return journal.Skipped("%s", why)
 	case move.NoMove != "":
 		return journal.Skipped("%s", move.NoMove)
 	case !vetted && !r.Evicts:

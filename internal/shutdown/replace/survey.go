@@ -8,8 +8,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"sync"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/kube"
@@ -71,6 +73,7 @@ func (s Survey) around(ctx context.Context, pod inventory.Pod) (around graph.Sur
 	}
 	for _, object := range services {
 		service := graph.ServiceOf(object)
+		service.Spared = slices.Contains(d.SparedServices, service.Name)
 		var err error
 		service.Elsewhere, err = twice(ctx, func() (bool, error) { return s.Cluster.ServedElsewhere(ctx, object.Namespace, object.Name) })
 		if unread = cmp.Or(unread, kube.UnlessGone(err)); serves {
@@ -79,6 +82,9 @@ func (s Survey) around(ctx context.Context, pod inventory.Pod) (around graph.Sur
 	}
 	if owner := podspec.Owner(pod.Spec); owner == "ReplicaSet" || owner == "StatefulSet" { // no other pod is deleted for good
 		around.Held = podspec.WhyHeld(pod.Spec, func(claim string) (bool, error) {
+			if d.Fate == api.Moves { // only the controller sees that other nodes meet a volume's affinity
+				return false, nil
+			}
 			return twice(ctx, func() (bool, error) { return s.Cluster.ClaimIsLocal(ctx, pod.Spec.Namespace, claim) })
 		})
 	}

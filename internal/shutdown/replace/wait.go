@@ -21,7 +21,7 @@ func (m *Mover) awaitReplacement(ctx context.Context, mv *move) error {
 			if kube.UnlessGone(err) != nil {
 				return false, err
 			}
-			services[i].Elsewhere = served || err != nil
+			services[i].Elsewhere = served || err != nil || s.Spared
 		}
 		if !slices.ContainsFunc(services, func(s graph.Service) bool { return !s.Elsewhere }) {
 			return true, nil

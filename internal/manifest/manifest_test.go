@@ -137,7 +137,7 @@ spec:
 }
 
 func TestOnlyAnAnnotationThatWinddownLacksIsUnknown(t *testing.T) {
-	own, err := os.ReadFile("../../../deploy/enforce/winddown.yaml")
+	own, err := os.ReadFile("../../deploy/enforce/winddown.yaml")
 	require.NoError(t, err)
 	set, err := load(string(own) + `
 ---

@@ -7,8 +7,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/examples"
-	"github.com/winddown-dev/winddown/internal/lint/manifest"
 	"github.com/winddown-dev/winddown/internal/lint/plan"
+	"github.com/winddown-dev/winddown/internal/manifest"
 )
 
 // Whatever is read has to be planned, and whatever is refused has to be named.

@@ -1,0 +1,65 @@
+package agent
+
+import (
+	"context"
+	"time"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
+)
+
+const (
+	// The sign of life is renewed half as often as an idle kubelet writes its Node, and outlasts one missed renewal.
+	presenceRenewal, presenceLife = 10 * time.Minute, 25 * time.Minute
+	// presenceInterval is how soon a change is noticed, and farewellTime how long an agent that is stopping tries to say so.
+	presenceInterval, farewellTime = 250 * time.Millisecond, time.Second
+)
+
+// presence tells "winddown check", through the Node, whether the agent would carry a plain reboot out.
+type presence struct {
+	// whyNot is empty if it would. It is not known before logind has been asked, or during a shutdown.
+	whyNot  func() (why string, known bool)
+	publish func(context.Context, map[string]*string) error
+}
+
+func (a *Agent) presence() presence {
+	return presence{a.whyNotCovering, a.host.Publish}
+}
+
+func (a *Agent) whyNotCovering() (why string, known bool) {
+	switch {
+	case a.manager.Current() != nil:
+		return "", false
+	case a.logind == nil:
+		return "its agent has no way to logind", true
+	case a.logind.ObserveOnly():
+		return "the kubelet keeps its own graceful node shutdown", true
+	case a.logind.Held():
+		return "", true
+	default:
+		return "its agent does not hold logind's lock", a.uncovered.Load() != nil
+	}
+}
+
+// keep takes the sign away when ctx ends, unless the node is shutting down.
+func (p presence) keep(ctx context.Context) {
+	var said nodespec.Agent
+	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
+		why, known := p.whyNot()
+		if !known || (why == said.WhyNot && time.Until(said.Until) > presenceLife-presenceRenewal) {
+			wait = presenceInterval
+			continue
+		}
+		sign := nodespec.Agent{Until: time.Now().Add(presenceLife).UTC().Truncate(time.Second), WhyNot: why}
+		if wait = min(max(2*wait, presenceInterval), 10*time.Second); p.publish(ctx, map[string]*string{api.AgentAnnotation: new(string(kube.Encode(sign)))}) == nil {
+			said, wait = sign, presenceInterval
+		}
+	}
+	if _, known := p.whyNot(); known && !said.Until.IsZero() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTime)
+		defer cancel()
+		_ = p.publish(ctx, map[string]*string{api.AgentAnnotation: nil}) // or else it lapses
+	}
+}

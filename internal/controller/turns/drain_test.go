@@ -1,0 +1,209 @@
+package turns
+
+import (
+	"fmt"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+	corev1 "k8s.io/api/core/v1"
+	"k8s.io/apimachinery/pkg/labels"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/check"
+	"github.com/winddown-dev/winddown/internal/podspec"
+)
+
+var three = []string{"n1", "n2", "n3"}
+
+var operators = map[string]func(*world){
+	"CloudNativePG":       func(w *world) { w.database("Cluster", "Cluster", nil, "n1", "n2") },
+	"the same with three": func(w *world) { w.database("Cluster", "Cluster", nil, three...) },
+	"Zalando's": func(w *world) {
+		w.database("StatefulSet", "", labels.Set{"application": "spilo", "cluster-name": "db"}, "n1", "n2")
+	},
+	"an unknown database": func(w *world) { w.database("StatefulSet", "Ledger", nil, "n1", "n2") },
+	"Longhorn":            func(w *world) { w.longhorn("InstanceManager", nil, three...) },
+	"unknown storage":     func(w *world) { w.longhorn("Shelf", nil, three...) },
+	"Rook":                func(w *world) { w.rook(three...) },
+	"ECK":                 func(w *world) { w.elasticsearch(three...) },
+	"Strimzi":             func(w *world) { w.rollsItself("broker", "StrimziPodSet", 20*time.Second, three...) },
+	"KubeVirt":            func(w *world) { w.rollsItself("machine", "VirtualMachineInstance", 20*time.Second, "n1") },
+}
+
+func (w *world) check(node string) api.NodeCheck {
+	doc, err := check.Run(snapshot{w}, check.Query{Names: []string{node}})
+	require.NoError(w.t, err)
+	return doc.Nodes[0]
+}
+
+func TestEachOperatorOutlivesARebootOfAllNodes(t *testing.T) {
+	for name, deploy := range operators {
+		for _, request := range []resource.Request{plainReboot, safeReboot} {
+			t.Run(name+" "+string(request.Cause), func(t *testing.T) {
+				inWorld(t, 3, func(t *testing.T, w *world) {
+					w.bootTime = 20 * time.Second
+					deploy(w)
+					verdict := w.check("n1")
+					require.True(t, verdict.Safe, "%+v", verdict)
+					assert.Equal(t, "waits-for-operator", verdict.Findings[0].ID)
+					w.ask(request, three...)
+					w.run(7*time.Minute, nil)
+					assert.Empty(t, w.harm)
+					for _, m := range w.machines {
+						assert.Equal(t, 1, m.boots, m.calledOff)
+						assert.Less(t, w.waited(m.node.Name), 4*time.Minute+time.Minute/2)
+					}
+					w.verifyNothingIsLeft()
+				})
+			})
+		}
+	}
+}
+
+func TestTheFenceWaitsUntilARoleHasMoved(t *testing.T) {
+	inWorld(t, 2, func(t *testing.T, w *world) {
+		w.database("Cluster", "Cluster", nil, "n1", "n2")
+		db := w.workloads[0]
+		step, heir := db.operator.step, db.pods[1]
+		db.operator.step = func() { // this primary needs 15 s to serve
+			if step(); heir.Labels["role"] == "primary" && time.Since(w.t0) < 15*time.Second {
+				heir.Labels["role"] = "replica"
+			}
+		}
+		w.ask(safeReboot, "n1")
+		w.run(time.Minute, nil)
+		assert.InDelta(t, 15, w.waited("n1").Seconds(), 1)
+	})
+}
+
+func TestAnOperatorThatNeverLetsGo(t *testing.T) {
+	stuck := func(t *testing.T, request resource.Request, verify func(*world)) {
+		inWorld(t, 3, func(_ *testing.T, w *world) {
+			w.rollsItself("broker", "StrimziPodSet", time.Hour, three...)
+			w.ask(request, "n1")
+			w.run(16*time.Minute, nil)
+			verify(w)
+		})
+	}
+	stuck(t, safeReboot, func(w *world) {
+		assert.Contains(t, w.machine("n1").calledOff, "StrimziPodSet default/broker has not let pod default/broker-1 go yet.")
+		assert.Contains(t, w.machine("n1").calledOff, "the operator sees to it")
+		assert.Empty(t, w.harm)
+		w.verifyNothingIsLeft()
+	})
+	stuck(t, plainReboot, func(w *world) { assert.Equal(t, 5*time.Minute, w.waited("n1")) })
+	accepting := safeReboot
+	accepting.Accept = "disruption-budget-exhausted"
+	stuck(t, accepting, func(w *world) { assert.InDelta(t, operatorTime.Seconds(), w.waited("n1").Seconds(), 1) })
+}
+
+func TestWorkIsLeftToFinish(t *testing.T) {
+	protected := func(pod *corev1.Pod) { pod.Annotations[podspec.DoNotDisrupt] = "true" }
+	for name, tt := range map[string]struct {
+		load    workload
+		request resource.Request
+		// waits is zero if the reboot is called off.
+		waits       time.Duration
+		interrupted bool
+	}{
+		"a Job":                        {workload{runs: 10 * time.Minute, retries: 6}, safeReboot, 10 * time.Minute, false},
+		"one without retries":          {workload{runs: 10 * time.Minute}, safeReboot, 10 * time.Minute, false},
+		"one under a closed budget":    {workload{runs: 10 * time.Minute, retries: 6, budgeted: true, needs: 9}, safeReboot, 10 * time.Minute, false},
+		"Jobs that keep arriving":      {workload{runs: time.Minute}, safeReboot, time.Minute, false},
+		"a long Job":                   {workload{runs: time.Hour, retries: 6}, safeReboot, 14 * time.Minute, true},
+		"a long one without retries":   {workload{runs: time.Hour}, safeReboot, 0, false},
+		"a long one that is protected": {workload{runs: time.Hour, retries: 6, shape: protected}, safeReboot, 0, false},
+		"a server that is protected":   {workload{shape: protected}, safeReboot, 0, false},
+		"a Job in a plain reboot":      {workload{runs: time.Hour, retries: 6}, plainReboot, time.Millisecond, true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			inWorld(t, 2, func(t *testing.T, w *world) {
+				tt.load.name = "work"
+				w.deploy(&tt.load, "n1")
+				w.ask(tt.request, "n1")
+				w.run(18*time.Minute, nil)
+				assert.Equal(t, tt.interrupted, len(w.interrupted) > 0)
+				if m := w.machine("n1"); tt.waits == 0 {
+					assert.Contains(t, m.calledOff, "default/work-1")
+					assert.Zero(t, m.boots)
+				} else {
+					assert.InDelta(t, tt.waits.Seconds(), w.waited("n1").Seconds(), 2)
+				}
+				w.verifyNothingIsLeft()
+			})
+		})
+	}
+}
+
+func (w *world) deployAtRandom(dice *rand.Rand) {
+	for i := range 1 + dice.IntN(4) {
+		load := &workload{name: fmt.Sprint("load", i), pinned: dice.IntN(3) == 0, budgeted: dice.IntN(3) == 0, cpu: fmt.Sprint(dice.IntN(5))}
+		var nodes []string
+		for range 1 + dice.IntN(3) {
+			if m := w.machines[dice.IntN(len(w.machines))]; w.fitsBeside(load, m, nodes) {
+				nodes = append(nodes, m.node.Name)
+			}
+		}
+		if load.budgeted && len(nodes) > 0 {
+			load.needs = 1 + dice.IntN(len(nodes))
+		}
+		if len(nodes) > 0 {
+			w.deploy(load, nodes...)
+		}
+	}
+	if names := slices.Sorted(maps.Keys(operators)); dice.IntN(2) == 0 {
+		operators[names[dice.IntN(len(names))]](w)
+	}
+}
+
+// fitsBeside reports whether m has room for one more pod of load, beside those that nodes has for it.
+func (w *world) fitsBeside(load *workload, m *machine, nodes []string) bool {
+	cpu, _ := strconv.Atoi(load.cpu)
+	here := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool { return name != m.node.Name })
+	return w.fits((&workload{cpu: fmt.Sprint(cpu * (len(here) + 1))}).newPod(), m.node)
+}
+
+// "winddown reboot" goes ahead exactly where check says that it is safe. Either kind of reboot
+// then does no harm, and each pod has the fate that check gave it.
+func TestCheckAndTheControllerAgree(t *testing.T) {
+	safe := 0
+	for seed := range uint64(300) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			inWorld(t, 3, func(t *testing.T, w *world) {
+				w.bootTime = 10 * time.Second
+				w.deployAtRandom(rand.New(rand.NewPCG(seed, 1)))
+				verdict, request := w.check("n1"), safeReboot
+				if verdict.Safe && seed%2 == 0 {
+					request = plainReboot
+				}
+				w.ask(request, "n1")
+				for m := w.machine("n1"); m.phase == asking || m.phase == stopping; {
+					w.run(tick, nil)
+				}
+				require.Equal(t, verdict.Safe, w.machine("n1").phase == off, "%+v: %s", verdict, w.machine("n1").calledOff)
+				if verdict.Safe {
+					safe++
+					w.run(w.bootTime-time.Second, nil)
+					assert.Equal(t, verdict.Count(api.Stays), w.downPods(), "%+v", verdict)
+				}
+				w.run(30*time.Second, nil)
+				assert.Empty(t, w.harm, "%+v", verdict)
+			})
+		})
+	}
+	assert.InDelta(t, 150, safe, 100, "the seeds cover both verdicts")
+}
+
+func (w *world) downPods() (count int) {
+	for _, l := range w.workloads {
+		count += l.replicas - l.ready()
+	}
+	return count
+}

@@ -1,0 +1,41 @@
+package schedule
+
+import (
+	"slices"
+	"strings"
+
+	storagev1 "k8s.io/api/storage/v1"
+)
+
+// csiPrefix begins the name of an attached CSI volume. The driver's name and "^" follow.
+const csiPrefix = "kubernetes.io/csi/"
+
+// attachesMore reports whether n can attach a replacement's volumes, beside those that it has or has been promised.
+func (d *Departure) attachesMore(n *node, r Request) bool {
+	if len(r.Drivers) == 0 {
+		return true
+	}
+	counts := map[string]int32{}
+	count := func(drivers ...string) {
+		for _, driver := range drivers {
+			counts[driver]++
+		}
+	}
+	count(r.Drivers...)
+	for _, v := range n.Status.VolumesAttached {
+		driver, _, _ := strings.Cut(strings.TrimPrefix(string(v.Name), csiPrefix), "^")
+		count(driver)
+	}
+	for _, promised := range n.promised {
+		count(promised.Drivers...)
+	}
+	for i, p := range d.placed {
+		if p.node == n {
+			count(d.requests[i].Drivers...)
+		}
+	}
+	return !slices.ContainsFunc(d.source.CSINode(n.Name).Spec.Drivers, func(driver storagev1.CSINodeDriver) bool {
+		limit := driver.Allocatable
+		return slices.Contains(r.Drivers, driver.Name) && limit != nil && limit.Count != nil && counts[driver.Name] > *limit.Count
+	})
+}
