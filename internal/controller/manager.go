@@ -40,6 +40,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/controller/turns"
 	"github.com/winddown-dev/winddown/internal/controller/webhook"
 	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/policy"
 	"github.com/winddown-dev/winddown/internal/web"
 )
 
@@ -89,7 +90,7 @@ func knownKinds() meta.RESTMapper {
 			admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), corev1.SchemeGroupVersion.WithKind("Namespace"), storagev1.SchemeGroupVersion.WithKind("CSINode"),
 		},
 		meta.RESTScopeNamespace: {
-			corev1.SchemeGroupVersion.WithKind("Pod"), corev1.SchemeGroupVersion.WithKind("Service"), corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("ConfigMap"),
+			corev1.SchemeGroupVersion.WithKind("Pod"), corev1.SchemeGroupVersion.WithKind("Service"), corev1.SchemeGroupVersion.WithKind("Secret"), corev1.SchemeGroupVersion.WithKind("ConfigMap"), policy.MachineKind,
 			corev1.SchemeGroupVersion.WithKind("PersistentVolumeClaim"), appsv1.SchemeGroupVersion.WithKind("ReplicaSet"), appsv1.SchemeGroupVersion.WithKind("Deployment"),
 			batchv1.SchemeGroupVersion.WithKind("Job"), discoveryv1.SchemeGroupVersion.WithKind("EndpointSlice"), policyv1.SchemeGroupVersion.WithKind("PodDisruptionBudget"),
 		},

@@ -100,7 +100,7 @@ func (t *trial) place(p *Pod) (_ api.Fate, why string) {
 	if p.needsNode = obstacle != "" && t.autoscalerHelps(p, request); p.needsNode {
 		return api.Moves, ""
 	} else if p.cramped = obstacle != ""; p.cramped && request.Beside {
-		p.Move.OneCopy, request.Beside = "while it runs, "+obstacle, false
+		p.Move.OneCopy, request.Beside, request.Surged = "while it runs, "+obstacle, false, false
 		obstacle = t.departure.Place(request)
 	}
 	switch {
@@ -133,6 +133,7 @@ func (t *trial) isHoused(p *Pod) bool {
 
 func (t *trial) requestFor(p *Pod) schedule.Request {
 	request := schedule.Request{Pod: p.Spec, Beside: p.Move.Eviction == graph.EvictFirst || p.Operator.Migrates}
+	request.Surged = p.Move.Eviction == graph.EvictFirst && len(p.Move.Last()) > 0
 	for _, v := range p.Spec.Spec.Volumes {
 		if v.PersistentVolumeClaim == nil {
 			continue
@@ -146,15 +147,6 @@ func (t *trial) requestFor(p *Pod) schedule.Request {
 		}
 	}
 	return request
-}
-
-// fateOfMachine takes a virtual machine, which can migrate only while both copies have room.
-func (t *trial) fateOfMachine(p *Pod) (_ api.Fate, why string) {
-	if obstacle := t.departure.Place(t.requestFor(p)); obstacle != "" {
-		p.cramped = true
-		return api.Lost, obstacle
-	}
-	return api.Moves, ""
 }
 
 // fateOfJob takes the pod to be interrupted, and so to be failed as disrupted.

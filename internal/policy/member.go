@@ -17,6 +17,8 @@ const recoveryTime = 5 * time.Minute
 type member struct {
 	uid        types.UID
 	name, node string
+	// program is the name of its first container, which tells the kinds of an operator's pods apart.
+	program string
 	// ready is false for a terminating pod.
 	ready, surged bool
 	// comesBack is false for a terminating pod, unless its successor will have its name.
@@ -28,6 +30,9 @@ type member struct {
 
 func memberOf(pod *corev1.Pod) *member {
 	m := &member{uid: pod.UID, name: pod.Name, node: pod.Spec.NodeName, comesBack: true, surged: podspec.IsSurged(pod)}
+	if len(pod.Spec.Containers) > 0 {
+		m.program = pod.Spec.Containers[0].Name
+	}
 	switch {
 	case pod.DeletionTimestamp != nil:
 		m.since, m.comesBack = pod.DeletionTimestamp.Time, podspec.Owner(pod) == "StatefulSet"

@@ -46,7 +46,11 @@ func (t *trial) hasStandIn(pod *corev1.Pod, o podspec.Operator) bool {
 	if owner := podspec.Owner(pod); owner == "ReplicaSet" && !graph.ServesVolumes(pod) && whyOneCopy(t.snapshot, pod) == "" {
 		return false // a surge serves its clients better
 	}
-	return o.Migrates || (!podspec.RunsToCompletion(pod) && slices.ContainsFunc(t.peersOf(pod), func(m *member) bool { return m.node != t.node.Name && t.isHealthy(m) }))
+	if o.Migrates {
+		return t.whyNoMigration(pod) == ""
+	}
+	own := memberOf(pod)
+	return !podspec.RunsToCompletion(pod) && slices.ContainsFunc(t.peersOf(pod), func(m *member) bool { return m.node != own.node && m.program == own.program && t.isHealthy(m) })
 }
 
 // findGuarded picks the pods that an operator has to let go. It returns the demands that are left.
@@ -58,7 +62,7 @@ func (t *trial) findGuarded(demands []*demand) []*demand {
 	demands = slices.DeleteFunc(demands, func(d *demand) bool {
 		if d.together() <= t.spare(d.budget) || d.yieldsToSurge() {
 			return false
-		} else if t.isWhole(d) && !slices.ContainsFunc(d.pods, func(p *Pod) bool { return !t.mayGuard(p) }) {
+		} else if t.isWhole(d) && !t.isOverdrawn(d) && !slices.ContainsFunc(d.pods, func(p *Pod) bool { return !t.mayGuard(p) }) {
 			for _, p := range d.pods {
 				t.guard(p)
 			}
@@ -85,6 +89,17 @@ func (t *trial) isWhole(d *demand) bool {
 	})
 }
 
+// isOverdrawn reports whether an open budget covers more pods that can run only on this node than it
+// allows to be down. Only a storage system's operator is known to change its budgets for that.
+func (t *trial) isOverdrawn(d *demand) bool {
+	tied := 0
+	for _, p := range d.pods {
+		tied += one(!graph.ServesVolumes(p.Spec) && !t.departure.FitsNewNode(t.requestFor(p)))
+	}
+	spare := int(t.spare(d.budget))
+	return spare > 0 && tied > spare
+}
+
 // mayGuard is false for work that ends by itself, and for a pod that a real eviction would cost its data.
 func (t *trial) mayGuard(p *Pod) bool {
 	switch {
@@ -97,9 +112,9 @@ func (t *trial) mayGuard(p *Pod) bool {
 	}
 }
 
-// survivesEviction takes the emptyDirs of an operator's pod for scratch, if its data is elsewhere.
+// survivesEviction takes what an operator's pod has on the node for scratch, if its data is elsewhere.
 func survivesEviction(p *Pod) bool {
-	return !podspec.LosesDataWithObject(p.Spec) || (p.Operator.Name != "" && (hasClaim(p.Spec) || graph.ServesVolumes(p.Spec)))
+	return podspec.WhyHeld(p.Spec, nil) == "" || (p.Operator.Name != "" && (hasClaim(p.Spec) || graph.ServesVolumes(p.Spec)))
 }
 
 func hasClaim(pod *corev1.Pod) bool {
@@ -110,8 +125,11 @@ func (t *trial) guard(p *Pod) {
 	p.Guarded = true
 	p.MayBreakBudget, p.awaited = t.acceptsFor(p, budgetExhausted.ID), t.awaitedServices(p)
 	t.evictInDraining(p)
-	t.warn(waitsForOperator, p, fmt.Sprintf("It is evicted once its operator lets it go, which is up to %s.", p.Operator.Name),
-		"Nothing needs doing if \"kubectl drain\" can empty this node.")
+	message := fmt.Sprintf("It is evicted once its operator lets it go, which is up to %s.", p.Operator.Name)
+	if podspec.LosesDataWithObject(p.Spec) && !p.Operator.Migrates {
+		message += " Its emptyDir volumes go with it, as in a drain."
+	}
+	t.warn(waitsForOperator, p, message, "Nothing needs doing if \"kubectl drain\" can empty this node.")
 }
 
 // evictInDraining decides anew where a pod goes, if it was to keep its object.

@@ -33,6 +33,7 @@ type Snapshot interface {
 	EndpointSlices(namespace string) []*discoveryv1.EndpointSlice
 	Budgets(namespace string) []*policyv1.PodDisruptionBudget
 	Job(namespace, name string) *batchv1.Job
+	Machine(namespace, name string) *Machine
 	// HasAutoscaler reports whether the cluster autoscaler runs. See [AutoscalerStatus].
 	HasAutoscaler() bool
 }

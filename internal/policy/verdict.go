@@ -206,20 +206,19 @@ func (t *trial) acceptsFor(p *Pod, id string) bool {
 }
 
 // add records an error about a pod, unless that is accepted. Without a pod it is about the node.
+// What is accepted for a whole node is still waited out, if it is about to pass.
 func (t *trial) add(rule api.Rule, p *Pod, o outlook, message, remedy string) {
 	f := rule.Finding(message, remedy)
-	switch {
-	case p != nil && t.acceptsFor(p, rule.ID):
-		p.Accepted = append(p.Accepted, rule.ID)
-		return
-	case t.accepts(rule.ID):
-		return
-	case p != nil:
+	if p != nil {
 		f.Namespace, f.Pod = p.Spec.Namespace, p.Spec.Name
 	}
-	t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || o == lasting
-	if o == passing {
+	if o == passing && (p == nil || !podspec.Ignores(p.Spec.Annotations, rule.ID)) {
 		t.await(f.Sentence())
+	}
+	if p != nil && t.acceptsFor(p, rule.ID) {
+		p.Accepted = append(p.Accepted, rule.ID)
+	} else if !t.accepts(rule.ID) {
+		t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || o == lasting
 	}
 }
 

@@ -78,7 +78,7 @@ func (t *trial) findInterruptedWork() {
 		remedy := "Wait until it has finished, or run it as a Job. To accept the loss, annotate it:\n" + silence(podLost)
 		o := mayPass
 		if p.Operator.Migrates {
-			remedy = "Make room for it on another node. To have it shut down, annotate it:\n" + silence(podLost)
+			o, remedy = lasting, "Give it room on another node, and \"evictionStrategy: LiveMigrate\". To have it shut down, annotate it:\n"+silence(podLost)
 			if p.cramped && t.anotherReturns(t.node.Name) {
 				o = passing
 			}

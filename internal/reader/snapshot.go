@@ -3,6 +3,7 @@ package reader
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -142,6 +143,22 @@ func (s *Snapshot) Namespaces() []*corev1.Namespace {
 // CSINode returns that of a node.
 func (s *Snapshot) CSINode(name string) *storagev1.CSINode {
 	return getFrom(s, "csinodes", s.csiNodes, "", name, s.api.StorageV1().CSINodes().Get)
+}
+
+// Machine returns the virtual machine of that name.
+func (s *Snapshot) Machine(namespace, name string) *policy.Machine {
+	const resource = "virtualmachineinstances"
+	var machine policy.Machine
+	if s.err != nil {
+		return &machine
+	}
+	request := s.api.CoreV1().RESTClient().Get().AbsPath("apis", policy.MachineKind.GroupVersion().String()).Namespace(namespace).Resource(resource).Name(name)
+	if text, err := request.SetHeader("Accept", "application/json").DoRaw(s.ctx); err == nil {
+		s.note("unpack "+resource, json.Unmarshal(text, &machine))
+	} else if !apierrors.IsNotFound(err) {
+		s.note("get "+resource+" "+name, err)
+	}
+	return &machine
 }
 
 // HasAutoscaler is false if the credentials may not tell, which counts on less.

@@ -198,11 +198,16 @@ func (p *preparation) tellUsers(ctx context.Context) {
 	}
 }
 
+// isPatient reports whether a shutdown outlasts a change of leader, or of API server.
+func isPatient(status journal.Status) bool {
+	return (status.Returns || status.IsOptional()) && status.Wait > 0 && !status.Force
+}
+
 // silenceAllowed is how long the controller may take over its next word.
 func (p *preparation) silenceAllowed() time.Duration {
 	status := p.Status()
 	allowed := min(briefTime, status.StopTime/10)
-	if (status.Returns || status.IsOptional()) && status.Wait > 0 && !status.Force {
+	if isPatient(status) {
 		allowed = leaderTime
 	}
 	return allowed + podspec.Seconds(p.answer.RenewalSeconds)
@@ -216,6 +221,8 @@ func (p *preparation) conclude(err error) bool {
 		p.heardAt = p.Now() // the API server may be rebooting too, and the controller needs time after that
 	}
 	switch {
+	case stage == api.StageRecovering:
+		return p.giveUp(errors.New("its request was taken off the Node"))
 	case answered && stage != api.StageCalledOff && !stage.IsAwaited():
 		return p.goAhead(nil)
 	case errors.Is(err, cluster.ErrNoController) && !answered:
@@ -224,7 +231,7 @@ func (p *preparation) conclude(err error) bool {
 		return p.giveUp(errors.New(p.answer.Message))
 	case answered && p.Now() >= p.until:
 		return p.giveUp(fmt.Errorf("the time for waiting ran out in the stage %s: %s", stage, cmp.Or(p.answer.Message, "nothing was in the way")))
-	case errors.Is(err, kube.ErrUnreachable) && !status.IsOptional() && (!answered || (!status.Returns && p.Now()-p.reachedAt >= briefTime)):
+	case errors.Is(err, kube.ErrUnreachable) && !status.IsOptional() && !isPatient(status) && (!answered || (!status.Returns && p.Now()-p.reachedAt >= briefTime)):
 		return p.giveUp(err)
 	case p.Now()-p.heardAt >= p.silenceAllowed() && !(answered && status.IsOptional()):
 		return p.giveUp(cmp.Or(err, cluster.ErrNoAnswer))

@@ -55,7 +55,9 @@ func TestHowLongAShutdownWaitsForTheController(t *testing.T) {
 		"the controller dies during the wait":    {plainReboot(5 * time.Minute), func(w *world) { w.silentFrom = w.t0.Add(25 * time.Second) }, never, "1m0s"},
 		"the only API server reboots meanwhile":  {plainReboot(5 * time.Minute), func(w *world) { w.apiIsAway(5*time.Second, 3*time.Minute) }, 200 * time.Second, "3m20s"},
 		"it goes during a power-off":             {powerOff, func(w *world) { w.apiIsAway(5*time.Second, 8500*time.Millisecond) }, never, "7s"},
-		"it is away from the start":              {plainReboot(5 * time.Minute), func(w *world) { w.apiIsAway(0, time.Second) }, never, "0s"},
+		"another is about to take over":          {plainReboot(5 * time.Minute), func(w *world) { w.apiIsAway(0, 10*time.Second) }, time.Minute, "1m0s"},
+		"none does":                              {plainReboot(5 * time.Minute), func(w *world) { w.apiIsAway(0, 30100*time.Millisecond) }, never, "30s"},
+		"a power-off waits for none":             {powerOff, func(w *world) { w.apiIsAway(0, time.Second) }, never, "0s"},
 		"a queue that moves extends the timeout": {refusable(time.Minute), func(w *world) { w.movesEvery = 50 * time.Second }, 10 * time.Minute, "10m0s"},
 		"--force ends the wait": {plainReboot(5 * time.Minute), func(w *world) {
 			time.AfterFunc(42*time.Second, func() {

@@ -81,7 +81,7 @@ func (c *Cluster) Serve(tb testing.TB) *Server {
 		s.kinds[strings.ToLower(kind.Kind)+"s"] = kind
 	}
 	for _, object := range c.objects {
-		kinds, _, err := s.scheme.ObjectKinds(object)
+		kinds, _, err := s.scheme.ObjectKinds(object) // a custom resource names its own
 		require.NoError(tb, err)
 		resource := strings.ToLower(kinds[0].Kind) + "s"
 		s.objects[resource] = append(s.objects[resource], object)
@@ -126,7 +126,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			return
 		}
 	}
-	w.Header().Set("Content-Type", runtime.ContentTypeProtobuf)
+	if w.Header().Set("Content-Type", runtime.ContentTypeProtobuf); bytes.HasPrefix(s.answers[r.RequestURI], []byte("{")) {
+		w.Header().Set("Content-Type", runtime.ContentTypeJSON)
+	}
 	_, _ = w.Write(s.answers[r.RequestURI])
 }
 
@@ -159,6 +161,10 @@ func (s *Server) page(resource string, all []Object, r *http.Request) []byte {
 
 func (s *Server) encode(object runtime.Object, kind schema.GroupVersionKind) []byte {
 	var out bytes.Buffer
+	if kind.Empty() { // it is a custom resource
+		assert.NoError(s.tb, json.NewEncoder(&out).Encode(object))
+		return out.Bytes()
+	}
 	object.GetObjectKind().SetGroupVersionKind(kind)
 	assert.NoError(s.tb, protobuf.NewSerializer(s.scheme, s.scheme).Encode(object, &out))
 	return out.Bytes()

@@ -78,13 +78,16 @@ func slimSlice(slice *discoveryv1.EndpointSlice) *discoveryv1.EndpointSlice {
 	return slim
 }
 
-// slimPod folds all containers into one. Static pods and winddown's own are few, and stay whole.
+// slimPod folds all containers into the first. Static pods and winddown's own are few, and stay whole.
 func slimPod(pod *corev1.Pod) *corev1.Pod {
 	if podspec.IsStatic(pod) || isAgent(pod) {
 		pod.ManagedFields = nil
 		return new(*pod)
 	}
 	all := corev1.Container{Resources: corev1.ResourceRequirements{Requests: resource.PodRequests(pod, resource.PodResourcesOptions{})}}
+	if len(pod.Spec.Containers) > 0 {
+		all.Name = pod.Spec.Containers[0].Name
+	}
 	for c := range podspec.Containers(pod) {
 		all.Ports = append(all.Ports, slices.DeleteFunc(slices.Clone(c.Ports), func(p corev1.ContainerPort) bool { return p.HostPort == 0 })...)
 	}

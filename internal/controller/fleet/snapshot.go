@@ -14,6 +14,8 @@ import (
 	batchv1 "k8s.io/api/batch/v1"
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/apis/meta/v1/unstructured"
+	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/apimachinery/pkg/types"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 )
@@ -30,12 +32,21 @@ const (
 // Snapshot is the fleet as package policy wants it. One goroutine at a time may use it.
 type Snapshot struct {
 	*Fleet
-	ctx context.Context //nolint:containedctx // the policy that reads it does no I/O of its own
-	err error
+	ctx   context.Context //nolint:containedctx // the policy that reads it does no I/O of its own
+	err   error
+	nodes []*corev1.Node
 }
 
 // Snapshot is good until ctx ends.
 func (f *Fleet) Snapshot(ctx context.Context) *Snapshot { return &Snapshot{Fleet: f, ctx: ctx} }
+
+// Nodes returns the same ones each time, since a verdict counts on that.
+func (s *Snapshot) Nodes() []*corev1.Node {
+	if s.nodes == nil {
+		s.nodes = s.Fleet.Nodes()
+	}
+	return s.nodes
+}
 
 // TakeErr returns the first read that has failed since the last call. No read is made after one has.
 func (s *Snapshot) TakeErr() (err error) {
@@ -123,6 +134,26 @@ func (s *Snapshot) Job(namespace, name string) *batchv1.Job {
 // CSINode returns that of a node.
 func (s *Snapshot) CSINode(name string) *storagev1.CSINode {
 	return owner(s, "CSINode", "", name, func(*storagev1.CSINode) {})
+}
+
+// Machine returns the virtual machine of that name.
+func (s *Snapshot) Machine(namespace, name string) *policy.Machine {
+	key := policy.MachineKind.Kind + " " + namespace + "/" + name
+	if known, ok := s.owners.Get(key); ok {
+		return known.(*policy.Machine)
+	}
+	var machine policy.Machine
+	if s.read(key, func(ctx context.Context) error {
+		var object unstructured.Unstructured
+		object.SetGroupVersionKind(policy.MachineKind)
+		if err := s.live.Get(ctx, client.ObjectKey{Namespace: namespace, Name: name}, &object); err != nil {
+			return err
+		}
+		return runtime.DefaultUnstructuredConverter.FromUnstructured(object.Object, &machine)
+	}) {
+		s.owners.Add(key, &machine, ownerAge)
+	}
+	return &machine
 }
 
 // HasAutoscaler reports whether the cluster autoscaler runs.

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
@@ -140,6 +141,17 @@ func TestWorkIsLeftToFinish(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestATurnThatComesLateStillWaitsForAJob(t *testing.T) {
+	inWorld(t, 3, func(t *testing.T, w *world) {
+		w.limit, w.bootTime = intstr.FromInt32(1), 14*time.Minute+20*time.Second
+		w.deploy(&workload{name: "work", runs: 20 * time.Minute, retries: 6}, "n2")
+		w.ask(safeReboot, "n1", "n2")
+		w.run(21*time.Minute, nil)
+		assert.Empty(t, w.interrupted)
+		assert.InDelta(t, 20*60, w.waited("n2").Seconds(), 2)
+	})
 }
 
 func (w *world) deployAtRandom(dice *rand.Rand) {

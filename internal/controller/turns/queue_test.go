@@ -152,6 +152,31 @@ func TestAShutdownThatIsCalledOffHasInterruptedNobodyAndLeavesNothing(t *testing
 	}
 }
 
+func TestAcceptingAnOutageStillTakesTurns(t *testing.T) {
+	for _, budgeted := range []bool{false, true} {
+		inWorld(t, 3, func(t *testing.T, w *world) {
+			w.deploy(&workload{name: "db", pinned: true, budgeted: budgeted, needs: 2}, three...)
+			request := safeReboot
+			request.Accept = "service-outage,disruption-budget-exhausted"
+			w.ask(request, "n1", "n2")
+			w.run(7*time.Minute, nil)
+			assert.Empty(t, w.harm)
+			assert.Equal(t, 1, w.machine("n2").boots)
+		})
+	}
+}
+
+func TestAStuckReplacementDoesNotHoldUpTheQueue(t *testing.T) {
+	inWorld(t, 3, func(t *testing.T, w *world) {
+		w.limit = intstr.FromInt32(1)
+		w.deploy(&workload{name: "web"}, "n1").broken = true
+		w.ask(safeReboot, "n1", "n2")
+		w.run(10*time.Minute, nil)
+		assert.Contains(t, w.machine("n1").calledOff, "ImagePullBackOff")
+		assert.Equal(t, 1, w.machine("n2").boots)
+	})
+}
+
 func TestAutoscalersLeaveARebootingNodeAlone(t *testing.T) {
 	const disabled = "cluster-autoscaler.kubernetes.io/scale-down-disabled"
 	inWorld(t, 2, func(t *testing.T, w *world) {

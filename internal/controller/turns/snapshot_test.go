@@ -19,6 +19,7 @@ import (
 	"k8s.io/apimachinery/pkg/util/intstr"
 
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy"
 	"github.com/winddown-dev/winddown/test/standin"
 )
 
@@ -111,6 +112,7 @@ func (s snapshot) ReplicaSet(_, name string) *appsv1.ReplicaSet {
 
 func (snapshot) Services(string) []*corev1.Service         { return nil }
 func (snapshot) Deployment(_, _ string) *appsv1.Deployment { return &appsv1.Deployment{} }
+func (snapshot) Machine(_, _ string) *policy.Machine       { return &policy.Machine{} }
 func (snapshot) Repellers() []*corev1.Pod                  { return nil }
 func (snapshot) Namespaces() []*corev1.Namespace           { return nil }
 func (snapshot) CSINode(string) *storagev1.CSINode         { return &storagev1.CSINode{} }

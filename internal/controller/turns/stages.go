@@ -17,6 +17,8 @@ const (
 	settleTime = 2 * time.Second
 	// stuckTime lets a kubelet try a failed pull or start once more, which it does after 10 s.
 	stuckTime = 25 * time.Second
+	// mendTime is how long a shutdown that can be refused keeps its turn for replacements that are stuck.
+	mendTime = 5 * time.Minute
 	// prepareTime is the end of its wait that a shutdown which cannot be refused spends with
 	// the turn, whether or not that has come, so that its pods are still replaced first. Any
 	// other then stops waiting for the Jobs that can be retried.
@@ -53,10 +55,14 @@ func (p *pass) wait(t *Turn) {
 		return
 	}
 	status.Check, status.Pods = &v.Check, v.Decisions()
-	if status.Message = p.obstacle(t, v); status.Message == "" || (!spec.Refusable && p.isLastCall(t)) {
+	lastCall := p.isLastCall(t)
+	if status.Message = p.obstacle(t, v); status.Message == "" || (!spec.Refusable && lastCall) {
 		p.enter(t, api.StagePreparing, "")
-		p.out = append(p.out, t.Node.Name)
-		p.carryOn(t, v)
+		if p.out = append(p.out, t.Node.Name); spec.Refusable && lastCall { // its wait begins anew, so v no longer holds
+			p.hold(t)
+		} else {
+			p.carryOn(t, v)
+		}
 	} else if isRefused(t, v) && len(p.out) == 0 { // or else another node's pods are on the move
 		p.enter(t, api.StageCalledOff, status.Message)
 	}
@@ -149,7 +155,9 @@ func (p *pass) prepare(t *Turn, v *policy.Verdict) {
 		}
 	}
 	if status.Message = cmp.Or(p.awaitedReplacement(t, v), awaitedWork(v), p.obstacle(t, v)); status.Message != "" {
-		status.SettlingSince = nil
+		if status.SettlingSince = nil; status.StuckSince != nil && p.now.Sub(status.StuckSince.Time) >= mendTime && insistsOnReplacement(t, v) {
+			p.enter(t, api.StageCalledOff, status.Message)
+		}
 	} else if !surges || p.hasSettled(t) {
 		p.enter(t, api.StageDraining, "")
 	}
@@ -160,10 +168,10 @@ func (p *pass) prepare(t *Turn, v *policy.Verdict) {
 func (p *pass) awaitedReplacement(t *Turn, v *policy.Verdict) string {
 	status := &t.Record.Status
 	awaited := slices.DeleteFunc(slices.Clone(v.Pods), func(pod *policy.Pod) bool { return pod.Awaits == "" })
-	i := slices.IndexFunc(awaited, func(pod *policy.Pod) bool { return pod.Stuck == "" || (t.Record.Spec.Refusable && !pod.MayInterrupt) })
+	i := slices.IndexFunc(awaited, func(pod *policy.Pod) bool { return pod.Stuck == "" })
 	if i >= 0 || len(awaited) == 0 {
 		status.StuckSince = nil
-	} else if status.StuckSince = cmp.Or(status.StuckSince, p.stamp()); p.now.Sub(status.StuckSince.Time) >= stuckTime {
+	} else if status.StuckSince = cmp.Or(status.StuckSince, p.stamp()); p.now.Sub(status.StuckSince.Time) >= stuckTime && !insistsOnReplacement(t, v) {
 		return ""
 	}
 	if len(awaited) == 0 {
@@ -174,6 +182,10 @@ func (p *pass) awaitedReplacement(t *Turn, v *policy.Verdict) string {
 		return fmt.Sprintf("%s: %s, and %s.", podspec.Key(pod.Spec), pod.Awaits, pod.Stuck)
 	}
 	return fmt.Sprintf("%s: %s.", podspec.Key(pod.Spec), pod.Awaits)
+}
+
+func insistsOnReplacement(t *Turn, v *policy.Verdict) bool {
+	return t.Record.Spec.Refusable && slices.ContainsFunc(v.Pods, func(pod *policy.Pod) bool { return pod.Awaits != "" && !pod.MayInterrupt })
 }
 
 func awaitedWork(v *policy.Verdict) string {

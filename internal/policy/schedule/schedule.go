@@ -89,6 +89,8 @@ type Request struct {
 	Drivers []string
 	// Beside means that the node's own pods still exist, and count for anti-affinity.
 	Beside bool
+	// Surged means that they are not even terminating, and so count for topology spread too.
+	Surged bool
 }
 
 // Reserve keeps the room that the replacements have taken from later departures.

@@ -59,12 +59,18 @@ func (d *Departure) rulesFor(r Request) (all rules) {
 	}
 	for _, c := range r.Pod.Spec.TopologySpreadConstraints {
 		if c.WhenUnsatisfiable == corev1.DoNotSchedule {
-			counts := d.count(spreadTerm(r.Pod, c), func(p *resident) bool { return p.node != d.leaving && !p.terminating })
+			// By then the node has a taint, and a surged pod has lost its template's hash.
+			ownCount := r.Surged && !honoursTaints(c) && !slices.Contains(c.MatchLabelKeys, podspec.TemplateHash)
+			counts := d.count(spreadTerm(r.Pod, c), func(p *resident) bool { return (p.node != d.leaving || ownCount) && !p.terminating })
 			limit := d.fewest(r, c, counts) + int(c.MaxSkew)
 			all = append(all, rule{"its topology spread", c.TopologyKey, counts, func(count int, hasKey bool) bool { return hasKey && count < limit }})
 		}
 	}
 	return append(all, d.repulsion(r)...)
+}
+
+func honoursTaints(c corev1.TopologySpreadConstraint) bool {
+	return c.NodeTaintsPolicy != nil && *c.NodeTaintsPolicy == corev1.NodeInclusionPolicyHonor
 }
 
 func spreadTerm(pod *corev1.Pod, c corev1.TopologySpreadConstraint) term {
@@ -84,7 +90,7 @@ func (d *Departure) fewest(r Request, c corev1.TopologySpreadConstraint, counts 
 	if c.NodeAffinityPolicy != nil && *c.NodeAffinityPolicy == corev1.NodeInclusionPolicyIgnore {
 		w.Selector, w.Affinity = nil, nil
 	}
-	w.AnyState = c.NodeTaintsPolicy == nil || *c.NodeTaintsPolicy != corev1.NodeInclusionPolicyHonor
+	w.AnyState = !honoursTaints(c)
 	domains := d.pool(w).domainsOf(c.TopologyKey)
 	total := len(domains)
 	if !w.AnyState && d.leaving.isOpenTo(w.Tolerations) && domains[d.leaving.Labels[c.TopologyKey]] == 1 {
