@@ -49,6 +49,8 @@ type controller struct {
 	movesEvery time.Duration
 	// refusal calls a shutdown off that can be refused.
 	refusal string
+	// lostRequest has it take the request for withdrawn, as when someone removes that from the Node.
+	lostRequest bool
 	// surges has it replace each Service's pod before it lets the node go.
 	surges bool
 	// decision is that for every pod.
@@ -87,6 +89,8 @@ func (w *world) answer(seen string) (answer resource.NodeShutdown) {
 	}
 	status := resource.Status{Stage: api.StageStopping, RenewalSeconds: 10, Pods: map[types.UID]resource.Decision{}}
 	switch {
+	case w.lostRequest:
+		status.Stage = api.StageRecovering
 	case w.refusal != "" && w.request.Refusable:
 		status.Stage, status.Message = api.StageCalledOff, w.refusal
 	case time.Now().Before(w.turnAt):

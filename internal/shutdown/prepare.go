@@ -233,7 +233,7 @@ func (p *preparation) conclude(err error) bool {
 		return p.giveUp(fmt.Errorf("the time for waiting ran out in the stage %s: %s", stage, cmp.Or(p.answer.Message, "nothing was in the way")))
 	case errors.Is(err, kube.ErrUnreachable) && !status.IsOptional() && !isPatient(status) && (!answered || (!status.Returns && p.Now()-p.reachedAt >= briefTime)):
 		return p.giveUp(err)
-	case p.Now()-p.heardAt >= p.silenceAllowed() && !(answered && status.IsOptional()):
+	case p.Now()-p.heardAt >= p.silenceAllowed() && (!answered || !status.IsOptional()):
 		return p.giveUp(cmp.Or(err, cluster.ErrNoAnswer))
 	default:
 		return false

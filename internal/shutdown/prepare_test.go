@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -103,6 +104,16 @@ func TestNothingOnTheNodeChangesWhileItWaits(t *testing.T) {
 	})
 }
 
+func TestAServiceForOneOfAnOperatorsPodsMayBeWithoutAnEndpoint(t *testing.T) {
+	for harm, spared := range [][]string{{"web"}, nil} {
+		inCluster(t, func(t *testing.T, w *world) {
+			w.decision = resource.Decision{NoMove: "it is pinned", SparedServices: spared}
+			w.run(web())
+			assert.Len(t, w.finish(plainReboot(time.Minute)).Shutdown.Harm, harm)
+		})
+	}
+}
+
 func TestARebootThatIsCalledOffHasInterruptedNobody(t *testing.T) {
 	const wait = time.Minute
 	for name, tt := range map[string]struct {
@@ -111,6 +122,7 @@ func TestARebootThatIsCalledOffHasInterruptedNobody(t *testing.T) {
 		why     string
 	}{
 		"it is not safe":      {func(w *world) { w.refusal = "Service web would have no endpoint." }, 0, "Service web would"},
+		"its request is gone": {func(w *world) { w.lostRequest = true }, 0, "taken off the Node"},
 		"no turn":             {func(w *world) { w.turnAt = w.t0.Add(time.Hour) }, wait, "Another node has the turn"},
 		"no replacement":      {func(w *world) { w.surges, w.startup = true, time.Hour }, wait, "A replacement is not ready"},
 		"no controller":       {func(w *world) { w.missing = true }, 0, "is not installed"},

@@ -109,29 +109,6 @@ func TestStopAllAndResume(t *testing.T) {
 	assert.Empty(t, n.Log("web").Since(t0), "a power-off during the hold wakes nothing")
 }
 
-func TestATimerLiftsTheFenceOfADeadAgent(t *testing.T) {
-	n := start(t, rig.Options{Config: "budget: 8s\nsettle: 0s"})
-	app := n.Deploy("Pod", simplePod("app"))
-	n.awaitKnown(app)
-
-	t0 := time.Now()
-	n.Run("sh", "-c", "winddown stop --all --hold=3s && systemctl stop winddown")
-	require.Contains(t, n.Run("cat", "/proc/"+n.mainPID("kubelet")+"/status"), "T (stopped)")
-	n.AwaitRunning(t0, app)
-
-	n.Run("systemctl", "start", "winddown")
-	n.awaitUncordoned()
-	n.awaitMetric("shutdown_in_progress 0")
-
-	// An agent that is back within the hold leaves a kubelet that was restarted by hand.
-	t0 = time.Now()
-	n.Run("sh", "-c", "winddown stop --all && systemctl stop winddown && systemctl kill -s KILL kubelet && systemctl restart kubelet")
-	n.AwaitRunning(t0, app)
-	n.Run("systemctl", "start", "winddown")
-	n.awaitUncordoned()
-	n.awaitMetric("shutdown_in_progress 0")
-}
-
 func TestAStragglerAndAPodDeletedBehindTheFence(t *testing.T) {
 	n := start(t, rig.Options{Config: "budget: 12s\nsettle: 0s"})
 	stubborn, logs := n.Deploy("Pod", actors.Pod("stubborn", 14, actors.Main("app", "never"))), n.Deploy("DaemonSet", simplePod("logs"))

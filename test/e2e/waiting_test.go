@@ -12,7 +12,9 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-func TestSlowBootsOf150SecondsCostRealSoftwareNothing(t *testing.T) { testRealSoftware(t, 150*time.Second) }
+func TestSlowBootsOf150SecondsCostRealSoftwareNothing(t *testing.T) {
+	testRealSoftware(t, 150*time.Second)
+}
 
 // One worker stays off, so the other's turn does not come.
 func TestSlowRebootWaitsForItsTurn(t *testing.T) {

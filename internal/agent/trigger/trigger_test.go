@@ -163,6 +163,17 @@ func TestAShutdownThatWasAnnouncedBeforeTheStartIsCarriedOutWithinTheLimit(t *te
 	})
 }
 
+func TestARebootWaitsForAsLongAsLogindAllowsBeyondTheBudget(t *testing.T) {
+	n := newNode()
+	l := Logind{Shutdowns: n, Budget: 2 * time.Minute, RebootTimeout: 5 * time.Minute}
+	for limit, wait := range map[time.Duration]time.Duration{time.Hour: 5 * time.Minute, 181 * time.Second: time.Minute, 121 * time.Second: 0} {
+		n.limit, n.rebooting, n.running, n.requests = limit, true, false, nil
+		_, err := l.start(t.Context(), n)
+		require.NoError(t, err)
+		assert.Equal(t, []time.Duration{wait, l.Budget + wait}, []time.Duration{n.requests[0].Wait, n.requests[0].Budget})
+	}
+}
+
 func TestTooShortALimitLeavesTheWorkToTheOrderedUnit(t *testing.T) {
 	withLogind(t, func(n *node) { n.limitIsFixed = true }, func(t *testing.T, n *node, _ *Logind) {
 		assert.ErrorContains(t, n.problem, "only 5s")

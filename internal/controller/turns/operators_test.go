@@ -177,7 +177,7 @@ func (w *world) elasticsearch(nodes ...string) {
 
 // rollsItself refuses each eviction, and removes the pod itself some time after the first. Strimzi
 // does so once the other brokers are up, and KubeVirt once the machine runs in another pod.
-func (w *world) rollsItself(name, kind string, takes time.Duration, nodes ...string) *workload {
+func (w *world) rollsItself(name, kind string, takes time.Duration, nodes ...string) {
 	o := &operator{roams: kind == "VirtualMachineInstance"}
 	l, askedAt := w.operate(name, kind, nil, o, nodes...), map[*corev1.Pod]time.Time{}
 	l.needs = max(1, len(nodes)-1)
@@ -199,5 +199,4 @@ func (w *world) rollsItself(name, kind string, takes time.Duration, nodes ...str
 			}
 		}
 	}
-	return l
 }

@@ -110,7 +110,8 @@ func New(pods []Pod, policy Policy) *Graph {
 		for _, n := range wave {
 			if n.Move.AsInDrain {
 				continue
-			} else if n.Move.Delay != nil {
+			}
+			if n.Move.Delay != nil {
 				n.Settle = *n.Move.Delay
 			} else if n.Serves || (serves && !n.alone()) {
 				n.Settle = policy.settleOf(i)

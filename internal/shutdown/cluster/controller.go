@@ -58,7 +58,7 @@ func (c Controller) Answer(ctx context.Context, seen string, patience time.Durat
 	defer cancel()
 	changes, err := a.Winddown.Watch(ctx, &list, client.MatchingFields{"metadata.name": a.Node}, &client.ListOptions{Raw: &metav1.ListOptions{ResourceVersion: list.ResourceVersion}})
 	if err != nil {
-		return answer, nil //nolint:nilerr // the next list shows what is wrong
+		return answer, nil // the next list shows what is wrong
 	}
 	defer changes.Stop()
 	event := <-changes.ResultChan()

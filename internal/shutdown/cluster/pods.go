@@ -1,13 +1,13 @@
 package cluster
 
 import (
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/nodespec"
-
 	"context"
 	"fmt"
 	"slices"
 	"time"
+
+	"github.com/winddown-dev/winddown/internal/kube"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"

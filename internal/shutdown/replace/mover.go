@@ -19,9 +19,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
-var (
-	errNoTime = errors.New("the shutdown's budget allows no longer wait")
-)
+var errNoTime = errors.New("the shutdown's budget allows no longer wait")
 
 // API is what a Mover asks of the API server. See package cluster.
 type API interface {
