@@ -73,7 +73,7 @@ type storageRule struct {
 
 func (r storageRule) matches(pod *corev1.Pod) bool {
 	value, labelled := pod.Labels[r.label]
-	return (labelled && (r.values == "" || slices.Contains(strings.Fields(r.values), value))) ||
+	return (labelled && (r.values == "" || (strings.Contains(r.values, value) && slices.Contains(strings.Fields(r.values), value)))) ||
 		(r.container != "" && Container(pod, r.container) != nil) ||
 		(r.prefix != "" && strings.HasPrefix(pod.Name, r.prefix)) ||
 		hasOwner(pod, r.owner)

@@ -23,9 +23,9 @@ type repeller struct {
 }
 
 func (c *Cluster) repellersOf(pod *corev1.Pod, n *node) (found []*repeller) {
-	for _, t := range c.termsOf(pod, antiAffinityOf(pod)) {
-		if t.key != corev1.LabelHostname {
-			found = append(found, &repeller{t, n})
+	for _, t := range antiAffinityOf(pod) {
+		if t.TopologyKey != corev1.LabelHostname {
+			found = append(found, &repeller{c.termOf(pod, t), n})
 		}
 	}
 	return found

@@ -27,21 +27,28 @@ type term struct {
 
 func (c *Cluster) termsOf(pod *corev1.Pod, terms []corev1.PodAffinityTerm) (parsed []term) {
 	for _, t := range terms {
-		next := term{namespaces: t.Namespaces, selector: selectorOf(t.LabelSelector), key: t.TopologyKey}
-		if t.NamespaceSelector != nil {
-			selector := selectorOf(t.NamespaceSelector)
-			if next.everywhere = selector.Empty(); !next.everywhere {
-				next.namespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Namespaces, c.namespacesWith(selector)))))
-			}
-		} else if len(t.Namespaces) == 0 {
-			next.namespaces = []string{pod.Namespace}
+		parsed = append(parsed, c.termOf(pod, t))
+	}
+	return parsed
+}
+
+func (c *Cluster) termOf(pod *corev1.Pod, t corev1.PodAffinityTerm) term {
+	parsed := term{namespaces: t.Namespaces, selector: selectorOf(t.LabelSelector), key: t.TopologyKey}
+	if t.NamespaceSelector != nil {
+		selector := selectorOf(t.NamespaceSelector)
+		if parsed.everywhere = selector.Empty(); !parsed.everywhere {
+			parsed.namespaces = slices.Compact(slices.Sorted(slices.Values(slices.Concat(t.Namespaces, c.namespacesWith(selector)))))
 		}
-		parsed = append(parsed, next)
+	} else if len(t.Namespaces) == 0 {
+		parsed.namespaces = []string{pod.Namespace}
 	}
 	return parsed
 }
 
 func selectorOf(s *metav1.LabelSelector) labels.Selector {
+	if s != nil && len(s.MatchExpressions) == 0 { // the API server has validated the labels, which is most of the cost
+		return labels.SelectorFromValidatedSet(s.MatchLabels)
+	}
 	selector, err := metav1.LabelSelectorAsSelector(s)
 	if err != nil {
 		return labels.Nothing()
