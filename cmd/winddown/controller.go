@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -52,6 +53,7 @@ func controllerCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
+		debug.SetGCPercent(50) // nearly all of the heap is the cache, which lasts
 		return controller.Run(cmd.Context(), o, log)
 	}
 	return cmd
