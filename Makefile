@@ -89,8 +89,7 @@ bench:
 	go test -run '^$$' -bench . -benchmem ./cmd/winddown ./internal/shutdown
 	$(node-test) -tags e2e -timeout 2h -run '^$$' -bench . -benchtime 3x ./test/e2e
 
-# Run "make build" first, as yourself. It removes the first release's fixed limit
-# for logind, unless that was edited.
+# Run "make build" first, as yourself.
 install:
 	install -D bin/winddown $(DESTDIR)$(PREFIX)/bin/winddown
 	ln -sf winddown $(DESTDIR)$(PREFIX)/bin/kubectl-winddown

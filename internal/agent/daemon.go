@@ -28,13 +28,13 @@ func (d Daemon) Run(ctx context.Context) error {
 	for {
 		a, err := d.start()
 		if err == nil {
-			if a.logind != nil {
-				a.logind.Lock = lock
+			if a.coverage.logind != nil {
+				a.coverage.logind.Lock = lock
 			} else if err := lock.Release(); err != nil {
 				a.log.Warn("cannot release logind's lock", zap.Error(err))
 			}
 			takeover.Resume(ctx, a.host.Services, a.settings.RunDir)
-			if a.takeover = takeover; !a.settings.ReplacesKubelet() {
+			if a.coverage.takeover = takeover; !a.settings.ReplacesKubelet() {
 				takeover.End(ctx, a.host.Services)
 			}
 			err = a.Run(ctx)
@@ -61,7 +61,7 @@ func (d Daemon) start() (a *Agent, err error) {
 			return nil, refused
 		}
 		a.log.Error("running on the last valid settings", zap.Error(refused))
-	} else if a.control != nil { // a second agent does not speak for the node
+	} else if a.listeners.control != nil { // a second agent does not speak for the node
 		if err := d.Source.Remember(s); err != nil {
 			a.log.Warn("cannot save the settings as the last valid ones", zap.Error(err))
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
@@ -14,32 +15,38 @@ import (
 // diagnosisMaxAge spares logind a call at each scrape.
 const diagnosisMaxAge = 10 * time.Second
 
-// diagnosisCache has doctor's last diagnosis of the node, without its pods.
-type diagnosisCache struct {
+// examiner describes the agent to doctor, and keeps doctor's last diagnosis of the node, without its pods.
+type examiner struct {
+	*core
+	observer  *observer
+	coverage  *coverage
+	verdicts  *verdicts
+	reloading atomic.Bool
+
 	mu        sync.Mutex
 	at        time.Time
 	diagnosis *api.Diagnosis
 	problems  problemLog
 }
 
-func (a *Agent) self(context.Context) (doctor.Agent, error) {
-	self := doctor.Agent{Mode: a.settings.Mode, Budget: a.settings.Policy.Budget, ShuttingDown: a.manager.Current() != nil}
-	if self.ReplacesKubelet = a.settings.ReplacesKubelet(); self.ReplacesKubelet {
-		if problem := a.uncovered.Load(); problem != nil && *problem != nil {
+func (e *examiner) self(context.Context) (doctor.Agent, error) {
+	self := doctor.Agent{Mode: e.settings.Mode, Budget: e.settings.Policy.Budget, ShuttingDown: e.manager.Current() != nil}
+	if self.ReplacesKubelet = e.settings.ReplacesKubelet(); self.ReplacesKubelet {
+		if problem := e.coverage.uncovered.Load(); problem != nil && *problem != nil {
 			self.Uncovered = (*problem).Error()
 		}
 	}
-	if a.refused != nil {
-		self.Refused = a.refused.Error()
+	if e.refused != nil {
+		self.Refused = e.refused.Error()
 	}
-	if a.reloading.Load() {
+	if e.reloading.Load() {
 		return self, errors.New("the agent is reloading")
 	}
 	return self, nil
 }
 
-func (a *Agent) describe(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
-	self, err := a.self(ctx)
+func (e *examiner) describe(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
+	self, err := e.self(ctx)
 	if err == nil {
 		send(w, self)
 	}
@@ -47,28 +54,27 @@ func (a *Agent) describe(ctx context.Context, w http.ResponseWriter, _ struct{})
 }
 
 // diagnose returns nil if there is no node to examine, or that failed.
-func (a *Agent) diagnose() *api.Diagnosis {
-	c := &a.diagnosis
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if a.host.Logind == nil || time.Since(c.at) < diagnosisMaxAge {
-		return c.diagnosis
+func (e *examiner) diagnose() *api.Diagnosis {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.host.Logind == nil || time.Since(e.at) < diagnosisMaxAge {
+		return e.diagnosis
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Second)
 	defer cancel()
-	d, err := doctor.Examine(ctx, doctor.Node{Root: a.host.Root, Live: &doctor.Live{
-		Logind: a.host.Logind, UnitActive: a.host.UnitActive, Agent: a.self, Fence: a.host.CheckFence,
-		Kubelet: a.host.Kubelet, KubeletUnit: a.settings.KubeletUnit,
+	d, err := doctor.Examine(ctx, doctor.Node{Root: e.host.Root, Live: &doctor.Live{
+		Logind: e.host.Logind, UnitActive: e.host.UnitActive, Agent: e.self, Fence: e.host.CheckFence,
+		Kubelet: e.host.Kubelet, KubeletUnit: e.settings.KubeletUnit,
 		// What the agent knows already stands in for these three, so that a scrape costs the API server nothing.
-		Runtime:     errorUnless(a.runtimeUp.Load, "the agent cannot list its containers"),
-		Controller:  a.verdicts.silence,
-		Credentials: errorUnless(a.host.Watch.Connected, "the agent cannot watch this node's pods"),
+		Runtime:     errorUnless(e.observer.runtimeUp.Load, "the agent cannot list its containers"),
+		Controller:  e.verdicts.silence,
+		Credentials: errorUnless(e.host.Watch.Connected, "the agent cannot watch this node's pods"),
 	}})
-	c.problems.note(err)
-	if c.at, c.diagnosis = time.Now(), &d; err != nil {
-		c.diagnosis = nil
+	e.problems.note(err)
+	if e.at, e.diagnosis = time.Now(), &d; err != nil {
+		e.diagnosis = nil
 	}
-	return c.diagnosis
+	return e.diagnosis
 }
 
 func errorUnless(ok func() bool, text string) func(context.Context) error {

@@ -18,33 +18,40 @@ import (
 // and how much later than its grace period a container may end.
 const lateness = 5 * time.Second
 
-func newTerminationsMetric() *prometheus.HistogramVec {
-	return prometheus.NewHistogramVec(prometheus.HistogramOpts{
+// learner measures how long containers take to stop.
+type learner struct {
+	*core
+	observer     *observer
+	terminations *prometheus.HistogramVec
+}
+
+func newLearner(c *core, o *observer) *learner {
+	return &learner{c, o, prometheus.NewHistogramVec(prometheus.HistogramOpts{
 		Name: "winddown_container_termination_seconds", Help: "Time from a pod's deletion to a container's end.",
 		Buckets: []float64{0.5, 1, 2, 5, 10, 20, 29, 35, 60, 120, 300, 900},
-	}, []string{"role", "result"})
+	}, []string{"role", "result"})}
 }
 
 // learn measures each deletion that the watch sees begin, until ctx ends.
-func (a *Agent) learn(ctx context.Context) {
+func (l *learner) learn(ctx context.Context) {
 	var wg sync.WaitGroup
 	defer wg.Wait()
 	for {
 		select {
 		case <-ctx.Done():
 			return
-		case deleted := <-a.host.Watch.Deleted():
+		case deleted := <-l.host.Watch.Deleted():
 			began := time.Now()
 			asked := deleted.DeletionTimestamp.Add(-podspec.Graph(deleted, 0).Grace)
-			pod, running := inventory.Find(a.snapshot(), string(deleted.UID))
-			if running && began.Sub(asked).Abs() < lateness && a.manager.Stopping() == nil {
-				wg.Go(func() { a.measure(ctx, pod, deleted, began) })
+			pod, running := inventory.Find(l.observer.snapshot(), string(deleted.UID))
+			if running && began.Sub(asked).Abs() < lateness && l.manager.Stopping() == nil {
+				wg.Go(func() { l.measure(ctx, pod, deleted, began) })
 			}
 		}
 	}
 }
 
-func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.Pod, began time.Time) {
+func (l *learner) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.Pod, began time.Time) {
 	spec := pod.AsRunning()
 	spec.DeletionGracePeriodSeconds = deleted.DeletionGracePeriodSeconds
 	ctx, cancel := context.WithTimeout(ctx, podspec.Graph(spec, 0).Grace+2*lateness)
@@ -56,9 +63,9 @@ func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.
 	for name, instance := range pod.Running {
 		wg.Go(func() {
 			// The kubelet removes the record soon after, so an event may be all there is.
-			status, err := a.host.Containers.Runtime.Status(ctx, instance.ID)
+			status, err := l.host.Containers.Runtime.Status(ctx, instance.ID)
 			if err == nil && status.Running {
-				status.ExitCode, err = a.host.Containers.Exits.Wait(ctx, instance.ID)
+				status.ExitCode, err = l.host.Containers.Exits.Wait(ctx, instance.ID)
 				status.FinishedAt = time.Now()
 			}
 			if after := status.FinishedAt.Sub(began); err == nil && after > -time.Second {
@@ -69,22 +76,13 @@ func (a *Agent) measure(ctx context.Context, pod inventory.Pod, deleted *corev1.
 		})
 	}
 	wg.Wait()
-	if len(ends) == 0 || a.manager.Stopping() != nil { // a fence has held the kubelet up
+	if len(ends) == 0 || l.manager.Stopping() != nil { // a fence has held the kubelet up
 		return
 	}
 
 	terminations := history.Measure(spec, ends)
-	a.history.Add(spec, slices.DeleteFunc(slices.Clone(terminations), func(t history.Termination) bool { return !t.Teaches(spec) }))
+	l.observer.history.Add(spec, slices.DeleteFunc(slices.Clone(terminations), func(t history.Termination) bool { return !t.Teaches(spec) }))
 	for _, t := range terminations {
-		a.terminations.WithLabelValues(string(t.Role), map[bool]string{false: "exited", true: "killed"}[t.Killed]).Observe(t.Took.Seconds())
+		l.terminations.WithLabelValues(string(t.Role), map[bool]string{false: "exited", true: "killed"}[t.Killed]).Observe(t.Took.Seconds())
 	}
-}
-
-// withLearned gives pods the durations that their past has taught.
-func (a *Agent) withLearned(pods []inventory.Pod) []inventory.Pod {
-	pods = slices.Clone(pods)
-	for i := range pods {
-		pods[i].Spec, pods[i].Learned = a.history.Apply(pods[i].Spec)
-	}
-	return pods
 }

@@ -14,32 +14,39 @@ import (
 	"github.com/winddown-dev/winddown/internal/node/trust"
 )
 
+// listeners are the agent's TCP port and its control socket, which an observer may lack.
+type listeners struct {
+	*core
+	tcp, control net.Listener
+	enforcerLock *os.File
+}
+
 func socketIn(runDir string) string { return filepath.Join(runDir, "agent.sock") }
 
-func (a *Agent) listen() (err error) {
+func (l *listeners) listen() (err error) {
 	// The directories are made first, or another user could make them after the check.
-	for _, dir := range []string{a.settings.RunDir, a.settings.StateDir} {
+	for _, dir := range []string{l.settings.RunDir, l.settings.StateDir} {
 		_ = os.MkdirAll(dir, 0o700) // whatever then cannot write there says so
 		if err := trust.IfPresent(dir); err != nil {
 			return err
 		}
 	}
-	if a.settings.Mode == config.Enforce {
-		if a.enforcerLock, err = lockEnforcer(a.settings.RunDir); err != nil {
+	if l.settings.Mode == config.Enforce {
+		if l.enforcerLock, err = lockEnforcer(l.settings.RunDir); err != nil {
 			return err
 		}
 	}
-	if a.tcp, err = net.Listen("tcp", a.settings.Listen); errors.Is(err, syscall.EADDRINUSE) && a.enforcerLock != nil {
+	if l.tcp, err = net.Listen("tcp", l.settings.Listen); errors.Is(err, syscall.EADDRINUSE) && l.enforcerLock != nil {
 		// Any user can take the port, and that must not cost the node its shutdown.
-		a.log.Error("serving on another port", zap.Error(err))
-		a.tcp, err = net.Listen("tcp", "127.0.0.1:0")
+		l.log.Error("serving on another port", zap.Error(err))
+		l.tcp, err = net.Listen("tcp", "127.0.0.1:0")
 	}
 	if err != nil {
 		return err
 	}
-	a.control, err = listenControl(a.settings.RunDir, a.enforcerLock != nil)
-	if err != nil && a.enforcerLock == nil { // an observer is useful without it
-		a.log.Warn("running without a control socket", zap.Error(err))
+	l.control, err = listenControl(l.settings.RunDir, l.enforcerLock != nil)
+	if err != nil && l.enforcerLock == nil { // an observer is useful without it
+		l.log.Warn("running without a control socket", zap.Error(err))
 		return nil
 	}
 	return err
@@ -84,13 +91,13 @@ func listenControl(runDir string, enforcer bool) (net.Listener, error) {
 	return l, nil
 }
 
-func (a *Agent) closeListeners() {
-	for _, l := range []net.Listener{a.tcp, a.control} {
-		if l != nil {
-			_ = l.Close() // serving may have closed it already
+func (l *listeners) close() {
+	for _, listener := range []net.Listener{l.tcp, l.control} {
+		if listener != nil {
+			_ = listener.Close() // serving may have closed it already
 		}
 	}
-	if a.enforcerLock != nil {
-		_ = a.enforcerLock.Close()
+	if l.enforcerLock != nil {
+		_ = l.enforcerLock.Close()
 	}
 }

@@ -49,18 +49,18 @@ var (
 	lastStepsMetric      = describe("last_shutdown_steps", "Steps of the last shutdown, by phase and result.", "phase", "result")
 )
 
-func (a *Agent) registry() *prometheus.Registry {
+func (s *server) registry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(collector{a}, a.terminations, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	registry.MustRegister(collector{s}, s.learner.terminations, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return registry
 }
 
-func (a *Agent) metricsHandler() http.Handler {
-	return promhttp.HandlerFor(a.registry(), promhttp.HandlerOpts{MaxRequestsInFlight: 4})
+func (s *server) metricsHandler() http.Handler {
+	return promhttp.HandlerFor(s.registry(), promhttp.HandlerOpts{MaxRequestsInFlight: 4})
 }
 
 // collector reads the agent's state at each scrape.
-type collector struct{ *Agent }
+type collector struct{ *server }
 
 func (collector) Describe(descs chan<- *prometheus.Desc) {
 	for _, desc := range described {
@@ -90,12 +90,12 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	for _, source := range []inventory.Source{inventory.FromAPI, inventory.FromFile, inventory.FromCache, inventory.FromRuntime} {
 		sources[string(source)] = 0
 	}
-	for _, pod := range c.snapshot() {
+	for _, pod := range c.observer.snapshot() {
 		sources[string(pod.Source)]++
 	}
 	g.counts(podsMetric, sources)
 
-	addresses, _ := c.table.Addresses()
+	addresses, _ := c.observer.table.Addresses()
 	var terminating int
 	for _, address := range addresses.NotReady {
 		if address.Terminating {
@@ -104,15 +104,15 @@ func (c collector) Collect(metrics chan<- prometheus.Metric) {
 	}
 	g.counts(addressesMetric, map[string]int{"ready": len(addresses.Ready), "not_ready": len(addresses.NotReady) - terminating, "terminating": terminating})
 
-	g.flag(runtimeMetric, c.runtimeUp.Load())
+	g.flag(runtimeMetric, c.observer.runtimeUp.Load())
 	g.flag(apiMetric, c.host.Watch != nil && c.host.Watch.Connected())
 	g.flag(progressMetric, c.manager.Current() != nil)
-	g.flag(enforcingMetric, c.logind != nil && !c.logind.ObserveOnly())
-	if c.logind != nil {
-		g.flag(heldMetric, c.logind.Held())
-		g.set(limitMetric, c.logind.Limit().Seconds())
+	g.flag(enforcingMetric, c.coverage.logind != nil && !c.coverage.logind.ObserveOnly())
+	if c.coverage.logind != nil {
+		g.flag(heldMetric, c.coverage.logind.Held())
+		g.set(limitMetric, c.coverage.logind.Limit().Seconds())
 	}
-	if d := c.diagnose(); d != nil {
+	if d := c.examiner.diagnose(); d != nil {
 		g.diagnosis(*d)
 	}
 	clock.Nudge(c.verdicts.scraped)

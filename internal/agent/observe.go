@@ -2,13 +2,22 @@ package agent
 
 import (
 	"context"
+	"net/http"
 	"runtime/debug"
+	"slices"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/agent/podreconciler"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/node/history"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/probes"
+	"github.com/winddown-dev/winddown/runtime"
 )
 
 const (
@@ -22,30 +31,63 @@ const (
 	busyInterval = 100 * time.Millisecond
 	// restFactor keeps refreshes to a small share of the time on a crowded node.
 	restFactor = 30
+	// stalledAfter is how long the loop may fail to turn before the agent counts as hung.
+	stalledAfter = 30 * time.Second
 )
 
+// observer knows the node's pods, and their addresses.
+type observer struct {
+	*core
+	inventory *inventory.Inventory
+	table     *probes.Table
+	history   *history.History
+
+	lastTurn  atomic.Pointer[time.Time]
+	runtimeUp atomic.Bool
+	refreshed chan struct{}
+	// reportChanged receives after a shutdown has begun, or been undone.
+	reportChanged chan struct{}
+
+	mu       sync.Mutex
+	pods     []inventory.Pod
+	stopping map[string]int // by UID: how many "winddown stop" are at work on the pod
+}
+
+func newObserver(c *core, client *runtime.Client) *observer {
+	var execer probes.Execer
+	if c.settings.ExecProbes {
+		execer = client
+	}
+	o := &observer{
+		core: c, inventory: inventory.New(client, c.host.Specs, c.log), table: probes.NewTable(execer), history: history.Load(c.settings.StateDir, c.log),
+		refreshed: make(chan struct{}, 1), reportChanged: make(chan struct{}, 1), stopping: map[string]int{},
+	}
+	o.lastTurn.Store(new(time.Now()))
+	return o
+}
+
 // observe keeps the pods, the table and the cache on disk up to date.
-func (a *Agent) observe(ctx context.Context) {
-	runtimeLog := problemLog{log: a.log, failed: "cannot reach the container runtime", recovered: "reached the container runtime"}
-	cacheLog := problemLog{log: a.log, failed: "cannot cache the pods' specs", recovered: "cached the pods' specs"}
+func (o *observer) observe(ctx context.Context) {
+	runtimeLog := problemLog{log: o.log, failed: "cannot reach the container runtime", recovered: "reached the container runtime"}
+	cacheLog := problemLog{log: o.log, failed: "cannot cache the pods' specs", recovered: "cached the pods' specs"}
 	lastChange, lastFreed := time.Now(), time.Time{}
 	for ctx.Err() == nil {
 		began := time.Now()
-		err := a.refresh(ctx)
+		err := o.refresh(ctx)
 		if ctx.Err() == nil {
 			runtimeLog.note(err)
 		}
 		rest := min(restFactor*time.Since(began), refreshInterval)
-		cacheLog.note(a.inventory.Save())
-		prepared := a.prepareSignals(ctx)
-		a.lastTurn.Store(new(time.Now()))
+		cacheLog.note(o.inventory.Save())
+		prepared := o.prepareSignals(ctx)
+		o.lastTurn.Store(new(time.Now()))
 
 		settled := err == nil && prepared && time.Since(lastChange) > recordLag
-		if settled && time.Since(lastFreed) >= sweepInterval && a.manager.Current() == nil { // give back what the listing took
+		if settled && time.Since(lastFreed) >= sweepInterval && o.manager.Current() == nil { // give back what the listing took
 			debug.FreeOSMemory()
 			lastFreed = time.Now()
 		}
-		if a.awaitChange(ctx, rest, settled) {
+		if o.awaitChange(ctx, rest, settled) {
 			lastChange = time.Now()
 		}
 	}
@@ -53,19 +95,19 @@ func (a *Agent) observe(ctx context.Context) {
 
 // awaitChange returns when the next refresh is due, which is not before rest has
 // passed, and says whether a change was reported.
-func (a *Agent) awaitChange(ctx context.Context, rest time.Duration, settled bool) bool {
+func (o *observer) awaitChange(ctx context.Context, rest time.Duration, settled bool) bool {
 	var apiChanged <-chan struct{}
-	if a.host.Watch != nil {
-		apiChanged = a.host.Watch.Changed()
+	if o.host.Watch != nil {
+		apiChanged = o.host.Watch.Changed()
 	}
 	for rested := time.Now().Add(rest); clock.Sleep(ctx, busyInterval) && time.Now().Before(rested); {
-		if a.busy() {
-			a.updateTable()
+		if o.busy() {
+			o.updateTable()
 		}
 	}
-	runtimeChanged, live := a.host.Containers.Exits.Changed()
+	runtimeChanged, live := o.host.Containers.Exits.Changed()
 	interval := refreshInterval
-	if a.busy() {
+	if o.busy() {
 		interval = 0
 	} else if live && settled {
 		interval = sweepInterval
@@ -74,8 +116,8 @@ func (a *Agent) awaitChange(ctx context.Context, rest time.Duration, settled boo
 	case <-runtimeChanged:
 		return true
 	case <-apiChanged:
-	case <-a.manager.Changed():
-		clock.Nudge(a.reportChanged)
+	case <-o.manager.Changed():
+		clock.Nudge(o.reportChanged)
 	case <-time.After(interval):
 	case <-ctx.Done():
 	}
@@ -84,52 +126,110 @@ func (a *Agent) awaitChange(ctx context.Context, rest time.Duration, settled boo
 
 // prepareSignals takes a second at most, so that the loop keeps turning, and is
 // false if that was not enough.
-func (a *Agent) prepareSignals(ctx context.Context) bool {
-	if a.host.Processes == nil || a.manager.Stopping() != nil {
+func (o *observer) prepareSignals(ctx context.Context) bool {
+	if o.host.Processes == nil || o.manager.Stopping() != nil {
 		return true
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	a.host.Processes.Prepare(ctx, inventory.RunningIDs(a.snapshot()))
+	o.host.Processes.Prepare(ctx, inventory.RunningIDs(o.snapshot()))
 	return ctx.Err() == nil
 }
 
 // refresh keeps the last pods if it fails: containers outlive a runtime's restart.
-func (a *Agent) refresh(ctx context.Context) error {
-	pods, err := a.inventory.Refresh(ctx)
+func (o *observer) refresh(ctx context.Context) error {
+	pods, err := o.inventory.Refresh(ctx)
 	if err == nil {
-		a.mu.Lock()
-		a.pods = pods
-		a.mu.Unlock()
+		o.mu.Lock()
+		o.pods = pods
+		o.mu.Unlock()
 	}
-	clock.Nudge(a.refreshed)
-	a.updateTable()
-	a.runtimeUp.Store(err == nil)
+	clock.Nudge(o.refreshed)
+	o.updateTable()
+	o.runtimeUp.Store(err == nil)
 	return err
 }
 
-func (a *Agent) updateTable() {
-	run := a.manager.Current()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	own, inPod := inventory.Find(a.pods, a.settings.Identity.PodUID)
-	probed := make([]probes.Pod, len(a.pods))
-	for i, pod := range a.pods {
-		probed[i] = pod.Probed(a.stopping[pod.UID()] > 0 || (run != nil && api.Pending.Before(run.Pod(pod.UID()).State)))
+func (o *observer) updateTable() {
+	run := o.manager.Current()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	own, inPod := inventory.Find(o.pods, o.settings.Identity.PodUID)
+	probed := make([]probes.Pod, len(o.pods))
+	for i, pod := range o.pods {
+		probed[i] = pod.Probed(o.stopping[pod.UID()] > 0 || (run != nil && api.Pending.Before(run.Pod(pod.UID()).State)))
 		probed[i].OffNode = inPod && !own.Spec.Spec.HostNetwork
 	}
-	a.table.Update(probed)
+	o.table.Update(probed)
 }
 
-func (a *Agent) busy() bool {
-	run := a.manager.Stopping()
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return len(a.stopping) > 0 || (run != nil && len(a.pods) > 0 && !run.Finished())
+func (o *observer) busy() bool {
+	run := o.manager.Stopping()
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return len(o.stopping) > 0 || (run != nil && len(o.pods) > 0 && !run.Finished())
 }
 
-func (a *Agent) snapshot() []inventory.Pod {
-	a.mu.Lock()
-	defer a.mu.Unlock()
-	return a.pods
+func (o *observer) snapshot() []inventory.Pod {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.pods
+}
+
+func (o *observer) otherPods(ctx context.Context) ([]inventory.Pod, error) {
+	pods, err := o.inventory.Refresh(ctx)
+	return o.withLearned(o.spareOwn(pods)), err
+}
+
+// spareOwn leaves out the agent's own pod, which has to see the shutdown through.
+func (o *observer) spareOwn(pods []inventory.Pod) []inventory.Pod {
+	return slices.DeleteFunc(slices.Clone(pods), func(p inventory.Pod) bool { return p.UID() == o.settings.Identity.PodUID })
+}
+
+// healthy is false only for what a restart would fix, which a missing runtime
+// or API server is not.
+func (o *observer) healthy() bool {
+	return time.Since(*o.lastTurn.Load()) < stalledAfter && !o.manager.Overdue()
+}
+
+func (o *observer) podReconciler() *podreconciler.Reconciler {
+	return &podreconciler.Reconciler{
+		Handovers: o.manager.Handovers(), Running: o.snapshot, Changed: o.refreshed, Log: o.log,
+		ShuttingDown: func() bool { return o.manager.Stopping() != nil },
+		Listed: func() []*corev1.Pod {
+			pods, _ := o.host.Specs.API()
+			return pods
+		},
+	}
+}
+
+// withLearned gives pods the durations that their past has taught.
+func (o *observer) withLearned(pods []inventory.Pod) []inventory.Pod {
+	pods = slices.Clone(pods)
+	for i := range pods {
+		pods[i].Spec, pods[i].Learned = o.history.Apply(pods[i].Spec)
+	}
+	return pods
+}
+
+// markStopping shows pods as terminating for as long as the request is open,
+// so that the mark cannot outlive the command that is stopping them.
+func (o *observer) markStopping(ctx context.Context, w http.ResponseWriter, uids []string) error {
+	mark := func(delta int) {
+		o.mu.Lock()
+		defer o.mu.Unlock()
+		for _, uid := range uids {
+			if o.stopping[uid] += delta; o.stopping[uid] == 0 {
+				delete(o.stopping, uid)
+			}
+		}
+	}
+	mark(1)
+	o.updateTable()
+	send(w, true)
+	<-ctx.Done()
+	_ = o.refresh(context.WithoutCancel(ctx)) // to see what the command has done; the loop reports a failure
+	mark(-1)
+	o.updateTable()
+	return nil
 }

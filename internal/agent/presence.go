@@ -24,22 +24,22 @@ type presence struct {
 	publish func(context.Context, map[string]*string) error
 }
 
-func (a *Agent) presence() presence {
-	return presence{a.whyNotCovering, a.host.Publish}
+func (c *coverage) presence() presence {
+	return presence{c.whyNotCovering, c.host.Publish}
 }
 
-func (a *Agent) whyNotCovering() (why string, known bool) {
+func (c *coverage) whyNotCovering() (why string, known bool) {
 	switch {
-	case a.manager.Current() != nil:
+	case c.manager.Current() != nil:
 		return "", false
-	case a.logind == nil:
+	case c.logind == nil:
 		return "its agent has no way to logind", true
-	case a.logind.ObserveOnly():
+	case c.logind.ObserveOnly():
 		return "the kubelet keeps its own graceful node shutdown", true
-	case a.logind.Held():
+	case c.logind.Held():
 		return "", true
 	default:
-		return "its agent does not hold logind's lock", a.uncovered.Load() != nil
+		return "its agent does not hold logind's lock", c.uncovered.Load() != nil
 	}
 }
 

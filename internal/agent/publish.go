@@ -15,16 +15,22 @@ import (
 // publishInterval spaces out the writes, which every watcher of Nodes has to read.
 const publishInterval = time.Minute
 
+// publisher keeps the agent's settings and its last report on the Node.
+type publisher struct {
+	*core
+	observer *observer
+}
+
 // publish keeps on the Node what a plan of it needs from this agent: its policy, and
 // the durations that it has learned for the pods that run here.
-func (a *Agent) publish(ctx context.Context) {
+func (p *publisher) publish(ctx context.Context) {
 	var published [2]string
 	for wait := time.Second; clock.Sleep(ctx, wait); {
-		policy, _ := json.Marshal(a.settings.Under(a.host.Fence.Profile(ctx)).Publish()) // both are plain data
-		learned, _ := json.Marshal(a.history.Of(inventory.SpecsAsRunning(a.snapshot())))
+		policy, _ := json.Marshal(p.settings.Under(p.host.Fence.Profile(ctx)).Publish()) // both are plain data
+		learned, _ := json.Marshal(p.observer.history.Of(inventory.SpecsAsRunning(p.observer.snapshot())))
 		settings := [2]string{string(policy), string(learned)}
 		annotations := map[string]*string{api.SettingsAnnotation: &settings[0], api.DurationsAnnotation: &settings[1]}
-		if wait = min(2*wait, publishInterval); settings != published && a.manager.Stopping() == nil && a.host.Publish(ctx, annotations) == nil {
+		if wait = min(2*wait, publishInterval); settings != published && p.manager.Stopping() == nil && p.host.Publish(ctx, annotations) == nil {
 			published = settings
 		}
 	}
@@ -32,20 +38,20 @@ func (a *Agent) publish(ctx context.Context) {
 
 // publishReports publishes what a shutdown cannot wait to: its start, in case the power goes
 // before its end, and whatever did not reach the API server in time, as after the next boot.
-func (a *Agent) publishReports(ctx context.Context) {
-	problems := problemLog{log: a.log, failed: "cannot publish the last shutdown yet", recovered: "published the last shutdown"}
+func (p *publisher) publishReports(ctx context.Context) {
+	problems := problemLog{log: p.log, failed: "cannot publish the last shutdown yet", recovered: "published the last shutdown"}
 	var published api.Summary
 	for wait := time.Second; ; {
 		select {
 		case <-ctx.Done():
 			return
-		case <-a.reportChanged:
+		case <-p.observer.reportChanged:
 			wait = time.Second
 			continue
 		case <-time.After(wait):
 			wait = min(2*wait, publishInterval)
 		}
-		doc, err := a.lastReport()
+		doc, err := p.lastReport()
 		if err != nil || doc.Shutdown == nil {
 			continue
 		}
@@ -53,7 +59,7 @@ func (a *Agent) publishReports(ctx context.Context) {
 		if reflect.DeepEqual(now, published) || (now.Outcome == api.Unfinished && now.StartedAt.Equal(published.StartedAt)) {
 			continue
 		}
-		err = shutdown.Publish(ctx, a.host.Cluster, doc)
+		err = shutdown.Publish(ctx, p.host.Cluster, doc)
 		if problems.note(err); err == nil {
 			published = now
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
@@ -36,27 +37,36 @@ type Progress struct {
 	Refused bool `json:"refused,omitempty"`
 }
 
-func (a *Agent) reboot(ctx context.Context, w http.ResponseWriter, request Reboot) error {
-	switch err := a.mayEnforce(ctx); {
+// rebooter carries those requests out.
+type rebooter struct {
+	*core
+	coverage *coverage
+	// rebooting is held for a "winddown reboot", which outlives its request but not ended.
+	rebooting sync.Mutex
+	ended     <-chan struct{}
+}
+
+func (r *rebooter) reboot(ctx context.Context, w http.ResponseWriter, request Reboot) error {
+	switch err := r.coverage.mayEnforce(ctx); {
 	case request.Then != api.Reboot && request.Then != api.Poweroff:
 		return errors.New("want reboot or poweroff")
 	case err != nil:
 		return err
 	}
 	if !request.Force { // which may be meant to end the wait of another
-		if !a.rebooting.TryLock() {
+		if !r.rebooting.TryLock() {
 			return errors.New("another reboot or poweroff is under way")
 		}
-		defer a.rebooting.Unlock()
+		defer r.rebooting.Unlock()
 	}
-	run, err := a.manager.Start(ctx, shutdown.Trigger{
-		Cause: request.Then, Then: request.Then, Returns: request.Then == api.Reboot, Budget: request.Timeout + a.settings.Policy.Budget, Wait: request.Timeout,
+	run, err := r.manager.Start(ctx, shutdown.Trigger{
+		Cause: request.Then, Then: request.Then, Returns: request.Then == api.Reboot, Budget: request.Timeout + r.settings.Policy.Budget, Wait: request.Timeout,
 		Hold: trigger.Hold, Force: request.Force, Accept: strings.Join(request.Accept, ","),
 	})
 	if err != nil {
 		return err
 	}
-	if err := a.carryOut(ctx, run, func(p Progress) bool { return send(w, p) }); err != nil {
+	if err := r.carryOut(ctx, run, func(p Progress) bool { return send(w, p) }); err != nil {
 		status := run.Status()
 		send(w, Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff) && (status.Prepared || !status.Turn.Unanswered)})
 	}
@@ -64,12 +74,12 @@ func (a *Agent) reboot(ctx context.Context, w http.ResponseWriter, request Reboo
 }
 
 // carryOut ends with ctx only while the shutdown waits for the controller.
-func (a *Agent) carryOut(ctx context.Context, run *journal.Journal, tell func(Progress) bool) error {
+func (r *rebooter) carryOut(ctx context.Context, run *journal.Journal, tell func(Progress) bool) error {
 	handed := make(chan error, 1)
 	go func() {
-		ctx, cancel := clock.Until(context.WithoutCancel(ctx), a.ended)
+		ctx, cancel := clock.Until(context.WithoutCancel(ctx), r.ended)
 		defer cancel()
-		handed <- a.handOver(ctx, run)
+		handed <- r.handOver(ctx, run)
 	}()
 	run.Follow(ctx, func(doc api.Document) bool {
 		if status := run.Status(); !status.Prepared {
@@ -77,12 +87,12 @@ func (a *Agent) carryOut(ctx context.Context, run *journal.Journal, tell func(Pr
 		}
 		return tell(Progress{Report: &doc})
 	})
-	a.manager.Abandon(run, errors.New("its command was interrupted"))
+	r.manager.Abandon(run, errors.New("its command was interrupted"))
 	return <-handed
 }
 
 // handOver has systemd take the machine down once its pods have stopped.
-func (a *Agent) handOver(ctx context.Context, run *journal.Journal) error {
+func (r *rebooter) handOver(ctx context.Context, run *journal.Journal) error {
 	select {
 	case <-run.Done():
 	case <-ctx.Done():
@@ -92,19 +102,19 @@ func (a *Agent) handOver(ctx context.Context, run *journal.Journal) error {
 	} else if ctx.Err() != nil {
 		return errors.New("the agent is stopping, and goes on with the shutdown when it is back")
 	}
-	return a.manager.EndSystem(ctx, run)
+	return r.manager.EndSystem(ctx, run)
 }
 
 // resumeReboot sees through the one that an earlier process began.
-func (a *Agent) resumeReboot(ctx context.Context, run *journal.Journal) {
+func (r *rebooter) resumeReboot(ctx context.Context, run *journal.Journal) {
 	if run == nil || run.Status().Then == "" {
 		return
 	}
 	if status := run.Status(); !status.GoingDown && run.Now() > status.Budget {
-		a.manager.Cancel() // there is no time left to stop its pods in order
+		r.manager.Cancel() // there is no time left to stop its pods in order
 		return
 	}
-	_ = a.handOver(ctx, run) // the report and the log have it
+	_ = r.handOver(ctx, run) // the report and the log have it
 }
 
 // Reboot calls each with every message. Ending ctx ends the wait for a turn, but not a shutdown.

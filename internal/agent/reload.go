@@ -36,7 +36,7 @@ func (a *Agent) reload(_ context.Context, w http.ResponseWriter, _ struct{}) err
 		}
 	}
 	a.nextReplaces.Store(s.ReplacesKubelet())
-	a.reloading.Store(true)
+	a.examiner.reloading.Store(true)
 	send(w, true)
 	clock.Nudge(a.reloads)
 	return nil

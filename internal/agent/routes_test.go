@@ -45,11 +45,11 @@ func TestAPlanIsForTheKubeletThatTheNodeRuns(t *testing.T) {
 	})
 	require.NoError(t, err)
 	defer a.disconnect()
-	require.NoError(t, a.refresh(t.Context()))
+	require.NoError(t, a.observer.refresh(t.Context()))
 	sidecarWaits := func(version string) bool {
 		reported = version
 		answer := httptest.NewRecorder()
-		a.servePlan(answer, httptest.NewRequest(http.MethodGet, "/v1/plan?trigger=delete", nil))
+		a.server.servePlan(answer, httptest.NewRequest(http.MethodGet, "/v1/plan?trigger=delete", nil))
 		var plan api.Document
 		require.NoError(t, json.Unmarshal(answer.Body.Bytes(), &plan))
 		return *plan.Pods[0].Containers[0].SignalAt > 0

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/web"
 	"github.com/winddown-dev/winddown/probes"
@@ -23,12 +22,12 @@ type Status struct {
 	api.AgentStatus
 }
 
-func (a *Agent) statusHandler() http.HandlerFunc {
+func (s *server) statusHandler() http.HandlerFunc {
 	return web.Limit(maxWatchers, func(w http.ResponseWriter, r *http.Request) {
 		watch, _ := strconv.ParseBool(r.URL.Query().Get("watch"))
 		for sent := (Status{}); r.Context().Err() == nil; {
-			addresses, changed := a.table.Addresses()
-			if now := (Status{addresses, a.status()}); !reflect.DeepEqual(now, sent) {
+			addresses, changed := s.observer.table.Addresses()
+			if now := (Status{addresses, s.status()}); !reflect.DeepEqual(now, sent) {
 				if sent = now; !send(w, now) || !watch {
 					return
 				}
@@ -42,35 +41,21 @@ func (a *Agent) statusHandler() http.HandlerFunc {
 	})
 }
 
-func (a *Agent) status() api.AgentStatus {
-	s := api.AgentStatus{Mode: a.settings.Mode, Lock: a.lockStatus(), Fence: api.FenceStatus{Detail: "winddown is not pausing the kubelet"}}
-	run := a.manager.Current()
+func (s *server) status() api.AgentStatus {
+	state := api.AgentStatus{Mode: s.settings.Mode, Lock: s.coverage.lockStatus(), Fence: api.FenceStatus{Detail: "winddown is not pausing the kubelet"}}
+	run := s.manager.Current()
 	if run == nil {
-		return s
+		return state
 	}
 	doc, status := run.Report(), run.Status()
-	s.Shutdown = progressOf(doc, status)
-	if i := slices.IndexFunc(doc.Shutdown.Steps, func(s api.Step) bool { return s.Phase == api.Fence && s.Result == api.Done }); i >= 0 {
-		s.Fence = api.FenceStatus{Up: true, Detail: doc.Shutdown.Steps[i].Detail}
+	state.Shutdown = progressOf(doc, status)
+	if i := slices.IndexFunc(doc.Shutdown.Steps, func(step api.Step) bool { return step.Phase == api.Fence && step.Result == api.Done }); i >= 0 {
+		state.Fence = api.FenceStatus{Up: true, Detail: doc.Shutdown.Steps[i].Detail}
 		if run.Finished() && !status.GoingDown && !status.Cancelled {
-			s.Fence.Until = run.At(status.HoldFrom + status.Hold).UTC().Truncate(time.Second)
+			state.Fence.Until = run.At(status.HoldFrom + status.Hold).UTC().Truncate(time.Second)
 		}
 	}
-	return s
-}
-
-func (a *Agent) lockStatus() api.LockStatus {
-	switch {
-	case a.settings.Mode != config.Enforce:
-		return api.LockStatus{Detail: "the agent only observes"}
-	case a.logind == nil:
-		return api.LockStatus{Detail: "the agent has no way to logind"}
-	}
-	lock := api.LockStatus{Held: a.logind.Held(), LimitSeconds: api.SecondsOf(a.logind.Limit())}
-	if problem := a.uncovered.Load(); problem != nil && *problem != nil {
-		lock.Detail = (*problem).Error()
-	}
-	return lock
+	return state
 }
 
 func progressOf(doc api.Document, status journal.Status) *api.Progress {

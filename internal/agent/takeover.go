@@ -68,23 +68,23 @@ func (d Daemon) takeOver(ctx context.Context, s *config.Settings) (err error) {
 		defer cancel()
 		runErr = a.Run(ctx)
 	})
-	err = a.stopForSystem(ctx)
+	err = a.coverage.stopForSystem(ctx)
 	cancel()
 	wg.Wait()
 	return errors.Join(err, runErr)
 }
 
-func (a *Agent) stopForSystem(ctx context.Context) error {
-	if a.manager.Current() == nil {
+func (c *coverage) stopForSystem(ctx context.Context) error {
+	if c.manager.Current() == nil {
 		// The kubelet has dropped its lock by now, so only its config shows that it has acted.
-		if kubelet, _ := a.host.KubeletConfig(); kubelet.On() && !a.settings.ReplacesKubelet() {
+		if kubelet, _ := c.host.KubeletConfig(); kubelet.On() && !c.settings.ReplacesKubelet() {
 			return trigger.ErrKubeletEnforces
 		}
-		for deadline := time.Now().Add(watchTimeout); !a.host.Watch.Connected() && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(watchTimeout); !c.host.Watch.Connected() && time.Now().Before(deadline); {
 			if !clock.Sleep(ctx, 50*time.Millisecond) {
 				return ctx.Err()
 			}
 		}
 	}
-	return a.triggerSystemStop(ctx)
+	return c.triggerSystemStop(ctx)
 }

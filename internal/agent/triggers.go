@@ -7,13 +7,16 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
 	"github.com/winddown-dev/winddown/internal/agent/trigger/cloud"
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/node/fence"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/systemd"
@@ -38,103 +41,140 @@ func (s shutdowns) Start(ctx context.Context, request shutdown.Trigger) (<-chan 
 	return run.Done(), nil
 }
 
+// coverage is how the agent hears of a shutdown, and whether it or the kubelet then acts.
+type coverage struct {
+	*core
+	observer *observer
+	logind   *trigger.Logind // nil unless it enforces on a host with a bus
+	ready    chan struct{}   // closes once logind's lock has been tried for
+	// uncovered is what the last check of logind found wrong.
+	uncovered atomic.Pointer[error]
+
+	// takeover lasts from one reload to the next, as a Daemon replaces it with its own.
+	takeover *fence.Takeover
+	handOff  sync.Mutex
+	leaving  bool // under handOff: the agent is stopping, and takes nothing over any more
+}
+
+func newCoverage(shared *core, o *observer) *coverage {
+	c := &coverage{core: shared, observer: o, ready: make(chan struct{}), takeover: &fence.Takeover{}}
+	if c.settings.Mode == config.Enforce && c.host.Logind != nil {
+		c.logind = c.logindTrigger()
+	}
+	return c
+}
+
 // logindTrigger reports readiness only once it has tried for the lock, so that a
 // reboot right after "systemctl start" is covered.
-func (a *Agent) logindTrigger() *trigger.Logind {
-	problems := problemLog{log: a.log, failed: "not covering logind's shutdowns", recovered: "covering logind's shutdowns"}
-	ready := sync.OnceFunc(func() { close(a.ready) })
+func (c *coverage) logindTrigger() *trigger.Logind {
+	problems := problemLog{log: c.log, failed: "not covering logind's shutdowns", recovered: "covering logind's shutdowns"}
+	ready := sync.OnceFunc(func() { close(c.ready) })
 	l := &trigger.Logind{
-		Dial:      func(ctx context.Context) (trigger.Bus, error) { return a.host.Logind(ctx) },
+		Dial:      func(ctx context.Context) (trigger.Bus, error) { return c.host.Logind(ctx) },
 		Lock:      &trigger.Lock{},
-		DeadMan:   &trigger.DeadMan{Timers: a.host.Timers, File: state.File[string](filepath.Join(a.settings.RunDir, "unlock.json"))},
-		Shutdowns: shutdowns{a.manager}, System: a.host.System, Budget: a.settings.Policy.Budget, RebootTimeout: a.settings.RebootTimeout, Power: a.power(), RaiseLimit: a.host.RaiseLimit, Log: a.log,
+		DeadMan:   &trigger.DeadMan{Timers: c.host.Timers, File: state.File[string](filepath.Join(c.settings.RunDir, "unlock.json"))},
+		Shutdowns: shutdowns{c.manager}, System: c.host.System, Budget: c.settings.Policy.Budget, RebootTimeout: c.settings.RebootTimeout, Power: c.power(), RaiseLimit: c.host.RaiseLimit, Log: c.log,
 		Checked: func(problem error) {
-			a.uncovered.Store(&problem)
+			c.uncovered.Store(&problem)
 			if problems.note(problem); problem != nil {
-				a.setStatus("Not covering logind's shutdowns: " + problem.Error())
+				c.setStatus("Not covering logind's shutdowns: " + problem.Error())
 			} else {
-				a.setStatus("Ready to stop this node's pods")
+				c.setStatus("Ready to stop this node's pods")
 			}
 			ready()
 		},
 	}
-	if a.settings.ReplacesKubelet() {
-		l.TakeOver = a.replaceKubelet
+	if c.settings.ReplacesKubelet() {
+		l.TakeOver = c.replaceKubelet
 	}
 	return l
 }
 
 // power takes the period of a kubelet that was replaced for what its owner knows of the machine.
-func (a *Agent) power() trigger.Power {
-	return trigger.Power{Deadline: a.settings.PoweroffDeadline, Guess: func() time.Duration {
-		if a.settings.ReplacesKubelet() {
-			if own, err := a.host.KubeletConfig(); err == nil && own.On() {
+func (c *coverage) power() trigger.Power {
+	return trigger.Power{Deadline: c.settings.PoweroffDeadline, Guess: func() time.Duration {
+		if c.settings.ReplacesKubelet() {
+			if own, err := c.host.KubeletConfig(); err == nil && own.On() {
 				return own.Total()
 			}
 		}
-		return a.host.PowerOffTime
+		return c.host.PowerOffTime
 	}}
 }
 
-func (a *Agent) followNotices(ctx context.Context) {
-	problems := problemLog{log: a.log, failed: "not covering the cloud's termination notices", recovered: "covering the cloud's termination notices"}
-	notices, err := cloud.New(a.settings.Notice, a.settings.NoticeURL, a.settings.NoticePeriod)
+func (c *coverage) followNotices(ctx context.Context) {
+	problems := problemLog{log: c.log, failed: "not covering the cloud's termination notices", recovered: "covering the cloud's termination notices"}
+	notices, err := cloud.New(c.settings.Notice, c.settings.NoticeURL, c.settings.NoticePeriod)
 	if problems.note(err); err == nil {
-		notice := trigger.Notice{Cloud: notices, Shutdowns: shutdowns{a.manager}, Budget: a.settings.Policy.Budget, MayEnforce: a.mayEnforce, Checked: problems.note}
+		notice := trigger.Notice{Cloud: notices, Shutdowns: shutdowns{c.manager}, Budget: c.settings.Policy.Budget, MayEnforce: c.mayEnforce, Checked: problems.note}
 		notice.Run(ctx)
 	}
 }
 
 // superviseUnit tells systemd that the agent is ready, and then that it is healthy.
-func (a *Agent) superviseUnit(ctx context.Context) {
-	if a.logind == nil {
-		a.setStatus("Observing")
+func (c *coverage) superviseUnit(ctx context.Context) {
+	if c.logind == nil {
+		c.setStatus("Observing")
 	} else {
 		select {
-		case <-a.ready:
+		case <-c.ready:
 		case <-ctx.Done():
 		}
 	}
-	if err := errors.Join(systemd.Ready(), systemd.Watchdog(ctx, a.healthy)); err != nil {
-		a.log.Warn("cannot talk to systemd", zap.Error(err))
+	if err := errors.Join(systemd.Ready(), systemd.Watchdog(ctx, c.observer.healthy)); err != nil {
+		c.log.Warn("cannot talk to systemd", zap.Error(err))
 	}
 }
 
-func (a *Agent) setStatus(status string) {
-	if a.refused != nil {
-		status += ". On the last valid settings, because of: " + a.refused.Error()
+func (c *coverage) setStatus(status string) {
+	if c.refused != nil {
+		status += ". On the last valid settings, because of: " + c.refused.Error()
 	}
 	_ = systemd.Status(strings.ReplaceAll(status, "\n", "; ")) // the log has it too
 }
 
 // mayEnforce says why the agent may not stop the pods now. The kubelet's own graceful node
 // shutdown is no obstacle before it has begun, since a paused kubelet runs no hook.
-func (a *Agent) mayEnforce(ctx context.Context) error {
+func (c *coverage) mayEnforce(ctx context.Context) error {
 	switch {
-	case a.settings.Mode != config.Enforce:
+	case c.settings.Mode != config.Enforce:
 		return errors.New("the agent only observes: start it with --mode enforce")
-	case a.logind != nil && a.logind.KubeletIsStopping(ctx):
+	case c.logind != nil && c.logind.KubeletIsStopping(ctx):
 		return trigger.ErrKubeletEnforces
 	default:
 		return nil
 	}
 }
 
-func (a *Agent) triggerSystemStop(ctx context.Context) error {
-	power := a.power()
-	power.Returns = a.host.Rebooting != nil && a.host.Rebooting(ctx)
-	return trigger.SystemStop(ctx, shutdowns{a.manager}, a.host.System, a.settings.Policy.Budget, power)
+func (c *coverage) triggerSystemStop(ctx context.Context) error {
+	power := c.power()
+	power.Returns = c.host.Rebooting != nil && c.host.Rebooting(ctx)
+	return trigger.SystemStop(ctx, shutdowns{c.manager}, c.host.System, c.settings.Policy.Budget, power)
 }
 
-func (a *Agent) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
-	if a.logind != nil && a.manager.Current() == nil && (a.logind.ObserveOnly() || a.logind.KubeletEnforces(ctx)) {
+func (c *coverage) systemStop(ctx context.Context, w http.ResponseWriter, _ struct{}) error {
+	if c.logind != nil && c.manager.Current() == nil && (c.logind.ObserveOnly() || c.logind.KubeletEnforces(ctx)) {
 		return trigger.ErrKubeletEnforces
-	} else if err := a.mayEnforce(ctx); err != nil {
+	} else if err := c.mayEnforce(ctx); err != nil {
 		return err
-	} else if err := a.triggerSystemStop(ctx); err != nil {
+	} else if err := c.triggerSystemStop(ctx); err != nil {
 		return err
 	}
-	doc, _ := a.lastReport() // the pods are stopped even if a full disk has lost the report
+	doc, _ := c.lastReport() // the pods are stopped even if a full disk has lost the report
 	send(w, doc)
 	return nil
+}
+
+func (c *coverage) lockStatus() api.LockStatus {
+	switch {
+	case c.settings.Mode != config.Enforce:
+		return api.LockStatus{Detail: "the agent only observes"}
+	case c.logind == nil:
+		return api.LockStatus{Detail: "the agent has no way to logind"}
+	}
+	lock := api.LockStatus{Held: c.logind.Held(), LimitSeconds: api.SecondsOf(c.logind.Limit())}
+	if problem := c.uncovered.Load(); problem != nil && *problem != nil {
+		lock.Detail = (*problem).Error()
+	}
+	return lock
 }
