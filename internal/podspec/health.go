@@ -28,6 +28,13 @@ func WhyStuck(pod *corev1.Pod) string {
 	return ""
 }
 
+// OnlyLooksUnready reports whether pod is ready by its kubelet's last word, and was marked
+// otherwise because that kubelet was not heard from.
+func OnlyLooksUnready(pod *corev1.Pod) bool {
+	closed := slices.ContainsFunc(pod.Spec.ReadinessGates, func(g corev1.PodReadinessGate) bool { return !Holds(pod, g.ConditionType) })
+	return !IsReady(pod) && Holds(pod, corev1.ContainersReady) && !closed && pod.DeletionTimestamp == nil
+}
+
 // UnreadySince is for a pod that is not ready.
 func UnreadySince(pod *corev1.Pod) time.Time {
 	return cmp.Or(Condition(pod, corev1.PodReady).LastTransitionTime.Time, pod.CreationTimestamp.Time)

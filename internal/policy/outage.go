@@ -3,6 +3,7 @@ package policy
 import (
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
@@ -82,6 +83,23 @@ func (t *trial) outlookOfOutage(p *Pod, services []string) outlook {
 		return mayPass
 	default:
 		return lasting
+	}
+}
+
+// reportTime is how long a kubelet may take to correct its pods' status, once it reaches the API server again.
+const reportTime = time.Minute
+
+// doubtUnreadiness waits for pods that may well serve, though no Service or budget counts them.
+// An outage of the API server leaves the pods of healthy nodes so.
+func (t *trial) doubtUnreadiness() {
+	for _, p := range t.Pods {
+		if !podspec.OnlyLooksUnready(p.Spec) {
+			continue
+		}
+		mayFormQuorum := podspec.Owner(p.Spec) == "StatefulSet" || len(t.namespace(p.Spec.Namespace).budgetsOf(p.Spec)) > 0
+		if t.now.Sub(podspec.UnreadySince(p.Spec)) < reportTime || (mayFormQuorum && t.recovering(t.peersOf(p.Spec), t.node.Name) != nil) {
+			t.await(podspec.Key(p.Spec) + ": It is marked as not ready only because its kubelet was not heard from, and may still be needed.")
+		}
 	}
 }
 

@@ -130,6 +130,7 @@ func (r *Round) Judge(node *corev1.Node, s Shutdown) *Verdict {
 	t.findNewNodes()
 	t.findAbsence()
 	t.keepStatefulSetsApart()
+	t.doubtUnreadiness()
 	t.keepOperatorsApart()
 	t.followSurges()
 	t.conclude(plan)

@@ -12,6 +12,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/standin"
 )
@@ -164,6 +165,20 @@ func TestAcceptingAnOutageStillTakesTurns(t *testing.T) {
 			assert.Equal(t, 1, w.machine("n2").boots)
 		})
 	}
+}
+
+// After an outage of the API server, the controller manager may mark the pods of a healthy node as not ready.
+func TestAPodThatOnlyLooksUnreadyStillCounts(t *testing.T) {
+	inWorld(t, 3, func(t *testing.T, w *world) {
+		member := w.deploy(&workload{name: "db", pinned: true, budgeted: true, needs: 2}, three...).pods[1]
+		w.ask(plainReboot, "n1", "n2")
+		w.run(10*time.Second, nil)
+		stale := kube.Conditions(kube.Condition{Type: corev1.PodReady}, kube.Condition{Type: corev1.ContainersReady, Holds: true})
+		w.run(2*time.Minute, func() { member.Status.Conditions = stale })
+		assert.Equal(t, api.StageWaiting, w.stage("n2"))
+		w.run(5*time.Minute, nil)
+		assert.Equal(t, []int{1, 1}, []int{w.mostOut, w.machine("n2").boots})
+	})
 }
 
 func TestAStuckReplacementDoesNotHoldUpTheQueue(t *testing.T) {
