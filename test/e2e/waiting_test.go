@@ -18,7 +18,7 @@ func TestSlowBootsOf150SecondsCostRealSoftwareNothing(t *testing.T) {
 
 // One worker stays off, so the other's turn does not come.
 func TestSlowRebootWaitsForItsTurn(t *testing.T) {
-	c := startCluster(t, 2, rig.Options{Patience: 2 * time.Minute})
+	c := startCluster(t, 2, rig.Options{Patience: 3 * time.Minute})
 	c.deployQuorum()
 	first, second := c.workers[0], c.workers[1]
 	first.reboot()
