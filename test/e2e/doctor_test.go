@@ -23,10 +23,9 @@ func (n node) awaitDiagnosis(enforcer string, want ...string) (d api.Diagnosis) 
 	defer func() { assert.ElementsMatch(n.t, want, got, d) }()
 	n.Until("doctor has its diagnosis", func() bool {
 		d, got = decode[api.Diagnosis](n.t, n.Run("winddown", "doctor", "-o", "json", "--fail-on", "never")), nil
+		d.Findings = slices.DeleteFunc(d.Findings, func(f api.Finding) bool { return f.ID == "no-controller" }) // which TestOutage covers
 		for _, f := range d.Findings {
-			if f.ID != "no-controller" { // which TestOutage covers
-				got = append(got, strings.TrimSpace(f.ID+" "+f.Pod))
-			}
+			got = append(got, strings.TrimSpace(f.ID+" "+f.Pod))
 		}
 		return d.Enforcer == enforcer && slices.Equal(slices.Sorted(slices.Values(got)), slices.Sorted(slices.Values(want)))
 	})

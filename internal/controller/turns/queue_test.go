@@ -110,7 +110,7 @@ func TestNobodyWaitsForWhatWaitingCannotSave(t *testing.T) {
 		}, 0},
 		"a replacement cannot pull": {func(w *world) { w.workloads[0].broken = true }, stuckTime + settleTime + time.Second},
 		"the Deployment is scaled to zero": {func(w *world) {
-			time.AfterFunc(time.Second+tick/2, func() { w.workloads[0].replicas = 0 })
+			w.workloads[0].shape = func(*corev1.Pod) { w.workloads[0].replicas = 0 } // as its replacement is made
 		}, 4 * time.Second},
 	} {
 		t.Run(name, func(t *testing.T) {
