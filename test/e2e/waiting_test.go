@@ -19,7 +19,7 @@ func TestSlowBootsOf150SecondsCostRealSoftwareNothing(t *testing.T) {
 // One worker stays off, so the other's turn does not come.
 func TestSlowRebootWaitsForItsTurn(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{Patience: 3 * time.Minute})
-	c.deployQuorum()
+	db := c.deployQuorum()
 	first, second := c.workers[0], c.workers[1]
 	first.reboot()
 	wait := func() time.Time {
@@ -42,6 +42,7 @@ func TestSlowRebootWaitsForItsTurn(t *testing.T) {
 		assert.Contains(t, second.Journal(), "winddown-wall")
 	})
 	t.Run("--force ends the wait", func(t *testing.T) {
+		c.awaitReplicas(db, 2) // the outage has left them marked as not ready
 		second.Try("winddown", "reboot", "--force")
 		second.WaitOff()
 		assert.Equal(t, []string{"disruption-budget-broken"}, second.harm())
