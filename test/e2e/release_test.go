@@ -170,7 +170,7 @@ func testDeb(t *testing.T, first, later string) {
 	offline := func(command string) string {
 		return n.Run("unshare", "--mount", "sh", "-c", "mount -t tmpfs none /run && "+command+" 2>&1")
 	}
-	assert.NotContains(t, offline("dpkg --install /root/first.deb"), "winddown: ")
+	assert.NotContains(t, offline("dpkg --install /root/first.deb"), "failed")
 	assert.Equal(t, "enabled inactive", state())
 	assert.NotContains(t, offline("dpkg --purge winddown"), "winddown: ")
 	assert.NotContains(t, n.Run("ls", "/etc/systemd/system/multi-user.target.wants"), "winddown")
