@@ -51,6 +51,5 @@ func CustomOwner(object metav1.Object) string {
 // IsRemade reports whether pod is known never to finish, and to be made again when it is
 // needed, whatever its restartPolicy says.
 func IsRemade(pod *corev1.Pod) bool {
-	known := slices.ContainsFunc(storagePods, func(r storageRule) bool { return r.matches(pod) })
-	return !IsJob(pod) && (known || pod.Labels["kubevirt.io"] == "hotplug-disk")
+	return !IsJob(pod) && (knownTierOf(pod) != NoStorage || pod.Labels["kubevirt.io"] == "hotplug-disk")
 }

@@ -94,18 +94,25 @@ func hasOwner(pod *corev1.Pod, kind string) bool {
 // judged by what it takes from the host, and in doubt counts as storage: to stop
 // a pod late costs seconds, and to stop a server early costs data.
 func StorageTierOf(pod *corev1.Pod) StorageTier {
-	for _, rule := range storagePods {
-		if rule.matches(pod) {
-			return rule.tier
-		}
-	}
-	switch {
+	switch known := knownTierOf(pod); {
+	case known != NoStorage:
+		return known
 	case hasHostPath(pod, func(p string) bool { return strings.Contains(p, "/kubelet/plugins") }):
 		return StorageControl
 	case hasHostPath(pod, func(p string) bool { return p == "/dev" }) || writesHostRoot(pod):
 		return StorageEngine
 	case hasHostPath(pod, func(p string) bool { return p == "/dev/fuse" }) || hasMount(pod, isBidirectional) || servesNFS(pod):
 		return StorageGateway
+	}
+	return NoStorage
+}
+
+// knownTierOf goes only by the list of well-known systems.
+func knownTierOf(pod *corev1.Pod) StorageTier {
+	for _, rule := range storagePods {
+		if rule.matches(pod) {
+			return rule.tier
+		}
 	}
 	return NoStorage
 }

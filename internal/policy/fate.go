@@ -17,13 +17,14 @@ import (
 func (t *trial) decide(object *corev1.Pod) *Pod {
 	spec, _ := t.Learned(object)
 	around := graph.Surroundings{Services: t.servicesOf(spec), Held: whyHeld(t.snapshot, spec, t.nodesWith), Unvetted: t.Presence == AgentAlone}
-	operator := t.operatorOf(spec)
+	budgets := t.namespace(spec.Namespace).budgetsOf(spec)
+	operator := operatorOf(spec, budgets)
 	if operator.Name != "" && len(around.Services) > 0 && t.Presence == Whole && t.hasStandIn(spec, operator) {
 		for i := range around.Services {
 			around.Services[i].Spared = true
 		}
 	}
-	if budgets := t.namespace(spec.Namespace).budgetsOf(spec); len(budgets) > 0 && podspec.IsReady(spec) { // no budget counts any other as healthy
+	if len(budgets) > 0 && podspec.IsReady(spec) { // no budget counts any other as healthy
 		around.Budget = budgets[0].Name
 	}
 	if podspec.Owner(spec) == "ReplicaSet" {

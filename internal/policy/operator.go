@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 
+	policyv1 "k8s.io/api/policy/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/types"
 
@@ -23,9 +25,9 @@ var waitsForOperator = api.Rule{
 }
 
 // operatorOf also takes the owner of pod's disruption budget for its operator.
-func (r *Round) operatorOf(pod *corev1.Pod) podspec.Operator {
+func operatorOf(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) podspec.Operator {
 	o := podspec.OperatorOf(pod)
-	for _, budget := range r.namespace(pod.Namespace).budgetsOf(pod) {
+	for _, budget := range budgets {
 		o.Name = cmp.Or(o.Name, podspec.CustomOwner(budget))
 	}
 	return o

@@ -166,7 +166,7 @@ func (t *trial) plan() api.Document {
 
 func (t *trial) conclude(plan api.Document) {
 	for _, f := range plan.Findings {
-		if !t.accepts(f.ID) && !t.isGoneBy(f) && (t.Presence != Absent || f.ID != graceCutFinding) {
+		if !t.accepts(f.ID) && !t.isGoneBy(f) && (t.Presence != Absent || f.ID != graph.GraceCutFinding) {
 			t.Check.Findings, t.lasting = append(t.Check.Findings, f), t.lasting || f.Severity == api.Error
 		}
 	}
@@ -190,12 +190,9 @@ func (t *trial) conclude(plan api.Document) {
 // isGoneBy reports whether a finding about the stop behind the fence is of a pod that does not take part in that.
 func (t *trial) isGoneBy(f api.Finding) bool {
 	return slices.ContainsFunc(t.Pods, func(p *Pod) bool {
-		return p.Spec.Name == f.Pod && p.Spec.Namespace == f.Namespace && ((p.finishes() && t.isAwaited(p)) || (p.Drains && f.ID == graceCutFinding))
+		return p.Spec.Name == f.Pod && p.Spec.Namespace == f.Namespace && (t.endsFirst(p) || (p.Drains && f.ID == graph.GraceCutFinding))
 	})
 }
-
-// graceCutFinding is about the agent's budget, and so does not hold for a pod that the agent does not stop.
-const graceCutFinding = "grace-cut-by-node"
 
 // accepts reports whether a finding is no obstacle for any of the node's pods.
 func (t *trial) accepts(id string) bool {

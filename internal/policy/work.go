@@ -47,10 +47,13 @@ func (t *trial) isAwaited(p *Pod) bool {
 	return p.finishes() && podspec.WhyStuck(p.Spec) == "" && !t.acceptsFor(p, podLost.ID)
 }
 
+// endsFirst reports whether p will be gone before the fence.
+func (t *trial) endsFirst(p *Pod) bool { return t.isAwaited(p) && p.finishes() }
+
 // leaveToFinish has the rest of the verdict take the node as it will be without its work.
 func (t *trial) leaveToFinish(demands []*demand) []*demand {
 	for _, p := range t.Pods {
-		if t.isAwaited(p) && p.finishes() {
+		if t.endsFirst(p) {
 			p.Move.Services = nil
 		}
 		if t.isAwaited(p) {
@@ -58,7 +61,7 @@ func (t *trial) leaveToFinish(demands []*demand) []*demand {
 		}
 	}
 	return slices.DeleteFunc(demands, func(d *demand) bool {
-		return !slices.ContainsFunc(d.pods, func(p *Pod) bool { return !t.isAwaited(p) || !p.finishes() })
+		return !slices.ContainsFunc(d.pods, func(p *Pod) bool { return !t.endsFirst(p) })
 	})
 }
 

@@ -8,11 +8,12 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 )
 
 // GraceCutByNode is also what doctor finds in a period of 0.
 var GraceCutByNode = api.Rule{
-	ID: "grace-cut-by-node", Severity: api.Warning,
+	ID: graph.GraceCutFinding, Severity: api.Warning,
 	Summary: "The node's shutdown gives a pod less than it asks for.",
 	Detail:  "The kubelet cuts a pod's grace period to the period of its priority group. With graceful node shutdown off, systemd's stop timeout is the limit instead. winddown gives a pod its whole grace period. If winddown's budget runs out first, a hook may be ended early, or the pod may still run when the system goes down. Only a deadline, such as that of a spot notice, makes winddown cut the grace period itself. With `--trigger winddown`, plan also warns of a pod whose exit time is not known, if its grace period does not fit the budget.",
 }

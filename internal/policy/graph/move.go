@@ -39,6 +39,9 @@ const (
 	ExhaustedFinding = "disruption-budget-exhausted"
 )
 
+// GraceCutFinding is about a node's budget, and so does not hold for a pod that leaves before that begins.
+const GraceCutFinding = "grace-cut-by-node"
+
 // NoRoom is the usual NoMove.
 const NoRoom = "no other node is ready and schedulable"
 
