@@ -17,8 +17,9 @@ import (
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 )
 
-// settleTimeout is the longest that settleJobs keeps the kubelet from coming back.
-const settleTimeout = 10 * time.Second
+// settleTimeout is the longest that settleJobs keeps the kubelet from coming back, and
+// settleInterval lies between its tries.
+const settleTimeout, settleInterval = 10 * time.Second, 200 * time.Millisecond
 
 // undo brings the kubelet back, restores the Node, and ends s if there is one.
 // While the system is stopping it only ends s, which makes way for the shutdown
@@ -61,7 +62,7 @@ func settleJobs(ctx context.Context, host Host, log *zap.Logger) {
 	ctx, cancel := context.WithTimeout(ctx, settleTimeout)
 	defer cancel()
 	pods, err := host.Pods(ctx)
-	for err != nil && clock.Sleep(ctx, 200*time.Millisecond) {
+	for err != nil && clock.Sleep(ctx, settleInterval) {
 		pods, err = host.Pods(ctx)
 	}
 	if err != nil {
@@ -76,7 +77,11 @@ func settleJobs(ctx context.Context, host Host, log *zap.Logger) {
 		entries.Pods = append(entries.Pods, timeline.New(job.Spec, job.Graph()))
 	}
 	j := podstop.Each(entries, jobs, log, func(j *journal.Journal, pod inventory.Pod) {
-		(&podstop.Stopper{Containers: host.Containers, Journal: j, Jobs: host.Cluster}).SettleJob(ctx, pod)
+		stopper := &podstop.Stopper{Containers: host.Containers, Journal: j, Jobs: host.Cluster}
+		// This is the last chance, so an API server that refuses and a runtime that lags get more than one.
+		for again := true; again; again = stopper.Interrupted(pod) && j.Pod(pod.UID()).Result(api.Release) == api.Failed && clock.Sleep(ctx, settleInterval) {
+			stopper.SettleJob(ctx, pod)
+		}
 	})
 	<-j.Done()
 
