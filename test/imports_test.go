@@ -31,6 +31,7 @@ var layers = [][]string{
 	{"internal/node/inventory", "internal/reader", "internal/fakecri"},
 	{"internal/shutdown", "internal/lint"},
 	{"internal/check", "internal/doctor"},
+	{"internal/roll"},
 	{"internal/agent", "internal/controller"},
 	{"internal/demo"},
 	{"cmd"},
@@ -68,7 +69,7 @@ func TestImportsPointOneWay(t *testing.T) {
 				otherFolder, otherLayer := layerOf(t, own)
 				assert.True(t, otherFolder == folder || otherLayer < layer, "%s imports %s", pkg, own)
 			case strings.HasPrefix(imported, "k8s.io/client-go"), strings.HasPrefix(imported, "sigs.k8s.io/controller-runtime"):
-				assert.NotRegexp(t, `^internal/(api|podspec|nodespec|policy|manifest|lint|render)`, pkg, "it imports %s", imported)
+				assert.NotRegexp(t, `^internal/(api|podspec|nodespec|policy|manifest|lint|render|roll)`, pkg, "it imports %s", imported)
 			default:
 				assert.NotContains(t, imported, "k8s.io/kubernetes")
 			}

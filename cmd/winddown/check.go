@@ -16,9 +16,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/config"
-	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/internal/policy"
 	"github.com/winddown-dev/winddown/internal/reader"
 	"github.com/winddown-dev/winddown/internal/render"
 )
@@ -72,12 +70,9 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 	return cmd
 }
 
-// checkAccepted refuses an ID that no finding has, so that a typing error does not pass for consent.
 func checkAccepted(ids []string) error {
-	for _, id := range ids {
-		if !slices.ContainsFunc(slices.Concat(policy.Rules(), findings.Rules()), func(r api.Rule) bool { return r.ID == id }) {
-			return fmt.Errorf("--accept: there is no finding %q", id)
-		}
+	if err := check.VerifyAccepted(ids); err != nil {
+		return fmt.Errorf("--accept: %w", err)
 	}
 	return nil
 }

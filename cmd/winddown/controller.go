@@ -13,12 +13,13 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/controller"
+	"github.com/winddown-dev/winddown/internal/roll"
 )
 
 func controllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Run the cluster side: turns, surges, stranded pods, gates and the delete guard",
+		Short: "Run the cluster side: turns, rolls, surges, stranded pods, gates and the delete guard",
 		Args:  cobra.NoArgs,
 	}
 	var o controller.Options
@@ -27,9 +28,9 @@ func controllerCommand() *cobra.Command {
 	f.StringVar(&o.APIServer, "api-server", "", "the API server's URL, for a pod that is not to depend on the Service kubernetes")
 	f.StringVarP(&o.Namespace, "namespace", "n", cmp.Or(os.Getenv("POD_NAMESPACE"), "kube-system"), "where the Lease and the guard's Secret are")
 	f.BoolVar(&o.DryRun, "dry-run", false, "log what it would do, give no turns, and write nothing")
-	o.Turns.BootTimeout = 15 * time.Minute
+	o.Turns.BootTimeout = roll.DefaultBootTimeout
 	f.Var(config.Duration(&o.Turns.BootTimeout, time.Second), "boot-timeout", "how long a node that reboots keeps its turn while it is away")
-	maxUnavailable := f.String("max-unavailable", "10%", "how many nodes may be out before \"winddown reboot\" waits, as a number or a percentage; at least 1")
+	maxUnavailable := f.String("max-unavailable", roll.DefaultLimit, "how many nodes may be out before \"winddown reboot\" waits, as a number or a percentage; at least 1")
 	f.Var(config.Duration(&o.ForceAfter, 0), "force-after", "also delete a pod that is this long overdue on a node that is not ready, though it may still run")
 	f.BoolVar(&o.ForceStatefulSets, "force-statefulsets", false, "let --force-after delete a StatefulSet's pods too")
 	f.BoolVar(&o.Taint, "out-of-service", false, "taint a node whose receipt names all its pods; this evicts those with local data too")
@@ -46,8 +47,8 @@ func controllerCommand() *cobra.Command {
 			return errors.New("want --max-unready above 0 and up to 1, and --deletions-per-second above 0 and up to 1000")
 		}
 		o.Turns.MaxUnavailable = intstr.Parse(*maxUnavailable)
-		if n, err := intstr.GetScaledValueFromIntOrPercent(&o.Turns.MaxUnavailable, 100, false); err != nil || n < 1 {
-			return fmt.Errorf(`--max-unavailable: want a number such as 3 or a percentage such as "10%%", found %q`, *maxUnavailable)
+		if err := roll.VerifyLimit(o.Turns.MaxUnavailable); err != nil {
+			return fmt.Errorf("--max-unavailable: %w", err)
 		}
 		log, err := newLog("info")
 		if err != nil {

@@ -5,13 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
+	"github.com/winddown-dev/winddown/internal/roll"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 )
 
@@ -47,7 +47,7 @@ If something would break for good, or the turn does not come within --timeout, i
 leaves the node as it was and exits 1.`,
 		Args: cobra.NoArgs,
 	}
-	r := rebootRun{Reboot: agent.Reboot{Then: then, Timeout: 15 * time.Minute}, out: outputFor(cmd)}
+	r := rebootRun{Reboot: agent.Reboot{Then: then, Timeout: roll.DefaultTimeout}, out: outputFor(cmd)}
 	settings := settingsFor(cmd, config.DefaultPath, "run-dir")
 	cmd.Flags().Var(config.Duration(&r.Timeout, 0), "timeout", "how long to wait for this node's turn, replacements, Jobs and operators, counted from the queue's last progress")
 	cmd.Flags().StringSliceVar(&r.Accept, "accept", nil, "go ahead despite the finding with this `ID`; may be repeated")

@@ -112,6 +112,9 @@ func (a *Agent) Run(ctx context.Context) error {
 		wg.Go(func() { a.coverage.presence().keep(ctx) })
 		wg.Go(func() { p.publishReports(ctx) })
 	}
+	if a.host.Answer != nil && a.listeners.control != nil && a.settings.Mode == config.Enforce {
+		wg.Go(func() { a.rebooter.orders().follow(ctx) })
+	}
 	if a.host.Check != nil && a.settings.CheckInterval > 0 && a.settings.Mode == config.Enforce {
 		wg.Go(func() { a.verdicts.keep(ctx, a.settings.CheckInterval, a.log) })
 	}

@@ -10,7 +10,7 @@ import (
 func (a *Agent) controlRoutes() http.Handler {
 	mux, h := http.NewServeMux(), &holder{a.core, a.observer, a.coverage, a.verdicts}
 	mux.Handle("POST /stop-all", action(h.stopAll))
-	mux.Handle("POST /reboot", action(a.rebooter.reboot))
+	mux.Handle("POST /reboot", action(a.rebooter.answer))
 	mux.Handle("POST /check", action(a.verdicts.answer))
 	mux.Handle("POST /system-stop", action(a.coverage.systemStop))
 	mux.Handle("POST /resume", action(h.resume))

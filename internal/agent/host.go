@@ -42,6 +42,8 @@ type Host struct {
 	// Both are nil without an API server.
 	Publish func(context.Context, map[string]*string) error
 	Check   func(ctx context.Context, ofCommand bool, patience time.Duration) (resource.Status, error)
+	// Answer is nil without an API server too. See [cluster.Controller.Answer].
+	Answer func(ctx context.Context, seen string, patience time.Duration) (resource.NodeShutdown, error)
 	// Timers is nil without systemd.
 	Timers trigger.Timers
 	// Root is the way to the node's files.
@@ -114,7 +116,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 			}}},
 		},
 		Specs: inventory.Sources{API: watch.Pods, Identity: locator.Identity, StateDir: s.StateDir},
-		Watch: watch, Publish: cluster.Annotate, Check: cluster.Check, Timers: manager, CheckFence: kubeletFence.Check, CheckCredentials: cluster.CheckCredentials,
+		Watch: watch, Publish: cluster.Annotate, Check: cluster.Check, Answer: cluster.Answer, Timers: manager, CheckFence: kubeletFence.Check, CheckCredentials: cluster.CheckCredentials,
 		Kubelet: locator.Find, Services: manager, PowerOffTime: node.PowerOffTime(os.DirFS("/sys/class/dmi/id")),
 		Rebooting: manager.Rebooting, Node: cluster.Node,
 		StoppedForGood: func(ctx context.Context) bool { return !s.InPod() && manager.IsBeingStopped(ctx, os.Getpid()) },

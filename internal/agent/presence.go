@@ -2,7 +2,10 @@ package agent
 
 import (
 	"context"
+	"os"
 	"time"
+
+	securejoin "github.com/cyphar/filepath-securejoin"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
@@ -17,15 +20,25 @@ const (
 	presenceInterval, farewellTime = 250 * time.Millisecond, time.Second
 )
 
-// presence tells "winddown check", through the Node, whether the agent would carry a plain reboot out.
+// presence says on the Node whether the agent would carry a plain reboot out, and whether the node asks for one.
 type presence struct {
 	// whyNot is empty if it would. It is not known before logind has been asked, or during a shutdown.
-	whyNot  func() (why string, known bool)
-	publish func(context.Context, map[string]*string) error
+	whyNot         func() (why string, known bool)
+	rebootRequired func() bool
+	publish        func(context.Context, map[string]*string) error
 }
 
 func (c *coverage) presence() presence {
-	return presence{c.whyNotCovering, c.host.Publish}
+	return presence{c.whyNotCovering, func() bool {
+		return asksForReboot(c.host.Root, c.settings.RebootSentinel, c.host.Containers.Marks.Uptime())
+	}, c.host.Publish}
+}
+
+// asksForReboot passes over a sentinel from before this boot, which a disk has kept.
+func asksForReboot(root, sentinel string, uptime time.Duration) bool {
+	path, _ := securejoin.SecureJoin(root, sentinel) // empty on failure, which is not found
+	info, err := os.Stat(path)
+	return sentinel != "" && err == nil && time.Since(info.ModTime()) <= uptime
 }
 
 func (c *coverage) whyNotCovering() (why string, known bool) {
@@ -48,11 +61,12 @@ func (p presence) keep(ctx context.Context) {
 	var said nodespec.Agent
 	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
 		why, known := p.whyNot()
-		if !known || (why == said.WhyNot && time.Until(said.Until) > presenceLife-presenceRenewal) {
+		required := p.rebootRequired()
+		if !known || (why == said.WhyNot && required == said.RebootRequired && time.Until(said.Until) > presenceLife-presenceRenewal) {
 			wait = presenceInterval
 			continue
 		}
-		sign := nodespec.Agent{Until: time.Now().Add(presenceLife).UTC().Truncate(time.Second), WhyNot: why}
+		sign := nodespec.Agent{Until: time.Now().Add(presenceLife).UTC().Truncate(time.Second), WhyNot: why, RebootRequired: required}
 		if wait = min(max(2*wait, presenceInterval), 10*time.Second); p.publish(ctx, map[string]*string{api.AgentAnnotation: new(string(kube.Encode(sign)))}) == nil {
 			said, wait = sign, presenceInterval
 		}

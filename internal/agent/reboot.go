@@ -26,6 +26,9 @@ type Reboot struct {
 	Force bool `json:"force"`
 	// Accept has the IDs of findings that are no obstacle.
 	Accept []string `json:"accept,omitempty"`
+
+	// order is the ID of the roll's order that is obeyed, if one is.
+	order string
 }
 
 // Progress is one message of the answer: turns come first, and then reports. An error ends it.
@@ -46,7 +49,12 @@ type rebooter struct {
 	ended     <-chan struct{}
 }
 
-func (r *rebooter) reboot(ctx context.Context, w http.ResponseWriter, request Reboot) error {
+func (r *rebooter) answer(ctx context.Context, w http.ResponseWriter, request Reboot) error {
+	return r.reboot(ctx, request, func(p Progress) bool { return send(w, p) })
+}
+
+// reboot returns an error only if it cannot begin. From then on, tell gets everything.
+func (r *rebooter) reboot(ctx context.Context, request Reboot, tell func(Progress) bool) error {
 	switch err := r.coverage.mayEnforce(ctx); {
 	case request.Then != api.Reboot && request.Then != api.Poweroff:
 		return errors.New("want reboot or poweroff")
@@ -61,14 +69,14 @@ func (r *rebooter) reboot(ctx context.Context, w http.ResponseWriter, request Re
 	}
 	run, err := r.manager.Start(ctx, shutdown.Trigger{
 		Cause: request.Then, Then: request.Then, Returns: request.Then == api.Reboot, Budget: request.Timeout + r.settings.Policy.Budget, Wait: request.Timeout,
-		Hold: trigger.Hold, Force: request.Force, Accept: strings.Join(request.Accept, ","),
+		Hold: trigger.Hold, Force: request.Force, Accept: strings.Join(request.Accept, ","), Order: request.order,
 	})
 	if err != nil {
 		return err
 	}
-	if err := r.carryOut(ctx, run, func(p Progress) bool { return send(w, p) }); err != nil {
+	if err := r.carryOut(ctx, run, tell); err != nil {
 		status := run.Status()
-		send(w, Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff) && (status.Prepared || !status.Turn.Unanswered)})
+		tell(Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff) && (status.Prepared || !status.Turn.Unanswered)})
 	}
 	return nil
 }

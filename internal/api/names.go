@@ -13,6 +13,9 @@ const CheckOfCommand = "-command"
 // new pods away from it until it is cordoned.
 const TurnKey = "winddown.dev/turn"
 
+// RollTaint is the key of the taint that steers replacements away from the nodes that a roll has yet to reboot.
+const RollTaint = "winddown.dev/to-be-rolled"
+
 // The annotations that users put on pods.
 const (
 	// ClassAnnotation, StopAfterAnnotation and StopBeforeAnnotation give a pod its place in a shutdown.
@@ -53,6 +56,8 @@ const (
 	AgentAnnotation = "winddown.dev/agent"
 	// ShieldAnnotation lists the other tools' marks that the controller has set for a turn.
 	ShieldAnnotation = "winddown.dev/shielded"
+	// HaltedAnnotation names the roll that has cordoned a Node, since that did not come back.
+	HaltedAnnotation = "winddown.dev/halted-roll"
 	// CordonAnnotation marks a cordon as winddown's.
 	CordonAnnotation = "winddown.dev/cordoned"
 	// ShutdownAnnotation marks a Node whose shutdown has begun, and the evictions of that shutdown.

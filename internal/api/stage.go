@@ -23,6 +23,8 @@ const (
 	StageCalledOff Stage = "CalledOff"
 	// StageDown is a node that has powered off, or that did not come back in time.
 	StageDown Stage = "Down"
+	// StageFailed is a node that a roll has rebooted, and that is back but has not recovered in time.
+	StageFailed Stage = "Failed"
 )
 
 // HoldsTurn reports whether a node in that stage does.

@@ -44,6 +44,16 @@ type Query struct {
 // preloadFrom is how many nodes make listing the whole cluster cheaper than asking about each pod.
 const preloadFrom = 4
 
+// VerifyAccepted refuses an ID that no finding has, so that a typing error does not pass for consent.
+func VerifyAccepted(ids []string) error {
+	for _, id := range ids {
+		if !slices.ContainsFunc(slices.Concat(policy.Rules(), findings.Rules()), func(r api.Rule) bool { return r.ID == id }) {
+			return fmt.Errorf("there is no finding %q", id)
+		}
+	}
+	return nil
+}
+
 // NewRound returns one that predicts as "winddown plan" does.
 func NewRound(snapshot policy.Snapshot, now time.Time) *policy.Round {
 	return policy.NewRound(snapshot, findings.OfReboot, now)
@@ -52,15 +62,13 @@ func NewRound(snapshot policy.Snapshot, now time.Time) *policy.Round {
 // Run judges a plain reboot of each node by itself, and returns the worst verdict first.
 // With an error, nothing can be told.
 func Run(snapshot Snapshot, q Query) (api.RebootCheck, error) {
-	picked, err := q.pick(snapshot.Nodes())
-	if err := cmp.Or(snapshot.Err(), err); err != nil {
+	picked, err := q.Load(snapshot)
+	if err != nil {
 		return api.RebootCheck{}, err
-	} else if len(picked) >= preloadFrom {
-		snapshot.Preload()
 	}
 	now := time.Now()
 	round, published := NewRound(snapshot, now), Published{}
-	hasController := sync.OnceValue(func() bool { return slices.ContainsFunc(snapshot.ControllerLeases(), isHeld) })
+	hasController := sync.OnceValue(func() bool { return HasController(snapshot) })
 	for _, node := range snapshot.Nodes() {
 		if node.Labels[api.TurnKey] != "" {
 			round.Leaves(node.Name, true)
@@ -97,12 +105,27 @@ func Run(snapshot Snapshot, q Query) (api.RebootCheck, error) {
 // leader, and for a workstation's clock.
 const leaseTime = time.Minute
 
+// HasController reports whether one leads.
+func HasController(snapshot Snapshot) bool {
+	return slices.ContainsFunc(snapshot.ControllerLeases(), isHeld)
+}
+
 func isHeld(lease *coordinationv1.Lease) bool {
 	spec := lease.Spec
 	return ptr.Deref(spec.HolderIdentity, "") != "" && spec.RenewTime != nil && time.Since(spec.RenewTime.Time) < leaseTime
 }
 
-func (q Query) pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {
+// Load picks the nodes, and gets snapshot ready for judging them.
+func (q Query) Load(snapshot Snapshot) ([]*corev1.Node, error) {
+	picked, err := q.Pick(snapshot.Nodes())
+	if err == nil && len(picked) >= preloadFrom {
+		snapshot.Preload()
+	}
+	return picked, cmp.Or(snapshot.Err(), err)
+}
+
+// Pick returns the nodes that match, and an error if none does or a name is unknown.
+func (q Query) Pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {
 	found := map[string]bool{}
 	for _, name := range q.Names {
 		found[name] = false
@@ -117,7 +140,7 @@ func (q Query) pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {
 		}
 	}
 	if i := slices.IndexFunc(q.Names, func(name string) bool { return !found[name] }); i >= 0 {
-		return nil, fmt.Errorf("the cluster has no node %q", q.Names[i])
+		return picked, fmt.Errorf("the cluster has no node %q", q.Names[i])
 	} else if len(picked) == 0 {
 		return nil, errors.New("no node of the cluster matches")
 	}

@@ -1,8 +1,8 @@
 // Package controller is the cluster side. It gives nodes their turns to shut down and
-// prepares them, starts pods' replacements ahead of their eviction, does for the pods of a
+// prepares them, carries rolls out, starts pods' replacements ahead of their eviction, does for the pods of a
 // node what that node can no longer do, and serves the guard.
 //
-// It touches pods, Nodes, NodeShutdowns, Events and its Lease, and its own listeners.
+// It touches pods, Nodes, NodeShutdowns, Rolls, Events and its Lease, and its own listeners.
 package controller
 
 import (

@@ -86,7 +86,7 @@ func knownKinds() meta.RESTMapper {
 	mapper := meta.NewDefaultRESTMapper(nil)
 	for scope, kinds := range map[meta.RESTScope][]schema.GroupVersionKind{
 		meta.RESTScopeRoot: {
-			corev1.SchemeGroupVersion.WithKind("Node"), corev1.SchemeGroupVersion.WithKind("PersistentVolume"), resource.GroupVersion.WithKind("NodeShutdown"),
+			corev1.SchemeGroupVersion.WithKind("Node"), corev1.SchemeGroupVersion.WithKind("PersistentVolume"), resource.GroupVersion.WithKind("NodeShutdown"), resource.GroupVersion.WithKind("Roll"),
 			admissionv1.SchemeGroupVersion.WithKind("ValidatingWebhookConfiguration"), corev1.SchemeGroupVersion.WithKind("Namespace"), storagev1.SchemeGroupVersion.WithKind("CSINode"),
 		},
 		meta.RESTScopeNamespace: {
@@ -114,7 +114,7 @@ func (r *replica) addParts(ctx context.Context, m manager.Manager) error {
 	record := recorder{api: r.api, actions: r.metrics.actions, dryRun: r.DryRun, log: r.log}
 	surges := &surger{recorder: record, policy: r.Policy, client: m.GetClient(), fleet: cluster, deletions: r.deletions, replacedAt: expiring.NewExpiring()}
 	queue := &turns.Queue{
-		Scheduler: turns.Scheduler{Limits: r.Turns, NoSurges: r.SurgeTimeout == 0}, Client: m.GetClient(), Surge: surges.forTurn, Evict: r.drain, Stages: r.metrics.stages, Log: r.log,
+		Scheduler: turns.Scheduler{Limits: r.Turns, NoSurges: r.SurgeTimeout == 0}, Client: m.GetClient(), Surge: surges.forTurn, Evict: r.drain, Stages: r.metrics.stages, Rolls: r.metrics.rolls, Log: r.log,
 		Snapshot: func(ctx context.Context) turns.Snapshot { return cluster.Snapshot(ctx) },
 	}
 	if surges.turnLasts = queue.Lasts; !r.DryRun {

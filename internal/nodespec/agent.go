@@ -1,6 +1,7 @@
 package nodespec
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
@@ -15,18 +16,25 @@ type Agent struct {
 	Until time.Time `json:"until"`
 	// WhyNot says why the agent would not carry a plain reboot out, if it would not.
 	WhyNot string `json:"whyNot,omitempty"`
+	// RebootRequired means that the node's sentinel file asks for a reboot.
+	RebootRequired bool `json:"rebootRequired,omitempty"`
+}
+
+// AgentOf returns the sign of life on node, or says why no agent enforces there. The word of a
+// node that is down stands, as nothing can renew it.
+func AgentOf(node *corev1.Node, now time.Time) (agent Agent, whyAbsent string) {
+	switch {
+	case json.Unmarshal([]byte(node.Annotations[api.AgentAnnotation]), &agent) != nil:
+		return Agent{}, "no winddown agent enforces on this node"
+	case IsReady(node) && now.After(agent.Until):
+		return Agent{}, "the winddown agent of this node no longer reports"
+	default:
+		return agent, ""
+	}
 }
 
 // WhyUnprotected says why winddown would not carry a plain reboot of node out, or is empty.
-// The word of a node that is down stands, as nothing can renew it.
 func WhyUnprotected(node *corev1.Node, now time.Time) string {
-	var agent Agent
-	switch {
-	case json.Unmarshal([]byte(node.Annotations[api.AgentAnnotation]), &agent) != nil:
-		return "no winddown agent enforces on this node"
-	case IsReady(node) && now.After(agent.Until):
-		return "the winddown agent of this node no longer reports"
-	default:
-		return agent.WhyNot
-	}
+	agent, whyAbsent := AgentOf(node, now)
+	return cmp.Or(whyAbsent, agent.WhyNot)
 }

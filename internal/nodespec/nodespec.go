@@ -33,6 +33,13 @@ func IsUp(node *corev1.Node) bool { return !node.Spec.Unschedulable && IsReady(n
 // TakesPods reports whether node is up, and not kept for the control plane.
 func TakesPods(node *corev1.Node) bool { return IsUp(node) && !IsReserved(node) }
 
+// IsControlPlane reports whether node has a role of the control plane.
+func IsControlPlane(node *corev1.Node) bool {
+	return IsReserved(node) || slices.ContainsFunc([]string{"control-plane", "master", "etcd"}, func(role string) bool {
+		return metav1.HasLabel(node.ObjectMeta, "node-role.kubernetes.io/"+role)
+	})
+}
+
 // IsReserved reports whether node is kept for the control plane.
 func IsReserved(node *corev1.Node) bool {
 	return slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool {
@@ -54,10 +61,13 @@ func ExclusionIsOurs(node *corev1.Node) bool {
 	return node.Annotations[api.ExcludedAnnotation] != "" || node.Labels[corev1.LabelNodeExcludeBalancers] == api.Manager
 }
 
-// CordonIsOurs also asks who set the field: after an uncordon and a new cordon by someone
+// CordonIsOurs reports whether a shutdown has cordoned node.
+func CordonIsOurs(node *corev1.Node) bool { return CordonIsMarked(node, api.CordonAnnotation) }
+
+// CordonIsMarked also asks who set the field: after an uncordon and a new cordon by someone
 // else, winddown's annotation is still there.
-func CordonIsOurs(node *corev1.Node) bool {
-	return node.Annotations[api.CordonAnnotation] != "" && !slices.ContainsFunc(node.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
+func CordonIsMarked(node *corev1.Node, annotation string) bool {
+	return node.Annotations[annotation] != "" && !slices.ContainsFunc(node.ManagedFields, func(f metav1.ManagedFieldsEntry) bool {
 		return f.Manager != api.Manager && f.FieldsV1 != nil && bytes.Contains(f.FieldsV1.GetRawBytes(), []byte(`"f:unschedulable"`))
 	})
 }

@@ -22,7 +22,8 @@ type member struct {
 	// ready is false for a terminating pod.
 	ready, surged bool
 	// comesBack is false for a terminating pod, unless its successor will have its name.
-	comesBack bool
+	comesBack, runsToEnd bool
+	created              time.Time
 	// since is when it stopped being ready, and stuck what keeps it from starting.
 	since time.Time
 	stuck string
@@ -30,6 +31,7 @@ type member struct {
 
 func memberOf(pod *corev1.Pod) *member {
 	m := &member{uid: pod.UID, name: pod.Name, node: pod.Spec.NodeName, comesBack: true, surged: podspec.IsSurged(pod)}
+	m.runsToEnd, m.created = podspec.RunsToCompletion(pod), pod.CreationTimestamp.Time
 	if len(pod.Spec.Containers) > 0 {
 		m.program = pod.Spec.Containers[0].Name
 	}

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
-	"strings"
 
 	policyv1 "k8s.io/api/policy/v1"
 
@@ -240,7 +239,7 @@ func (t *trial) awaitedServices(p *Pod) []string {
 func (r *Round) Unserved(node string, decisions map[types.UID]resource.Decision) string {
 	var names []string
 	for _, d := range decisions {
-		namespace, _, _ := strings.Cut(d.Workload, "/")
+		namespace := namespaceOf(d.Workload)
 		for _, name := range d.AwaitedServices {
 			if s := r.namespace(namespace).services[name]; s != nil && !r.servesElsewhere(s, node) {
 				names = append(names, namespace+"/"+name)

@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"k8s.io/apimachinery/pkg/types"
 
@@ -11,27 +12,70 @@ import (
 	"github.com/winddown-dev/winddown/internal/api/resource"
 )
 
-// Unrecovered names a pod that stayed with a node, and is not as ready as before the
-// shutdown. It goes by workloads, since a pod may have been made anew. It is empty once
-// the node has recovered.
-func (r *Round) Unrecovered(node string, before map[types.UID]resource.Decision) string {
-	missing := map[string]int{}
-	for _, d := range before {
-		missing[d.Workload] += one(d.Ready && d.Fate == api.Stays)
+// Laggard is a pod that is not ready after a shutdown. It is zero if there is none.
+type Laggard struct {
+	// Node is empty for a pod that has none yet.
+	Pod, Node string
+	// NeedsScheduler means that some pod has yet to be made or to get a node.
+	NeedsScheduler bool
+}
+
+func (l *Laggard) add(workload string, m *member) {
+	if l.NeedsScheduler = l.NeedsScheduler || m.node == ""; l.Pod == "" {
+		l.Pod, l.Node = namespaceOf(workload)+"/"+m.name, m.node
 	}
+}
+
+func namespaceOf(workload string) string {
+	namespace, _, _ := strings.Cut(workload, "/")
+	return namespace
+}
+
+// readyBefore counts, by workload, the pods with that fate that were ready.
+func readyBefore(before map[types.UID]resource.Decision, fate api.Fate) map[string]int {
+	counts := map[string]int{}
+	for _, d := range before {
+		if d.Ready && d.Fate == fate {
+			counts[d.Workload]++
+		}
+	}
+	return counts
+}
+
+// Unrecovered finds a pod that stayed with a node, and is not as ready as before the
+// shutdown. It goes by workloads, since a pod may have been made anew.
+func (r *Round) Unrecovered(node string, before map[types.UID]resource.Decision) (l Laggard) {
+	missing := readyBefore(before, api.Stays)
 	for _, workload := range slices.Sorted(maps.Keys(missing)) {
-		namespace, _, _ := strings.Cut(workload, "/")
-		var unready string
-		for _, m := range r.membersOf(namespace).byWorkload[workload] {
+		var unready []*member
+		for _, m := range r.membersOf(namespaceOf(workload)).byWorkload[workload] {
 			if m.node == node && m.ready {
 				missing[workload]--
 			} else if (m.node == node || m.node == "") && m.comesBack {
-				unready = namespace + "/" + m.name
+				unready = append(unready, m)
 			}
 		}
-		if missing[workload] > 0 && unready != "" {
-			return unready
+		if missing[workload] <= 0 {
+			continue
+		}
+		l.NeedsScheduler = l.NeedsScheduler || len(unready) < missing[workload]
+		for _, m := range unready {
+			l.add(workload, m)
 		}
 	}
-	return ""
+	return l
+}
+
+// Unreplaced finds a replacement for one of a node's pods that is not ready. It knows those by
+// their having been made between from and to, and passes over the ones whose node is leaving too.
+func (r *Round) Unreplaced(node string, before map[types.UID]resource.Decision, from, to time.Time) (l Laggard) {
+	for _, workload := range slices.Sorted(maps.Keys(readyBefore(before, api.Moves))) {
+		for _, m := range r.membersOf(namespaceOf(workload)).byWorkload[workload] {
+			_, leaves := r.leavers[m.node]
+			if isNew := !m.created.Before(from.Truncate(time.Second)) && !m.created.After(to); isNew && !m.ready && m.comesBack && !m.runsToEnd && (!leaves || m.node == node) {
+				l.add(workload, m)
+			}
+		}
+	}
+	return l
 }

@@ -6,14 +6,32 @@ import (
 
 // Rules describes what only a check finds. It also reports some findings of a plan.
 func Rules() []api.Rule {
-	return []api.Rule{serviceOutage, budgetExhausted, podLost, doNotDisrupt, unreadableNode, waitsForOperator, needsNewNode, notEnforcing, shuttingDown}
+	return []api.Rule{serviceOutage, budgetExhausted, podLost, doNotDisrupt, unreadableNode, waitsForOperator, needsNewNode, notEnforcing, shuttingDown, nodeDown}
+}
+
+var nodeDown = api.Rule{
+	ID: "node-down", Severity: api.Error,
+	Summary: "A roll cannot reboot a node, since that is not ready, or since too many others have not come back.",
+	Detail:  "A node that did not come back from a reboot counts against `--max-unavailable` until it is back or its Node is deleted. This finding cannot be accepted.",
+}
+
+// NodeDown is that finding.
+func NodeDown(message string) api.Finding {
+	return nodeDown.Finding(message, "Bring the node back, or delete its Node.")
+}
+
+// NoAgent is the finding on a node that nothing would reboot.
+func NoAgent(why string) api.Finding {
+	f := notEnforcing.Finding("Nothing would take the order to reboot, as "+why+".", "Install the agent, or run \"winddown doctor\" on the node.")
+	f.Severity = api.Error
+	return f
 }
 
 var notEnforcing = api.Rule{
 	ID: "not-enforcing", Severity: api.Warning,
 	Summary: "winddown would not carry the node's reboot out, or would do so without its controller.",
 	Detail: "The verdict is then that of a reboot without them. An agent in enforce mode says on its Node whether it would act, and renews that every ten minutes. " +
-		"The controller is known by its Lease. `check --as-installed` judges as if both were there.",
+		"The controller is known by its Lease. `check --as-installed` judges as if both were there. A roll passes over a node without an enforcing agent.",
 }
 
 // findAbsence says what the verdict does without.

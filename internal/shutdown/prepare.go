@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 	"sync"
 	"time"
 
@@ -116,8 +115,8 @@ func (p *preparation) exchange(ctx context.Context) error {
 func (p *preparation) ask(ctx context.Context) error {
 	status := p.Status()
 	request := resource.Request{
-		ID: strconv.FormatInt(p.Report().Shutdown.StartedAt.UnixNano(), 36), Cause: status.Cause, Refusable: status.IsOptional(), Returns: status.Returns,
-		Accept: status.Accept, WaitSeconds: p.asked.WaitSeconds,
+		ID: resource.RequestID(p.Report().Shutdown.StartedAt), Cause: status.Cause, Refusable: status.IsOptional(), Returns: status.Returns,
+		Accept: status.Accept, Order: status.Order, WaitSeconds: p.asked.WaitSeconds,
 	}
 	until := p.limit(ctx, status)
 	if request == p.asked && until > p.until-time.Second {

@@ -66,6 +66,10 @@ spec:
               id:
                 description: ID is the same for all requests of one shutdown.
                 type: string
+              order:
+                description: Order is the ID of the one that the agent obeys, if it
+                  does.
+                type: string
               refusable:
                 description: Refusable means that the shutdown had better be called
                   off than do harm.
@@ -91,6 +95,13 @@ spec:
                   when the turn began.
                 format: date-time
                 type: string
+              bootID:
+                type: string
+              bootSeconds:
+                description: BootSeconds is how long the node's last reboot took,
+                  from when its pods had stopped until they had recovered.
+                format: int64
+                type: integer
               check:
                 description: |-
                   Check is the latest verdict on the node. CheckID repeats the annotation
@@ -195,6 +206,42 @@ spec:
                 type: string
               checkID:
                 type: string
+              closed:
+                description: Closed keeps new pods off a node that a roll reboots,
+                  until it has shown that it can run them.
+                type: boolean
+              downAt:
+                description: DownAt is when the node's pods had stopped, and BootID
+                  names the boot in which they did.
+                format: date-time
+                type: string
+              ended:
+                description: Ending is how the shutdown for an order has ended.
+                properties:
+                  findings:
+                    description: Findings has the IDs of those that stood in the way.
+                    items:
+                      type: string
+                    type: array
+                  message:
+                    type: string
+                  order:
+                    description: Order and Request are IDs.
+                    type: string
+                  request:
+                    type: string
+                  result:
+                    description: Result is a kind of [Ending].
+                    type: string
+                  suspect:
+                    description: Suspect names another node, on which a replacement
+                      for one of this node's pods did not turn ready.
+                    type: string
+                required:
+                - order
+                - request
+                - result
+                type: object
               grantedAt:
                 format: date-time
                 type: string
@@ -207,6 +254,44 @@ spec:
                 description: Message says what the stage waits for, or why the shutdown
                   was called off.
                 type: string
+              order:
+                description: Order is there until the agent has taken it, and Ended
+                  says what came of the last one.
+                properties:
+                  accept:
+                    type: string
+                  bootID:
+                    type: string
+                  expiresAt:
+                    format: date-time
+                    type: string
+                  givenAt:
+                    format: date-time
+                    type: string
+                  id:
+                    type: string
+                  nodeUID:
+                    description: |-
+                      UID is a type that holds unique ID values, including UUIDs.  Because we
+                      don't ONLY use UUIDs, this is an alias to string.  Being a type captures
+                      intent and helps make sure that UIDs and names do not get conflated.
+                    type: string
+                  roll:
+                    description: Roll names the one that gave it.
+                    type: string
+                  waitSeconds:
+                    description: WaitSeconds and Accept go into the agent's request.
+                    format: int64
+                    type: integer
+                required:
+                - bootID
+                - expiresAt
+                - givenAt
+                - id
+                - nodeUID
+                - roll
+                - waitSeconds
+                type: object
               pods:
                 additionalProperties:
                   description: Decision is what the agent cannot see for itself about

@@ -38,6 +38,8 @@ rules:
   - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list, watch]}
   - {apiGroups: [batch], resources: [jobs], verbs: [get]}
   - {apiGroups: [winddown.dev], resources: [nodeshutdowns], verbs: [list, create, update]}
+  - {apiGroups: [winddown.dev], resources: [rolls], verbs: [list, watch]}
+  - {apiGroups: [winddown.dev], resources: [rolls/status], verbs: [update]}
   - {apiGroups: [apps], resources: [replicasets, deployments], verbs: [get]}
   {{- if .Values.guard.enabled }}
   - apiGroups: [admissionregistration.k8s.io]

@@ -26,6 +26,11 @@ type NodeShutdown struct {
 	Status Status  `json:"status"`
 }
 
+// IsLost reports whether the node has not come back from a reboot, or has not recovered.
+func (s *NodeShutdown) IsLost() bool {
+	return s.Status.Stage == api.StageFailed || (s.Status.Stage == api.StageDown && s.Spec.Returns)
+}
+
 // NodeShutdownList is a list of NodeShutdown.
 //
 // +kubebuilder:object:root=true
@@ -50,6 +55,8 @@ type Request struct {
 	WaitSeconds int64 `json:"waitSeconds"`
 	// Accept has the IDs of findings that are no obstacle, separated by commas.
 	Accept string `json:"accept,omitempty"`
+	// Order is the ID of the one that the agent obeys, if it does.
+	Order string `json:"order,omitempty"`
 }
 
 // Status is how far a node's shutdown has come.
@@ -68,6 +75,14 @@ type Status struct {
 	// CheckError says why there is no verdict.
 	CheckError string `json:"checkError,omitempty"`
 
+	// Order is there until the agent has taken it, and Ended says what came of the last one.
+	Order *Order  `json:"order,omitempty"`
+	Ended *Ending `json:"ended,omitempty"`
+	// Closed keeps new pods off a node that a roll reboots, until it has shown that it can run them.
+	Closed bool `json:"closed,omitempty"`
+	// BootSeconds is how long the node's last reboot took, from when its pods had stopped until they had recovered.
+	BootSeconds int64 `json:"bootSeconds,omitempty"`
+
 	// AskedAt is when the controller saw the request, and GrantedAt when the turn began.
 	AskedAt   *metav1.MicroTime `json:"askedAt,omitempty"`
 	GrantedAt *metav1.MicroTime `json:"grantedAt,omitempty"`
@@ -77,6 +92,9 @@ type Status struct {
 	SettlingSince *metav1.MicroTime `json:"settlingSince,omitempty"`
 	// StuckSince is since when no replacement that the node waits for has been able to start.
 	StuckSince *metav1.MicroTime `json:"stuckSince,omitempty"`
+	// DownAt is when the node's pods had stopped, and BootID names the boot in which they did.
+	DownAt *metav1.MicroTime `json:"downAt,omitempty"`
+	BootID string            `json:"bootID,omitempty"`
 	// LastKubeletReport is the Node's last heartbeat before it went down.
 	LastKubeletReport *metav1.Time `json:"lastKubeletReport,omitempty"`
 

@@ -19,6 +19,6 @@ var GroupVersion = schema.GroupVersion{Group: "winddown.dev", Version: "v1"}
 
 // AddToScheme registers the resources.
 func AddToScheme(scheme *runtime.Scheme) {
-	scheme.AddKnownTypes(GroupVersion, &NodeShutdown{}, &NodeShutdownList{})
+	scheme.AddKnownTypes(GroupVersion, &NodeShutdown{}, &NodeShutdownList{}, &Roll{}, &RollList{})
 	metav1.AddToGroupVersion(scheme, GroupVersion)
 }

@@ -14,6 +14,7 @@ import (
 	"k8s.io/component-helpers/resource"
 	"k8s.io/utils/lru"
 
+	winddown "github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
@@ -47,6 +48,8 @@ func (s slimmer) slim(object runtime.Object) runtime.Object {
 		budget := &policyv1.PodDisruptionBudget{ObjectMeta: slimMeta(o.ObjectMeta), Spec: o.Spec, Status: o.Status}
 		budget.OwnerReferences, budget.Status.Conditions = o.OwnerReferences, nil
 		return budget
+	case *winddown.Roll: // it is watched only for a change of its spec
+		return &winddown.Roll{ObjectMeta: slimMeta(o.ObjectMeta)}
 	default:
 		return object
 	}

@@ -8,6 +8,7 @@ import (
 
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/policy"
 
 	appsv1 "k8s.io/api/apps/v1"
@@ -154,6 +155,14 @@ func (s *Snapshot) Machine(namespace, name string) *policy.Machine {
 		s.owners.Add(key, &machine, ownerAge)
 	}
 	return &machine
+}
+
+// LastShutdown is zero if the node has published none, or one that cannot be read.
+func (s *Snapshot) LastShutdown(name string) api.Summary {
+	var node corev1.Node
+	s.read("node "+name, func(ctx context.Context) error { return s.live.Get(ctx, client.ObjectKey{Name: name}, &node) })
+	excerpt, _ := api.ParseExcerpt(node.Annotations[api.ReportAnnotation])
+	return excerpt.Summary
 }
 
 // HasAutoscaler reports whether the cluster autoscaler runs.

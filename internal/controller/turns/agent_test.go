@@ -1,6 +1,7 @@
 package turns
 
 import (
+	"cmp"
 	"fmt"
 	"maps"
 	"slices"
@@ -25,10 +26,16 @@ type machine struct {
 	request resource.Request
 	// dead means that the agent does nothing more, and staysOff that the machine does not boot.
 	dead, staysOff bool
+	// From its next boot on, its kubelet does not report, or no pod on it turns ready.
+	losesKubelet, losesNetwork bool
+	// bootTime replaces the world's, and obeyed is the ID of the last order.
+	bootTime time.Duration
+	obeyed   string
+	harm     []api.HarmID
 	// fencedAt is when its pods last began to stop, and calledOff why they did not.
-	fencedAt  time.Time
-	calledOff string
-	boots     int
+	askedAt, fencedAt time.Time
+	calledOff         string
+	boots             int
 	// inTurn has the pods that have yet to get the consent of their disruption budget.
 	inTurn []*corev1.Pod
 }
@@ -51,7 +58,7 @@ var (
 func (w *world) ask(request resource.Request, nodes ...string) {
 	for _, name := range nodes {
 		m := w.machine(name)
-		request.ID = fmt.Sprint(time.Now().UnixNano())
+		request.ID, m.askedAt = resource.RequestID(time.Now()), time.Now()
 		m.request, m.node.Annotations[api.RequestAnnotation] = request, string(kube.Encode(request))
 		m.enter(asking)
 	}
@@ -62,6 +69,8 @@ func (m *machine) enter(p phase) { m.phase, m.since = p, time.Now() }
 func (m *machine) step(w *world) {
 	switch {
 	case m.dead:
+	case m.phase == running:
+		m.obey(w)
 	case m.phase == asking:
 		m.listen(w)
 	case m.phase == stopping && len(m.inTurn) > 0:
@@ -77,14 +86,34 @@ func (m *machine) step(w *world) {
 	case m.phase == stopping && time.Since(m.since) >= stopTime:
 		m.node.Annotations[api.ReceiptAnnotation] = "{}"
 		m.enter(off)
-	case m.phase == off && m.request.Returns && !m.staysOff && time.Since(m.since) >= w.bootTime:
-		m.boots, m.node.Status.Conditions[0].LastHeartbeatTime = m.boots+1, metav1.Now()
-		for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
-			setReady(pod, false)
-		}
-		m.restore()
+	case m.phase == off && m.request.Returns && !m.staysOff && time.Since(m.since) >= cmp.Or(m.bootTime, w.bootTime):
+		m.boot(w)
 	}
 }
+
+func (m *machine) obey(w *world) {
+	record := w.records[m.node.Name]
+	if record == nil || record.Status.Order == nil {
+		return
+	}
+	if o := record.Status.Order; o.ID != m.obeyed && o.BootID == m.node.Status.NodeInfo.BootID && time.Now().Before(o.ExpiresAt.Time) {
+		m.obeyed = o.ID
+		w.ask(resource.Request{Cause: api.Reboot, Returns: true, Refusable: true, WaitSeconds: o.WaitSeconds, Accept: o.Accept, Order: o.ID}, m.node.Name)
+	}
+}
+
+func (m *machine) boot(w *world) {
+	if m.boots++; !m.losesKubelet {
+		m.node.Status.NodeInfo.BootID, m.node.Status.Conditions[0].LastHeartbeatTime = fmt.Sprint("boot-", m.boots), metav1.Now()
+	}
+	for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
+		setReady(pod, false)
+	}
+	m.restore()
+}
+
+// isBroken reports whether it has booted into a state in which it runs no pod.
+func (m *machine) isBroken() bool { return m.boots > 0 && (m.losesKubelet || m.losesNetwork) }
 
 func (m *machine) listen(w *world) {
 	var status resource.Status
@@ -106,7 +135,9 @@ func (m *machine) listen(w *world) {
 // fence stops every pod at once, which leaves it to the controller that nobody misses them. Only
 // those that move take turns under their disruption budgets.
 func (m *machine) fence(w *world, status resource.Status) {
-	m.node.Spec.Unschedulable, m.node.Annotations[api.ShutdownAnnotation], m.node.Annotations[api.CordonAnnotation], m.fencedAt = true, "now", "now", time.Now()
+	if m.node.Annotations[api.ShutdownAnnotation], m.fencedAt = "now", time.Now(); !m.node.Spec.Unschedulable {
+		m.node.Spec.Unschedulable, m.node.Annotations[api.CordonAnnotation] = true, "now"
+	}
 	for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
 		d := status.Pods[pod.UID]
 		if serves(pod) && d.Operator == "" && d.Fate == api.Moves && d.DisruptionBudget != "" && !d.BudgetIsSpent && !podspec.IsJob(pod) {
@@ -126,9 +157,10 @@ func (m *machine) fence(w *world, status resource.Status) {
 }
 
 func (m *machine) restore() {
+	m.node.Spec.Unschedulable = m.node.Spec.Unschedulable && !nodespec.CordonIsOurs(m.node)
 	maps.DeleteFunc(m.node.Annotations, func(key, _ string) bool {
 		return key == api.RequestAnnotation || slices.Contains(nodespec.ShutdownMarks, key)
 	})
-	m.node.Spec.Unschedulable = false
+
 	m.enter(running)
 }

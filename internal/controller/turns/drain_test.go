@@ -179,7 +179,7 @@ func (w *world) deployAtRandom(dice *rand.Rand) {
 func (w *world) fitsBeside(load *workload, m *machine, nodes []string) bool {
 	cpu, _ := strconv.Atoi(load.cpu)
 	here := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool { return name != m.node.Name })
-	return w.fits((&workload{cpu: fmt.Sprint(cpu * (len(here) + 1))}).newPod(), m.node)
+	return w.score(load, (&workload{cpu: fmt.Sprint(cpu * (len(here) + 1))}).newPod(), m.node) != nil
 }
 
 // "winddown reboot" goes ahead exactly where check says that it is safe. Either kind of reboot

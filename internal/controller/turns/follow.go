@@ -18,6 +18,9 @@ const lapseTime = time.Minute
 // enter also notes that the queue has moved, if a turn begins, ends or is done with preparing.
 func (p *pass) enter(t *Turn, stage api.Stage, message string) {
 	status := &t.Record.Status
+	if stage != t.stage() {
+		p.noteChange(t, stage, message)
+	}
 	if stage.HoldsTurn() != t.stage().HoldsTurn() {
 		if p.movedAt = p.now; stage.HoldsTurn() {
 			status.GrantedAt, status.QueueMovedAt = p.stamp(), p.stamp()
@@ -25,7 +28,10 @@ func (p *pass) enter(t *Turn, stage api.Stage, message string) {
 	}
 	if stage != t.stage() {
 		if stage == api.StageStopping {
-			p.movedAt = p.now
+			p.movedAt, status.BootID = p.now, t.Node.Status.NodeInfo.BootID
+		}
+		if stage == api.StageStopping || stage == api.StageBooting {
+			status.DownAt = p.stamp()
 		}
 		status.Stage, status.Since, status.SettlingSince, status.StuckSince = stage, metav1.NewTime(p.now), nil, nil
 	}
@@ -49,8 +55,8 @@ func (p *pass) follow(t *Turn) {
 		p.enter(t, api.StageCalledOff, "The agent has neither gone ahead nor withdrawn its request.")
 	case stage == api.StageStopping && (annotations[api.ReceiptAnnotation] != "" || (wentAhead && !nodespec.IsReady(t.Node))):
 		p.followPowerOff(t)
-	case stage == api.StageStopping && inStage > p.budgetOf(t)+p.BootTimeout, stage == api.StageBooting && inStage > p.BootTimeout:
-		p.enter(t, api.StageDown, "The node has not come back within "+p.BootTimeout.String()+".")
+	case stage == api.StageStopping && p.isLate(t, inStage-p.budgetOf(t)), stage == api.StageBooting && p.isLate(t, inStage):
+		p.enter(t, api.StageDown, "It has not come back within "+p.bootTimeout(t).String()+".")
 	}
 }
 
@@ -58,7 +64,13 @@ func (p *pass) followWithdrawal(t *Turn) {
 	switch t.stage() {
 	case api.StageDraining, api.StageStopping, api.StageBooting:
 		p.enter(t, api.StageRecovering, "")
-	case api.StageIdle, api.StageRecovering:
+	case api.StageIdle, api.StageRecovering, api.StageFailed:
+	case api.StageDown:
+		if t.Record.Spec.Order == "" {
+			p.rest(t, "")
+		} else { // it is back, and has yet to show that it has recovered
+			p.enter(t, api.StageFailed, t.Record.Status.Message)
+		}
 	default:
 		p.rest(t, "")
 	}
@@ -68,7 +80,7 @@ func (p *pass) followWithdrawal(t *Turn) {
 func (p *pass) rest(t *Turn, message string) {
 	p.enter(t, api.StageIdle, message)
 	status := t.Record.Status
-	t.Record.Spec, t.Record.Status = resource.Request{}, resource.Status{Stage: status.Stage, Since: status.Since, Message: message, CheckID: status.CheckID}
+	t.Record.Spec, t.Record.Status = resource.Request{}, resource.Status{Stage: status.Stage, Since: status.Since, Message: message, CheckID: status.CheckID, Ended: status.Ended, BootSeconds: status.BootSeconds}
 }
 
 // followRequest takes a changed request to count its wait from now.
@@ -76,7 +88,7 @@ func (p *pass) followRequest(t *Turn) {
 	if *t.request == t.Record.Spec {
 		return
 	}
-	if t.request.ID != t.Record.Spec.ID || t.stage() == api.StageCalledOff || t.stage() == api.StageRecovering {
+	if t.request.ID != t.Record.Spec.ID || t.stage() == api.StageCalledOff || t.stage() == api.StageRecovering || t.stage() == api.StageFailed {
 		p.rest(t, "")
 		p.enter(t, api.StageWaiting, "")
 	}
@@ -90,6 +102,12 @@ func (p *pass) followPowerOff(t *Turn) {
 	}
 	p.enter(t, api.StageBooting, "")
 	t.Record.Status.LastKubeletReport = new(nodespec.ReadyCondition(t.Node).LastHeartbeatTime)
+}
+
+// isLate reports whether a node has been away for too long. A new leader first lets nodes catch up,
+// since it may be the API server that was away.
+func (p *pass) isLate(t *Turn, away time.Duration) bool {
+	return away > p.bootTimeout(t) && p.now.Sub(p.leadsSince) > lapseTime
 }
 
 // waitsSince is from when a node's wait counts. For one that can be refused, that is the

@@ -33,7 +33,7 @@ func Mark(node *corev1.Node, record *resource.NodeShutdown) (changed bool) {
 	}
 
 	tainted := slices.ContainsFunc(node.Spec.Taints, isTurnTaint)
-	if wanted := stage == api.StagePreparing || (tainted && stage == api.StageStopping && !node.Spec.Unschedulable); wanted && !tainted {
+	if wanted := stage == api.StagePreparing || record.Status.Closed || (tainted && stage == api.StageStopping && !node.Spec.Unschedulable); wanted && !tainted {
 		node.Spec.Taints, changed = append(node.Spec.Taints, corev1.Taint{Key: api.TurnKey, Effect: corev1.TaintEffectNoSchedule}), true
 	} else if tainted && !wanted {
 		node.Spec.Taints, changed = slices.DeleteFunc(node.Spec.Taints, isTurnTaint), true

@@ -50,8 +50,10 @@ type Queue struct {
 	Surge  func(context.Context, *corev1.Pod)
 	Evict  func(context.Context, *corev1.Pod) error
 	Stages *prometheus.GaugeVec
+	Rolls  RollMetrics
 	Log    *zap.Logger
 
+	rolls     rollStore
 	evictions evictions
 	problem   string
 
@@ -62,14 +64,20 @@ type Queue struct {
 	stale   bool
 }
 
-// AddTo has the leader reconcile whenever a Node changes in a way that bears on a turn.
+// AddTo has the leader reconcile whenever a Roll's spec changes, or a Node in a way that bears on a turn.
 func (q *Queue) AddTo(m manager.Manager) error {
 	all := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request { return []reconcile.Request{{}} })
 	changed := predicate.Funcs{UpdateFunc: func(e event.UpdateEvent) bool {
 		before, after := e.ObjectOld.(*corev1.Node), e.ObjectNew.(*corev1.Node)
-		return !sameAnnotations(before, after) || hasMarks(before) != hasMarks(after) || hasMarks(after) || nodespec.IsReady(before) != nodespec.IsReady(after)
+		return !sameAnnotations(before, after) || hasMarks(before) != hasMarks(after) || hasMarks(after) || nodespec.IsReady(before) != nodespec.IsReady(after) ||
+			before.Spec.Unschedulable != after.Spec.Unschedulable || len(before.Spec.Taints) != len(after.Spec.Taints)
 	}}
-	return builder.ControllerManagedBy(m).Named("turns").Watches(&corev1.Node{}, all, builder.WithPredicates(changed)).Complete(q)
+	relist := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
+		q.rolls.current.Store(false)
+		return []reconcile.Request{{}}
+	})
+	return builder.ControllerManagedBy(m).Named("turns").Watches(&corev1.Node{}, all, builder.WithPredicates(changed)).
+		Watches(&resource.Roll{}, relist, builder.WithPredicates(predicate.GenerationChangedPredicate{})).Complete(q)
 }
 
 // sameAnnotations passes over the agent's sign of life, which every node keeps renewing.
@@ -104,11 +112,19 @@ func (q *Queue) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.R
 
 func (q *Queue) pass(ctx context.Context) (again time.Duration, _ error) {
 	before, err := q.load(ctx)
-	if err != nil {
+	if err = cmp.Or(err, q.rolls.load(ctx, q.Client)); err != nil {
 		return 0, err
 	}
-	turns := q.Scheduler.Pass(q.Snapshot(ctx), before)
-	records, counts := make(map[string]*resource.NodeShutdown, len(turns)), map[api.Stage]int{}
+	snapshot := q.Snapshot(ctx)
+	turns, rolls := q.Scheduler.Pass(snapshot, before, q.rolls.rolls)
+	// An order is stored before it is given, and a failed node is cordoned before it loses its taint.
+	rollErr := q.rolls.save(ctx, q.Client, rolls, q.Log)
+	more, markErr := q.markForRolls(ctx, snapshot.Nodes())
+	if rollErr = cmp.Or(rollErr, markErr); more {
+		again = busyInterval
+	}
+	q.Rolls.set(rolls)
+	records, counts, idle := make(map[string]*resource.NodeShutdown, len(turns)), map[api.Stage]int{}, time.Duration(0)
 	for _, t := range turns {
 		records[t.Node.Name], counts[t.stage()] = t.Record, counts[t.stage()]+1
 		switch {
@@ -116,6 +132,8 @@ func (q *Queue) pass(ctx context.Context) (again time.Duration, _ error) {
 			again = busyInterval
 		case t.stage().HoldsTurn():
 			again = cmp.Or(again, calmInterval)
+		case t.stage() == api.StageFailed:
+			idle = idleInterval
 		}
 	}
 	q.Stages.Reset()
@@ -130,13 +148,15 @@ func (q *Queue) pass(ctx context.Context) (again time.Duration, _ error) {
 	writes.SetLimit(writers)
 	interval := max(renewal, renewal*time.Duration(counts[api.StageWaiting])/100)
 	for _, t := range turns {
-		if news := q.isNews(t, before[t.Node.Name], interval); news || len(t.Surge)+len(t.Evict) > 0 || t.stage().HoldsTurn() || hasMarks(t.Node) {
+		if rollErr != nil && (t.Record.Spec.Order != "" || t.Record.Status.Order != nil) {
+			continue
+		} else if news := q.isNews(t, before[t.Node.Name], interval); news || len(t.Surge)+len(t.Evict) > 0 || t.stage().HoldsTurn() || hasMarks(t.Node) {
 			writes.Go(func() error { return q.carryOut(ctx, t, before[t.Node.Name], news) })
 		}
 	}
-	err = writes.Wait()
+	err = cmp.Or(writes.Wait(), rollErr)
 	q.stale = err != nil
-	return again, err
+	return cmp.Or(again, q.rolls.nextLook(), idle), err
 }
 
 func (q *Queue) load(ctx context.Context) (map[string]*resource.NodeShutdown, error) {
@@ -163,7 +183,7 @@ func (q *Queue) isNews(t *Turn, before *resource.NodeShutdown, interval time.Dur
 		status.Message += " " + refusal
 	}
 	due := t.stage().IsAwaited() && time.Since(timeOf(status.RenewedAt)) >= podspec.Seconds(status.RenewalSeconds)
-	if before != nil && !due && before.Spec == t.Record.Spec && (before.Status.Stage == api.StageIdle && t.stage() == api.StageIdle && before.Status.CheckID == status.CheckID || equality.Semantic.DeepEqual(before.Status, *status)) {
+	if before != nil && !due && before.Spec == t.Record.Spec && (before.Status.Stage == api.StageIdle && t.stage() == api.StageIdle && before.Status.CheckID == status.CheckID && equality.Semantic.DeepEqual(before.Status.Order, status.Order) || equality.Semantic.DeepEqual(before.Status, *status)) {
 		return false
 	}
 	if t.stage().IsAwaited() {
@@ -212,21 +232,29 @@ func (q *Queue) write(ctx context.Context, record *resource.NodeShutdown) (err e
 
 var errNodeChanged = errors.New("its request has changed")
 
-// mark reads the Node anew before it changes it, since the agent may just have withdrawn its request.
+// mark fails if the agent has just withdrawn its request.
 func (q *Queue) mark(ctx context.Context, t *Turn) error {
 	if !Mark(t.Node.DeepCopy(), t.Record) {
 		return nil
 	}
+	return q.patch(ctx, t.Node.Name, func(node *corev1.Node) (bool, error) {
+		if node.Annotations[api.RequestAnnotation] != t.Node.Annotations[api.RequestAnnotation] {
+			return false, errNodeChanged
+		}
+		return Mark(node, t.Record), nil
+	})
+}
+
+// patch reads a Node anew, and writes what change makes of it unless it has changed again.
+func (q *Queue) patch(ctx context.Context, name string, change func(*corev1.Node) (changed bool, _ error)) error {
 	return retry.RetryOnConflict(retry.DefaultRetry, func() error {
 		var node corev1.Node
-		if err := q.Client.Get(ctx, client.ObjectKey{Name: t.Node.Name}, &node); err != nil {
+		if err := q.Client.Get(ctx, client.ObjectKey{Name: name}, &node); err != nil {
 			return err
-		} else if node.Annotations[api.RequestAnnotation] != t.Node.Annotations[api.RequestAnnotation] {
-			return errNodeChanged
 		}
 		patch := client.MergeFromWithOptions(node.DeepCopy(), client.MergeFromWithOptimisticLock{})
-		if !Mark(&node, t.Record) {
-			return nil
+		if changed, err := change(&node); !changed {
+			return err
 		}
 		return q.Client.Patch(ctx, &node, patch)
 	})

@@ -2,7 +2,8 @@
 // A [Scheduler] decides, with no I/O. A [Queue] keeps its decisions in the API server, so
 // that the next leader goes on from there, and carries them out.
 //
-// It touches NodeShutdowns, and the marks, the cordon and the pods of a Node that has its turn.
+// It touches NodeShutdowns, the status of Rolls, the marks and the cordons of Nodes, and the
+// pods of a Node that has its turn.
 package turns
 
 import (
@@ -22,6 +23,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy"
+	"github.com/winddown-dev/winddown/internal/roll"
 )
 
 // passTime is how long a pass goes on judging nodes that wait. Those that it does not get to
@@ -29,11 +31,7 @@ import (
 const passTime = 400 * time.Millisecond
 
 // Snapshot is the cluster for one pass.
-type Snapshot interface {
-	policy.Snapshot
-	// TakeErr returns the first read that has failed since the last call.
-	TakeErr() error
-}
+type Snapshot = roll.Snapshot
 
 // Limits are the controller's flags.
 type Limits struct {
@@ -50,8 +48,9 @@ type Scheduler struct {
 
 	published check.Published
 	judgedAt  map[string]time.Time
-	// movedAt is when a turn last moved on.
-	movedAt time.Time
+	director  roll.Director
+	// movedAt is when a turn last moved on, and leadsSince when the first pass was.
+	movedAt, leadsSince time.Time
 }
 
 // Turn is one node, as a pass leaves it.
@@ -79,17 +78,20 @@ type pass struct {
 	// active names the nodes that need the API server for their turn, and server is the turn of the only one that runs it.
 	active []string
 	server *Turn
+	// orders has those of rolls, by node. halts means that one of those nodes has failed in this pass.
+	orders map[string]roll.Order
+	halts  bool
 }
 
-// Pass returns each node that asks for something or has a record, with a new copy of that.
-func (s *Scheduler) Pass(snapshot Snapshot, records map[string]*resource.NodeShutdown) []*Turn {
+// Pass returns each node that asks for something or has a record, with a new copy of that. It
+// also returns the rolls, as they have moved on.
+func (s *Scheduler) Pass(snapshot Snapshot, records map[string]*resource.NodeShutdown, rolls []*resource.Roll) ([]*Turn, []*resource.Roll) {
 	if s.published == nil || len(s.published) > 1000 { // a node can publish whatever it likes
 		s.published = check.Published{}
 	}
 	now, nodes := time.Now(), snapshot.Nodes()
-	p := &pass{Scheduler: s, now: now, snapshot: snapshot, round: check.NewRound(snapshot, now)}
-	p.limit, _ = intstr.GetScaledValueFromIntOrPercent(&s.MaxUnavailable, len(nodes), false) // the flag has been checked
-	p.round.NoSurges, p.limit = s.NoSurges, max(1, p.limit)
+	p := &pass{Scheduler: s, now: now, snapshot: snapshot, round: check.NewRound(snapshot, now), limit: roll.LimitOf(s.MaxUnavailable, len(nodes)), orders: roll.Orders(rolls, now)}
+	p.round.NoSurges, s.leadsSince = s.NoSurges, cmp.Or(s.leadsSince, now)
 
 	var turns []*Turn
 	for _, node := range nodes {
@@ -104,7 +106,7 @@ func (s *Scheduler) Pass(snapshot Snapshot, records map[string]*resource.NodeShu
 	}
 	judgedAt, began := map[string]time.Time{}, time.Time{}
 	for _, t := range turns {
-		if judgedAt[t.Node.Name] = s.judgedAt[t.Node.Name]; t.stage().HoldsTurn() {
+		if judgedAt[t.Node.Name] = s.judgedAt[t.Node.Name]; t.stage().HoldsTurn() || t.stage() == api.StageFailed {
 			p.advance(t)
 		} else if began = cmp.Or(began, time.Now()); (t.stage() == api.StageWaiting || t.wantsCheck()) && time.Since(began) < passTime {
 			p.advance(t)
@@ -112,7 +114,7 @@ func (s *Scheduler) Pass(snapshot Snapshot, records map[string]*resource.NodeShu
 		}
 	}
 	s.judgedAt = judgedAt
-	return turns
+	return p.advanceRolls(turns, rolls)
 }
 
 func newTurn(node *corev1.Node, record *resource.NodeShutdown, now time.Time) *Turn {
@@ -125,14 +127,18 @@ func newTurn(node *corev1.Node, record *resource.NodeShutdown, now time.Time) *T
 	case record != nil:
 		t.Record = new(*record) // no step changes what it points to
 	case t.request != nil || node.Annotations[api.CheckAnnotation] != "" || hasMarks(node):
-		t.Record = &resource.NodeShutdown{
-			ObjectMeta: metav1.ObjectMeta{Name: node.Name, OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}},
-			Status:     resource.Status{Stage: api.StageIdle, Since: metav1.NewTime(now)},
-		}
+		t.Record = newRecord(node, now)
 	default:
 		return nil
 	}
 	return t
+}
+
+func newRecord(node *corev1.Node, now time.Time) *resource.NodeShutdown {
+	return &resource.NodeShutdown{
+		ObjectMeta: metav1.ObjectMeta{Name: node.Name, OwnerReferences: []metav1.OwnerReference{{APIVersion: "v1", Kind: "Node", Name: node.Name, UID: node.UID}}},
+		Status:     resource.Status{Stage: api.StageIdle, Since: metav1.NewTime(now)},
+	}
 }
 
 // longestRequest is far more than an agent writes.
@@ -175,7 +181,7 @@ func (p *pass) countIn(t *Turn) {
 		p.round.Down(name)
 		p.round.Occupy(name, t.Record.Status.Pods)
 	}
-	if t.stage().HoldsTurn() || (t.stage() == api.StageDown && spec.Returns) {
+	if t.stage().HoldsTurn() || t.Record.IsLost() {
 		p.out = append(p.out, name)
 	}
 }

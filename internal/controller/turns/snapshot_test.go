@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/labels"
 	"k8s.io/apimachinery/pkg/util/intstr"
 
+	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy"
 	"github.com/winddown-dev/winddown/test/standin"
@@ -49,7 +50,17 @@ func (s snapshot) PodsIn(string) (pods []*corev1.Pod) {
 }
 
 func (s snapshot) PodsOn(node string) []*corev1.Pod {
-	return slices.DeleteFunc(s.PodsIn(""), func(pod *corev1.Pod) bool { return pod.Spec.NodeName != node })
+	if s.byNode == nil {
+		s.byNode = map[string][]*corev1.Pod{}
+		for _, pod := range s.PodsIn("") {
+			s.byNode[pod.Spec.NodeName] = append(s.byNode[pod.Spec.NodeName], pod)
+		}
+	}
+	return slices.Clone(s.byNode[node])
+}
+
+func (s snapshot) LastShutdown(node string) api.Summary {
+	return api.Summary{StartedAt: s.machine(node).askedAt, Outcome: api.Complete, Harm: s.machine(node).harm}
 }
 
 func (s snapshot) Residents(node string) []*corev1.Pod { return s.PodsOn(node) }

@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy"
 )
@@ -23,8 +22,6 @@ const (
 	// the turn, whether or not that has come, so that its pods are still replaced first. Any
 	// other then stops waiting for the Jobs that can be retried.
 	prepareTime = time.Minute
-	// recoveryTime is how long a node keeps its turn once it is back.
-	recoveryTime = 5 * time.Minute
 )
 
 // advance takes t as far as it can go now.
@@ -32,12 +29,15 @@ func (p *pass) advance(t *Turn) {
 	if t.wantsCheck() {
 		p.answerCheck(t)
 	}
+	if (t.stage() == api.StageWaiting || t.stage() == api.StagePreparing) && p.isWithdrawn(t) {
+		p.withdraw(t)
+	}
 	switch t.stage() {
 	case api.StageWaiting:
 		p.wait(t)
 	case api.StagePreparing, api.StageDraining, api.StageStopping:
 		p.hold(t)
-	case api.StageRecovering:
+	case api.StageRecovering, api.StageFailed:
 		p.recover(t)
 	}
 }
@@ -45,8 +45,12 @@ func (p *pass) advance(t *Turn) {
 // wait grants the turn if going down breaks nothing that waiting could save.
 func (p *pass) wait(t *Turn) {
 	spec, status := t.Record.Spec, &t.Record.Status
-	if spec.Refusable && len(p.out) >= p.limit {
-		status.Message = fmt.Sprintf("Node %s is out, and the controller's --max-unavailable allows %d at a time.", api.Some(p.out), p.limit)
+	limit, whose := p.limit, "the controller's"
+	if order, ok := p.orderOf(t); ok {
+		limit, whose = order.Limit, "the roll's"
+	}
+	if spec.Refusable && len(p.out) >= limit {
+		status.Message = fmt.Sprintf("Node %s is out, and %s --max-unavailable allows %d at a time.", api.Some(p.out), whose, limit)
 		return
 	}
 	v, err := p.judge(t)
@@ -196,22 +200,3 @@ func awaitedWork(v *policy.Verdict) string {
 }
 
 func (p *pass) hasSettled(t *Turn) bool { return p.settlingFor(t) >= settleTime }
-
-// recover ends the turn once the kubelet is back, and the pods that stayed are as ready as before.
-func (p *pass) recover(t *Turn) {
-	status := &t.Record.Status
-	reported := nodespec.ReadyCondition(t.Node).LastHeartbeatTime
-	if status.Message = ""; !nodespec.IsReady(t.Node) || reported.Equal(status.LastKubeletReport) {
-		status.Message = "The kubelet has not reported that the node is ready."
-	} else if pod := p.round.Unrecovered(t.Node.Name, status.Pods); pod != "" {
-		status.Message = "Pod " + pod + " is not ready again."
-	}
-	switch {
-	case status.Message == "" && p.hasSettled(t):
-		p.rest(t, "")
-	case p.now.Sub(status.Since.Time) > recoveryTime:
-		p.rest(t, "The node did not recover within "+recoveryTime.String()+". "+status.Message)
-	case status.Message != "":
-		status.SettlingSince = nil
-	}
-}

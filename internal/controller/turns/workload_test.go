@@ -35,6 +35,9 @@ type workload struct {
 	// broken means that new pods cannot pull their image.
 	broken bool
 	cpu    string
+	// startup replaces startupTime. apart is a hard anti-affinity, and daemon makes it a DaemonSet.
+	startup       time.Duration
+	apart, daemon bool
 
 	pods []*corev1.Pod
 	made int
@@ -51,8 +54,9 @@ func (w *world) deploy(load *workload, nodes ...string) *workload {
 	for _, node := range nodes {
 		pod := load.newPod()
 		pod.Spec.NodeName = node
-		setReady(pod, true)
+		load.turnReady(pod)
 	}
+	w.byNode = nil
 	return load
 }
 
@@ -63,11 +67,17 @@ func (l *workload) newPod() *corev1.Pod {
 	pod.UID, pod.Spec.Containers[0].Resources.Requests = types.UID(pod.Name), corev1.ResourceList{"cpu": quantity.MustParse(cmp.Or(l.cpu, "0"))}
 	if l.pinned {
 		pod.OwnerReferences[0].Kind, pod.Spec.Volumes = "StatefulSet", []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
+	} else if l.daemon {
+		pod.OwnerReferences[0].Kind = "DaemonSet"
 	} else if l.runs > 0 {
 		pod.OwnerReferences[0].Kind, pod.Spec.RestartPolicy = "Job", corev1.RestartPolicyNever
 	}
 	if home := l.emptyHome(); home != "" {
 		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: home}
+	}
+	if l.apart {
+		terms := []corev1.PodAffinityTerm{{LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels}, TopologyKey: corev1.LabelHostname}}
+		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
 	}
 	if l.shape != nil {
 		l.shape(pod)
@@ -91,6 +101,12 @@ func setReady(pod *corev1.Pod, ready bool) {
 	pod.Status.Conditions = kube.Conditions(kube.Condition{Type: corev1.PodReady, Holds: ready})
 }
 
+// turnReady also leaves the times from which the policy learns how long a start takes.
+func (l *workload) turnReady(pod *corev1.Pod) {
+	setReady(pod, true)
+	pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-l.startup)))
+}
+
 func serves(pod *corev1.Pod) bool { return podspec.IsReady(pod) && pod.DeletionTimestamp == nil }
 
 func terminate(pod *corev1.Pod) {
@@ -109,7 +125,7 @@ func (l *workload) ready() (count int) {
 // services has the pods that each selects.
 func (l *workload) services() map[string][]*corev1.Pod {
 	switch {
-	case l.runs > 0:
+	case l.runs > 0 || l.daemon:
 		return nil
 	case l.operator != nil && l.operator.services != nil:
 		return l.operator.services()
@@ -120,6 +136,12 @@ func (l *workload) services() map[string][]*corev1.Pod {
 
 // reconcile does for a workload what its controller, the scheduler, the kubelets and the surger do.
 func (w *world) reconcile(l *workload) {
+	before := slices.Clone(l.pods)
+	defer func() {
+		if !slices.Equal(before, l.pods) || l.operator != nil {
+			w.byNode = nil
+		}
+	}()
 	l.pods = slices.DeleteFunc(l.pods, func(p *corev1.Pod) bool {
 		finished := l.runs > 0 && serves(p) && time.Since(podspec.Condition(p, corev1.PodReady).LastTransitionTime.Time) >= l.runs
 		return finished || (p.DeletionTimestamp != nil && time.Now().After(p.DeletionTimestamp.Time))
@@ -150,21 +172,47 @@ func (w *world) start(l *workload, pod *corev1.Pod) {
 	case podspec.IsReady(pod):
 	case pod.Spec.NodeName == "":
 		pod.Status.Conditions = append(pod.Status.Conditions[:1], corev1.PodCondition{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable})
-		if i := slices.IndexFunc(w.machines, func(m *machine) bool { return w.fits(pod, m.node) }); i >= 0 {
-			pod.Spec.NodeName = w.machines[i].node.Name
+		if node := w.schedule(l, pod); node != "" {
+			pod.Spec.NodeName, w.byNode = node, nil
 			setReady(pod, false)
 		}
 	case l.broken:
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
-	case w.machine(pod.Spec.NodeName).phase <= asking && time.Since(podspec.UnreadySince(pod)) >= startupTime:
-		setReady(pod, true)
+	case time.Since(podspec.UnreadySince(pod)) >= cmp.Or(l.startup, startupTime):
+		if m := w.machine(pod.Spec.NodeName); m.phase <= asking && !m.isBroken() {
+			l.turnReady(pod)
+		}
 	}
 }
 
-func (w *world) fits(pod *corev1.Pod, node *corev1.Node) bool {
-	free := node.Status.Allocatable.Cpu().MilliValue()
-	for _, other := range append(snapshot{w}.PodsOn(node.Name), pod) {
-		free -= other.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+// schedule takes the first node that fits, and has no taint that it should avoid. In a world
+// that spreads, it goes on to prefer few pods of the workload, and then much room.
+func (w *world) schedule(l *workload, pod *corev1.Pod) (best string) {
+	var bestScore []int64
+	for _, m := range w.machines {
+		score := w.score(l, pod, m.node)
+		if score != nil && (best == "" || slices.Compare(score, bestScore) < 0) {
+			best, bestScore = m.node.Name, score
+		}
 	}
-	return free >= 0 && !node.Spec.Unschedulable && len(node.Spec.Taints) == 0 && cmp.Or(pod.Spec.NodeSelector[corev1.LabelHostname], node.Name) == node.Name
+	return best
+}
+
+// score is nil if pod does not fit, and otherwise the lower the better.
+func (w *world) score(l *workload, pod *corev1.Pod, node *corev1.Node) []int64 {
+	siblings, free := int64(0), node.Status.Allocatable.Cpu().MilliValue()-pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
+	for _, other := range (snapshot{w}).PodsOn(node.Name) {
+		if free -= other.Spec.Containers[0].Resources.Requests.Cpu().MilliValue(); other.Labels["app"] == l.name {
+			siblings++
+		}
+	}
+	closed := node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoSchedule })
+	switch {
+	case closed || free < 0 || (l.apart && siblings > 0) || cmp.Or(pod.Spec.NodeSelector[corev1.LabelHostname], node.Name) != node.Name:
+		return nil
+	case w.spreads:
+		return []int64{int64(len(node.Spec.Taints)), siblings, -free}
+	default:
+		return []int64{int64(len(node.Spec.Taints))}
+	}
 }

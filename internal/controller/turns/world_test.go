@@ -12,6 +12,8 @@ import (
 	"testing/synctest"
 	"time"
 
+	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
+
 	corev1 "k8s.io/api/core/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/labels"
@@ -51,7 +53,13 @@ type world struct {
 	machines  []*machine
 	workloads []*workload
 	records   map[string]*resource.NodeShutdown
+	rolls     []*resource.Roll
 	version   int
+	// byNode is nil after any change to which pods are where.
+	byNode  map[string][]*corev1.Pod
+	spreads bool
+	// noController leaves the nodes to the test.
+	noController bool
 	// fails, if set, picks the writes that fail, and says whether each lands all the same.
 	fails    func() (fails, lands bool)
 	server   string
@@ -82,8 +90,13 @@ func inWorld(t *testing.T, nodes int, test func(*testing.T, *world)) {
 func (w *world) restart() {
 	w.queue = &Queue{
 		Scheduler: Scheduler{Limits: Limits{MaxUnavailable: w.limit, BootTimeout: 15 * time.Minute}}, Client: w, Log: zap.NewNop(), Surge: w.surge, Evict: w.evict,
-		Snapshot: func(context.Context) Snapshot { return snapshot{w} }, Stages: prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "stages"}, []string{"stage"}),
+		Snapshot: func(context.Context) Snapshot { return snapshot{w} }, Stages: gauges("stage"),
+		Rolls: RollMetrics{gauges("roll", "phase"), gauges("roll", "state"), gauges("roll")},
 	}
+}
+
+func gauges(labels ...string) *prometheus.GaugeVec {
+	return prometheus.NewGaugeVec(prometheus.GaugeOpts{Name: "test"}, labels)
 }
 
 func (w *world) machine(name string) *machine {
@@ -102,20 +115,20 @@ func (w *world) run(d time.Duration, each func()) {
 		if each != nil {
 			each()
 		}
-		if w.machine(w.server).phase != off {
+		if w.machine(w.server).phase != off && !w.noController {
 			_, err := w.queue.Reconcile(w.t.Context(), reconcile.Request{})
 			require.NoError(w.t, err)
 		}
 		synctest.Wait()
 		out := 0
 		for _, m := range w.machines {
-			if m.step(w); m.phase == stopping || m.phase == off {
+			if m.step(w); m.phase == stopping || m.phase == off || m.isBroken() {
 				out++
 			}
 		}
 		w.mostOut = max(w.mostOut, out)
 		for _, l := range w.workloads {
-			if w.reconcile(l); l.runs == 0 && l.ready() < l.needs {
+			if w.reconcile(l); l.runs == 0 && !l.daemon && l.ready() < l.needs {
 				w.harm[l.name] = true
 			}
 		}
@@ -179,6 +192,12 @@ func (w *world) write(change func() error) error {
 }
 
 func (w *world) List(_ context.Context, list client.ObjectList, _ ...client.ListOption) error {
+	if rolls, ok := list.(*resource.RollList); ok {
+		for _, r := range w.rolls {
+			rolls.Items = append(rolls.Items, *r.DeepCopy())
+		}
+		return nil
+	}
 	for record := range maps.Values(w.records) {
 		list.(*resource.NodeShutdownList).Items = append(list.(*resource.NodeShutdownList).Items, *record.DeepCopy())
 	}
@@ -200,6 +219,45 @@ func (w *world) Update(_ context.Context, object client.Object, _ ...client.Upda
 		w.records[object.GetName()] = &stored
 		return json.Unmarshal(kube.Encode(object), &stored)
 	})
+}
+
+func (w *world) Status() client.SubResourceWriter { return rollStatus{world: w} }
+
+type rollStatus struct {
+	client.SubResourceWriter
+	world *world
+}
+
+func (s rollStatus) Update(_ context.Context, object client.Object, _ ...client.SubResourceUpdateOption) error {
+	w := s.world
+	return w.write(func() error {
+		i := slices.IndexFunc(w.rolls, func(r *resource.Roll) bool {
+			return r.Name == object.GetName() && r.ResourceVersion == object.GetResourceVersion()
+		})
+		if i < 0 {
+			return apierrors.NewConflict(corev1.Resource("rolls"), object.GetName(), nil)
+		}
+		w.version++
+		object.SetResourceVersion(fmt.Sprint(w.version))
+		*w.rolls[i] = resource.Roll{}
+		return json.Unmarshal(kube.Encode(object), w.rolls[i])
+	})
+}
+
+// apply creates a Roll. What it returns follows the stored one.
+func (w *world) apply(spec resource.RollSpec) *resource.Roll {
+	r := &resource.Roll{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("roll-", len(w.rolls)+1), CreationTimestamp: metav1.Now()}}
+	w.rolls = append(w.rolls, r)
+	w.edit(r, func(s *resource.RollSpec) { *s = spec })
+	return r
+}
+
+func (w *world) edit(r *resource.Roll, change func(*resource.RollSpec)) {
+	change(&r.Spec)
+	w.version++
+	if r.Generation, r.ResourceVersion = r.Generation+1, fmt.Sprint(w.version); w.queue != nil {
+		w.queue.rolls.current.Store(false)
+	}
 }
 
 func (w *world) Get(_ context.Context, key client.ObjectKey, object client.Object, _ ...client.GetOption) error {

@@ -55,7 +55,7 @@ func (d *Departure) repulsion(r Request) (all rules) {
 	closed := map[string]map[string]int{}
 	for _, other := range found {
 		domain, hasKey := other.node.Labels[other.key]
-		if !hasKey || (other.node == d.leaving && !r.Beside) || !other.selects(r.Pod.Namespace, r.Pod.Labels) {
+		if !hasKey || (other.node == d.leaving && !r.Beside) || d.left[other.pod] == other.node || !other.selects(r.Pod.Namespace, r.Pod.Labels) {
 			continue
 		} else if closed[other.key] == nil {
 			closed[other.key] = map[string]int{}

@@ -34,6 +34,13 @@ func amountsOf(list corev1.ResourceList) amounts {
 	return a
 }
 
+func (a *amounts) add(b amounts, times int64) {
+	a.pods, a.cpu, a.memory = a.pods+times*b.pods, a.cpu+times*b.cpu, a.memory+times*b.memory
+	for name, amount := range b.other {
+		a.other[name] += times * amount
+	}
+}
+
 // needs is what a pod takes up on its node.
 type needs struct {
 	amounts
@@ -66,14 +73,17 @@ type room struct {
 	repelled []term
 }
 
-func (c *Cluster) roomOn(n *corev1.Node) *room {
-	r := &room{free: amountsOf(n.Status.Allocatable)}
+func (c *Cluster) roomOf(n *node) *room {
+	if n.room != nil {
+		return n.room
+	}
+	n.room = &room{free: amountsOf(n.Status.Allocatable)}
 	for _, pod := range c.source.PodsOn(n.Name) {
 		if !podspec.IsFinished(pod) {
-			r.add(needsOf(pod), c.termsOf(pod, antiAffinityOf(pod)))
+			n.room.add(needsOf(pod), c.termsOf(pod, antiAffinityOf(pod)))
 		}
 	}
-	return r
+	return n.room
 }
 
 func (r *room) clone() *room {
@@ -83,11 +93,15 @@ func (r *room) clone() *room {
 }
 
 func (r *room) add(n needs, repelled []term) {
-	r.free.pods, r.free.cpu, r.free.memory = r.free.pods-n.pods, r.free.cpu-n.cpu, r.free.memory-n.memory
-	for name, amount := range n.other {
-		r.free.other[name] -= amount
-	}
+	r.free.add(n.amounts, -1)
 	r.ports, r.repelled = append(r.ports, n.ports...), append(r.repelled, repelled...)
+}
+
+func (r *room) remove(pod *corev1.Pod) {
+	n := needsOf(pod)
+	r.free.add(n.amounts, 1)
+	r.ports = slices.DeleteFunc(r.ports, func(p hostPort) bool { return slices.Contains(n.ports, p) })
+	r.repelled = slices.DeleteFunc(r.repelled, func(t term) bool { return t.pod == pod.UID })
 }
 
 // against names what keeps pod out, or is empty.

@@ -13,6 +13,7 @@ import (
 
 	corev1 "k8s.io/api/core/v1"
 	storagev1 "k8s.io/api/storage/v1"
+	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/labelindex"
@@ -42,13 +43,15 @@ type Cluster struct {
 	repellersRead  bool
 	// namespaces has the names that each selector picks.
 	namespaces map[string][]string
+	// left has the node from which each pod has gone. See [Departure.Complete].
+	left map[types.UID]*node
 }
 
 // New takes all of a cluster's Nodes.
 func New(nodes []*corev1.Node, source Source) *Cluster {
 	c := &Cluster{
 		source: source, byName: make(map[string]*node, len(nodes)), pools: map[string]*pool{}, residents: labelindex.Objects[*resident]{}, namespacesRead: map[string]bool{},
-		repellers: labelindex.Selectors[*repeller]{}, namespaces: map[string][]string{},
+		repellers: labelindex.Selectors[*repeller]{}, namespaces: map[string][]string{}, left: map[types.UID]*node{},
 	}
 	for _, object := range nodes {
 		n := &node{Node: object}
@@ -63,6 +66,9 @@ func (c *Cluster) Close(name string) {
 		n.closed = true
 	}
 }
+
+// Open undoes Close.
+func (c *Cluster) Open(name string) { c.byName[name].closed = false }
 
 // Departure is one node leaving. Each replacement that it places takes room from the next.
 type Departure struct {
@@ -100,6 +106,20 @@ func (d *Departure) Reserve() {
 		d.residents.Add(p.namespace, p.labels, p)
 		d.addRepellers(d.requests[i].Pod, p.node)
 	}
+}
+
+// Complete takes the reserved replacements to run, and the pods that they replace to have gone.
+func (d *Departure) Complete() {
+	room := d.roomOf(d.leaving).clone()
+	for i, p := range d.placed {
+		pod := d.requests[i].Pod
+		p.node.promised = slices.DeleteFunc(p.node.promised, func(r Request) bool { return r.Pod == pod })
+		if pod.Spec.NodeName == d.leaving.Name {
+			room.remove(pod)
+			d.left[pod.UID] = d.leaving
+		}
+	}
+	d.leaving.room = room
 }
 
 // Rehouse places anew the replacements for which the leaving node had room reserved. It
@@ -168,10 +188,7 @@ func shunsTurn(pod *corev1.Pod) bool {
 
 // admit puts a replacement on n, or returns the obstacle.
 func (d *Departure) admit(n *node, r Request, needs needs) (obstacle string) {
-	if n.room == nil {
-		n.room = d.roomOn(n.Node)
-	}
-	if obstacle = n.room.against(r.Pod, needs); obstacle != "" { // in a full cluster, this spares the look-up below
+	if obstacle = d.roomOf(n).against(r.Pod, needs); obstacle != "" { // in a full cluster, this spares the look-up below
 		return obstacle
 	}
 	room := d.rooms[n]
@@ -184,6 +201,6 @@ func (d *Departure) admit(n *node, r Request, needs needs) (obstacle string) {
 		return "the limit on attached volumes"
 	}
 	room.add(needs, d.termsOf(r.Pod, antiAffinityOf(r.Pod)))
-	d.rooms[n], d.placed, d.requests = room, append(d.placed, &resident{r.Pod.Namespace, r.Pod.Labels, n, false}), append(d.requests, r)
+	d.rooms[n], d.placed, d.requests = room, append(d.placed, &resident{r.Pod.UID, r.Pod.Namespace, r.Pod.Labels, n, false}), append(d.requests, r)
 	return ""
 }

@@ -6,10 +6,12 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/labels"
+	"k8s.io/apimachinery/pkg/types"
 )
 
 // resident is a pod on a node, as other pods' rules see it.
 type resident struct {
+	uid         types.UID
 	namespace   string
 	labels      labels.Set
 	node        *node
@@ -23,6 +25,8 @@ type term struct {
 	everywhere bool
 	selector   labels.Selector
 	key        string
+	// pod is the one that has it.
+	pod types.UID
 }
 
 func (c *Cluster) termsOf(pod *corev1.Pod, terms []corev1.PodAffinityTerm) (parsed []term) {
@@ -33,7 +37,7 @@ func (c *Cluster) termsOf(pod *corev1.Pod, terms []corev1.PodAffinityTerm) (pars
 }
 
 func (c *Cluster) termOf(pod *corev1.Pod, t corev1.PodAffinityTerm) term {
-	parsed := term{namespaces: t.Namespaces, selector: selectorOf(t.LabelSelector), key: t.TopologyKey}
+	parsed := term{namespaces: t.Namespaces, selector: selectorOf(t.LabelSelector), key: t.TopologyKey, pod: pod.UID}
 	if t.NamespaceSelector != nil {
 		selector := selectorOf(t.NamespaceSelector)
 		if parsed.everywhere = selector.Empty(); !parsed.everywhere {

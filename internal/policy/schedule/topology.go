@@ -107,7 +107,7 @@ func (d *Departure) count(t term, counts func(*resident) bool) map[string]int {
 	found := map[string]int{}
 	tally := func(pods []*resident) {
 		for _, p := range pods {
-			if domain, hasKey := p.node.Labels[t.key]; hasKey && counts(p) && t.selects(p.namespace, p.labels) {
+			if domain, hasKey := p.node.Labels[t.key]; hasKey && counts(p) && d.left[p.uid] != p.node && t.selects(p.namespace, p.labels) {
 				found[domain]++
 			}
 		}
@@ -129,7 +129,7 @@ func (c *Cluster) readResidents(namespace string) {
 	}
 	for _, pod := range c.source.PodsIn(namespace) {
 		if n := c.byName[pod.Spec.NodeName]; n != nil && !podspec.IsFinished(pod) {
-			c.residents.Add(namespace, pod.Labels, &resident{namespace, pod.Labels, n, pod.DeletionTimestamp != nil})
+			c.residents.Add(namespace, pod.Labels, &resident{pod.UID, namespace, pod.Labels, n, pod.DeletionTimestamp != nil})
 		}
 	}
 	c.namespacesRead[namespace] = true

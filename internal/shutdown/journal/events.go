@@ -25,6 +25,8 @@ type Trigger struct {
 	Returns bool `json:"returns,omitempty"`
 	// Accept has the IDs of findings that are no obstacle, separated by commas.
 	Accept string `json:"accept,omitempty"`
+	// Order is the ID of the order that a roll gave for it, if one did.
+	Order string `json:"order,omitempty"`
 	// Hard means that the machine is gone when the budget ends.
 	Hard bool `json:"hard,omitempty"`
 	// LikelyEnd, if set, is when the machine may be gone. See [graph.Policy].

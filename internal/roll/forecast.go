@@ -1,0 +1,221 @@
+package roll
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/check"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy"
+)
+
+const (
+	// handshakeTime is for the order and the request, and for replacements to settle.
+	handshakeTime = 4 * time.Second
+	// guessedOperator is how long an operator is taken to need.
+	guessedOperator = 30 * time.Second
+	// mostRefusals bounds the verdicts that a forecast spends on nodes that then cannot go. A small
+	// roll never gets there. A large one leaves a place empty for a while, and so errs on the long side.
+	mostRefusals = 10000
+)
+
+// forecast plays a roll through, from one change to the next.
+type forecast struct {
+	gate
+	snapshot  check.Snapshot
+	shutdowns map[string]*resource.NodeShutdown
+	plan      api.RollPlan
+	usual     time.Duration
+
+	at time.Duration
+	// pending has those that have not been tried yet first, and out the nodes that are away without the roll.
+	pending, waiting []*corev1.Node
+	out              []string
+	flights          []*flight
+	// refusals is how many it may still spend, and refusalsEach what each change adds.
+	refusals, refusalsEach int
+	// withWork and withOperator name the nodes whose turn takes a time that nothing shows.
+	withWork, withOperator []string
+}
+
+// flight is a node that is under way.
+type flight struct {
+	node *corev1.Node
+	// verdict is nil once its pods have been replaced.
+	verdict           *policy.Verdict
+	replacedAt, endAt time.Duration
+	round             int
+	alone             bool
+}
+
+func (f *flight) nextChange() time.Duration {
+	if f.verdict != nil {
+		return f.replacedAt
+	}
+	return f.endAt
+}
+
+// Forecast says how a roll would go if it began now, and every node came back. shutdowns has them by node.
+func Forecast(snapshot check.Snapshot, shutdowns map[string]*resource.NodeShutdown, terms Terms) (api.RollPlan, error) {
+	matching, err := terms.Load(snapshot)
+	if err = cmp.Or(err, terms.Verify(snapshot.Nodes())); err != nil {
+		return api.RollPlan{}, err
+	}
+	now := time.Now()
+	f := &forecast{gate: gate{Terms: terms, now: now, round: check.NewRound(snapshot, now), published: check.Published{}}, snapshot: snapshot, shutdowns: shutdowns, plan: api.RollPlan{
+		APIVersion: api.APIVersion, Kind: api.KindRollPlan, AsInstalled: terms.AsInstalled, Limit: LimitOf(terms.limit, len(matching)),
+		Rounds: [][]string{}, Nodes: []api.PlannedNode{}, Skipped: []api.SkippedNode{}, Guesses: []string{},
+	}}
+	for _, node := range snapshot.Nodes() {
+		if s := shutdowns[node.Name]; s != nil && s.IsLost() {
+			f.out = append(f.out, node.Name)
+		}
+	}
+	var known int
+	f.usual, known = usualBoot(shutdowns)
+	f.pending = inOrder(terms.wanted(matching, now), snapshot.PodsOn)
+	f.refusalsEach = max(1, mostRefusals/(2*max(1, len(f.pending))))
+	for f.depart(); len(f.flights) > 0 && snapshot.Err() == nil; f.depart() {
+		f.pass()
+	}
+	f.plan.Seconds = api.SecondsOf(f.at)
+	f.ownUp(known)
+	return f.plan, snapshot.Err()
+}
+
+// depart has as many nodes begin as may. If none is under way and none can, the rest are skipped.
+func (f *forecast) depart() {
+	if len(f.flights) == 0 {
+		f.departFirst()
+	}
+	for tries := len(f.waiting); tries > 0 && f.refusals > 0 && f.hasRoom(); tries-- {
+		f.try(take(&f.waiting))
+	}
+	for len(f.pending) > 0 && f.hasRoom() {
+		f.try(take(&f.pending))
+	}
+}
+
+func take(nodes *[]*corev1.Node) *corev1.Node {
+	first := (*nodes)[0]
+	*nodes = (*nodes)[1:]
+	return first
+}
+
+func (f *forecast) hasRoom() bool { return !f.isShut(len(f.out)+len(f.flights), f.plan.Limit) }
+
+func (f *forecast) try(node *corev1.Node) {
+	if !f.keepsApart(node) {
+		v, o := f.judge(node)
+		if o.message == "" {
+			f.begin(node, v)
+			return
+		}
+		f.refusals--
+	}
+	f.waiting = append(f.waiting, node)
+}
+
+// departFirst takes what a node waits for in the real cluster, such as a pod that is starting, to pass.
+func (f *forecast) departFirst() {
+	var unsafe []api.SkippedNode
+	gone := map[*corev1.Node]bool{}
+	isGone := func(node *corev1.Node) bool { return gone[node] }
+	for _, node := range f.firstToTry(slices.Concat(f.waiting, f.pending)) {
+		v, o := (*policy.Verdict)(nil), overLimit(f.out, f.plan.Limit)
+		if f.hasRoom() {
+			v, o = f.judge(node)
+		}
+		if gone[node] = v != nil || o.lasts; v != nil {
+			f.begin(node, v)
+			break
+		} else if o.lasts {
+			f.plan.Skipped = append(f.plan.Skipped, api.SkippedNode{Name: node.Name, Findings: o.findings})
+		} else {
+			unsafe = append(unsafe, api.SkippedNode{Name: node.Name, Findings: o.findings})
+		}
+	}
+	if f.waiting, f.pending = slices.DeleteFunc(f.waiting, isGone), slices.DeleteFunc(f.pending, isGone); len(f.flights) == 0 && len(unsafe) > 0 {
+		f.plan.Skipped, f.waiting, f.pending, f.at = append(f.plan.Skipped, unsafe...), nil, nil, f.at+f.timeout
+		f.guess("The roll is taken to wait %s in vain for the %d node(s) that may yet become safe.", f.timeout, len(unsafe))
+	}
+}
+
+func (f *forecast) begin(node *corev1.Node, v *policy.Verdict) {
+	boot, guessed := f.usual, true
+	if s := f.shutdowns[node.Name]; s != nil && s.Status.BootSeconds > 0 {
+		boot, guessed = podspec.Seconds(s.Status.BootSeconds), false
+	}
+	downAt := f.at + handshakeTime + v.Check.Seconds.Duration()
+	if slices.ContainsFunc(v.Pods, func(p *policy.Pod) bool { return p.Guarded }) {
+		downAt, f.withOperator = downAt+guessedOperator, append(f.withOperator, node.Name)
+	}
+	if len(v.Unfinished) > 0 {
+		f.withWork = append(f.withWork, node.Name)
+	}
+	replacedAt := downAt + v.Startup(api.Moves)
+	fl := &flight{node: node, verdict: v, replacedAt: replacedAt, endAt: max(replacedAt, downAt+boot), round: len(f.plan.Rounds), alone: f.grant(node, v)}
+	// A round lasts until the first of its nodes is back.
+	if fl.round == 0 || len(f.plan.Rounds[fl.round-1]) > f.inRound(fl.round) {
+		fl.round, f.plan.Rounds = fl.round+1, append(f.plan.Rounds, nil)
+	}
+	f.flights, f.plan.Rounds[fl.round-1] = append(f.flights, fl), append(f.plan.Rounds[fl.round-1], node.Name)
+	f.plan.Nodes = append(f.plan.Nodes, api.PlannedNode{
+		Name: node.Name, Round: fl.round, StartAt: api.SecondsOf(f.at), DownAt: api.SecondsOf(downAt), EndAt: api.SecondsOf(fl.endAt), BootGuessed: guessed,
+	})
+}
+
+func (f *forecast) inRound(round int) (count int) {
+	for _, fl := range f.flights {
+		if fl.round == round {
+			count++
+		}
+	}
+	return count
+}
+
+// pass moves on to the next change.
+func (f *forecast) pass() {
+	f.at = slices.MinFunc(f.flights, func(a, b *flight) int { return cmp.Compare(a.nextChange(), b.nextChange()) }).nextChange()
+	flights := f.flights
+	f.flights, f.rebooting, f.alone, f.controlPlane, f.refusals = nil, 0, false, false, max(0, f.refusals)
+	for _, fl := range flights {
+		if fl.verdict != nil && fl.replacedAt <= f.at {
+			f.round.Replaced(fl.verdict)
+			fl.verdict, f.refusals = nil, f.refusals+f.refusalsEach
+		}
+		if fl.endAt <= f.at {
+			f.round.Returned(fl.node.Name)
+			f.proven, f.refusals = true, f.refusals+f.refusalsEach
+		} else {
+			f.flights = append(f.flights, fl)
+			f.count(fl.node, fl.alone)
+		}
+	}
+}
+
+func (f *forecast) guess(format string, args ...any) {
+	f.plan.Guesses = append(f.plan.Guesses, fmt.Sprintf(format, args...))
+}
+
+// ownUp takes how many nodes have shown their boot time.
+func (f *forecast) ownUp(known int) {
+	guessed := len(slices.DeleteFunc(slices.Clone(f.plan.Nodes), func(n api.PlannedNode) bool { return !n.BootGuessed }))
+	if guessed > 0 && known == 0 {
+		f.guess("No earlier reboot has shown a boot time, so each is guessed to be %s.", f.usual)
+	} else if guessed > 0 {
+		f.guess("No earlier reboot has shown the boot time of %d node(s), so it is guessed to be %s, the median of the others.", guessed, f.usual)
+	}
+	if len(f.withOperator) > 0 {
+		f.guess("Operators are guessed to take %s on node %s.", guessedOperator, api.Some(f.withOperator))
+	}
+	if len(f.withWork) > 0 {
+		f.guess("The work that runs to an end on node %s is guessed to have finished in time. Each of them waits for it for up to %s.", api.Some(f.withWork), f.timeout)
+	}
+}

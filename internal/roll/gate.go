@@ -1,0 +1,151 @@
+package roll
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/check"
+	"github.com/winddown-dev/winddown/internal/nodespec"
+	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy"
+)
+
+// downTime is how long a node that is not ready is expected to be so again.
+const downTime = 5 * time.Minute
+
+// gate has the rules by which a node may go down. The director and the forecast share them.
+type gate struct {
+	Terms
+	now       time.Time
+	round     *policy.Round
+	published check.Published
+	// rebooting counts the roll's nodes that are under way. One of them may be alone, or of the control plane.
+	rebooting           int
+	alone, controlPlane bool
+	// proven means that a node has come back, so that the next need not go alone.
+	proven bool
+}
+
+// obstacle says why a node may not go now. It is zero if it may.
+type obstacle struct {
+	message string
+	// findings is empty if the node only has to wait for something that is under way.
+	findings []api.Finding
+	lasts    bool
+}
+
+func against(lasts bool, findings ...api.Finding) obstacle {
+	return obstacle{findings[0].Sentence(), findings, lasts}
+}
+
+func (o obstacle) ids() (ids []string) {
+	for _, f := range o.findings {
+		ids = append(ids, f.ID)
+	}
+	return slices.Compact(slices.Sorted(slices.Values(ids)))
+}
+
+// verdict is that on "winddown reboot" with the roll's terms.
+func (g *gate) verdict(node *corev1.Node) (*policy.Verdict, error) {
+	shutdown, err := g.published.PlainReboot(node)
+	if err != nil {
+		return nil, err
+	}
+	shutdown.Wait, shutdown.Accept, shutdown.AwaitsWork = g.timeout, g.Accept, true
+	return g.round.Judge(node, shutdown), nil
+}
+
+// judge returns a verdict if there is no obstacle with findings.
+func (g *gate) judge(node *corev1.Node) (*policy.Verdict, obstacle) {
+	if _, why := nodespec.AgentOf(node, g.now); why != "" && !g.AsInstalled {
+		return nil, against(true, policy.NoAgent(why))
+	} else if !nodespec.IsReady(node) {
+		return nil, against(g.now.Sub(nodespec.ReadyCondition(node).LastTransitionTime.Time) > downTime, policy.NodeDown("It is not ready."))
+	}
+	switch v, err := g.verdict(node); {
+	case err != nil:
+		return nil, against(true, policy.Unreadable(node.Name, err).Findings...)
+	case !v.Check.Safe:
+		return nil, against(!v.Check.MayPass, v.Check.Errors()...)
+	case v.HasOnlyAPIServer && g.rebooting > 0:
+		return v, obstacle{message: "It has the only API server, so it goes alone."}
+	default:
+		return v, obstacle{message: v.Passing}
+	}
+}
+
+// keepsApart reports whether node has to wait for another of the control plane.
+func (g *gate) keepsApart(node *corev1.Node) bool {
+	return g.controlPlane && nodespec.IsControlPlane(node)
+}
+
+// grant takes a node to be going down, and reports whether it goes alone.
+func (g *gate) grant(node *corev1.Node, v *policy.Verdict) (alone bool) {
+	g.round.Grant(v)
+	g.round.Occupy(node.Name, v.Decisions())
+	alone = !g.proven || v.HasOnlyAPIServer
+	g.count(node, alone)
+	return alone
+}
+
+func (g *gate) count(node *corev1.Node, alone bool) {
+	g.rebooting, g.alone, g.controlPlane = g.rebooting+1, g.alone || alone, g.controlPlane || nodespec.IsControlPlane(node)
+}
+
+// isShut reports whether no further node may go, whichever it is.
+func (g *gate) isShut(out, limit int) bool {
+	return g.alone || out >= limit || (!g.proven && g.rebooting > 0)
+}
+
+func overLimit(out []string, limit int) obstacle {
+	return against(false, policy.NodeDown(fmt.Sprintf("Node %s is out, and --max-unavailable allows %d at a time.", api.Some(out), limit)))
+}
+
+// firstToTry puts the control plane last until a node has come back, since a worker is easier to spare.
+func (g *gate) firstToTry(pending []*corev1.Node) []*corev1.Node {
+	if g.proven {
+		return pending
+	}
+	workers := slices.DeleteFunc(slices.Clone(pending), nodespec.IsControlPlane)
+	return append(workers, slices.DeleteFunc(slices.Clone(pending), func(n *corev1.Node) bool { return !nodespec.IsControlPlane(n) })...)
+}
+
+// inOrder puts first the nodes that have to go one after another, since the longest such chain
+// decides how long a roll takes. Those with work that runs to an end come last, by when it may have.
+func inOrder(nodes []*corev1.Node, podsOn func(string) []*corev1.Pod) []*corev1.Node {
+	const controlPlane = "the control plane"
+	chains, lengths, busy := map[string][]string{}, map[string]int{}, map[string]int{}
+	for _, node := range nodes {
+		var own []string
+		if nodespec.IsControlPlane(node) {
+			own = append(own, controlPlane)
+		}
+		for _, pod := range podsOn(node.Name) {
+			switch owner := podspec.Owner(pod); {
+			case podspec.IsFinished(pod):
+			case podspec.RunsToCompletion(pod):
+				busy[node.Name] = 1
+			case owner != "ReplicaSet" && owner != "DaemonSet":
+				own = append(own, podspec.Workload(pod))
+			}
+		}
+		chains[node.Name] = slices.Compact(slices.Sorted(slices.Values(own)))
+		for _, chain := range chains[node.Name] {
+			lengths[chain]++
+		}
+	}
+	longest := map[string]int{}
+	for name, own := range chains {
+		for _, chain := range own {
+			longest[name] = max(longest[name], lengths[chain]-1)
+		}
+	}
+	return slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int {
+		return cmp.Or(longest[b.Name]-longest[a.Name], busy[a.Name]-busy[b.Name], cmp.Compare(a.Name, b.Name))
+	})
+}
