@@ -32,7 +32,7 @@ var layers = [][]string{
 	{"internal/shutdown", "internal/lint"},
 	{"internal/check", "internal/doctor"},
 	{"internal/roll"},
-	{"internal/agent", "internal/controller"},
+	{"internal/agent", "internal/controller", "internal/desk"},
 	{"internal/demo"},
 	{"cmd"},
 	{"test"},

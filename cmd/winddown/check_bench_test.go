@@ -20,6 +20,7 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	winddown "github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/standin"
 )
@@ -121,4 +122,32 @@ func bulkyPod(namespace, name string) *corev1.Pod {
 	}
 	pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses = running("proxy"), running("app")
 	return pod
+}
+
+// BenchmarkForecast is "roll --dry-run" for the clusters of BenchmarkCheck, whose nodes have booted in 4 to 6 minutes.
+func BenchmarkForecast(b *testing.B) {
+	for _, nodes := range []int{500, 5000} {
+		b.Run(fmt.Sprint(nodes, " nodes"), func(b *testing.B) {
+			c := largeCluster(nodes)
+			for i, node := range c.Nodes() {
+				c.Add(&winddown.NodeShutdown{ObjectMeta: metav1.ObjectMeta{Name: node.Name}, Status: winddown.Status{BootSeconds: int64(240 + i*37%120)}})
+			}
+			server := c.Serve(b)
+			forecast := func() (plan api.RollPlan, mib float64) {
+				out, mib := outputAndPeak(b, exec.Command("winddown", "roll", "--all-nodes", "--dry-run", "-o", "json", "--kubeconfig", server.Kubeconfig))
+				require.NoError(b, json.Unmarshal(out, &plan))
+				require.Equal(b, nodes, len(plan.Nodes)+len(plan.Skipped))
+				return plan, mib
+			}
+			plan, peak := forecast()
+			debug.FreeOSMemory()
+			for b.Loop() {
+				_, peak = forecast()
+			}
+			b.ReportMetric(peak, "MiB")
+			b.ReportMetric(float64(len(plan.Rounds)), "rounds")
+			b.ReportMetric(float64(len(plan.Skipped)), "skipped")
+			b.ReportMetric(plan.Seconds.Duration().Minutes(), "forecast-min")
+		})
+	}
 }

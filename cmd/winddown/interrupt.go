@@ -25,7 +25,7 @@ func runUntilInterrupt(root *cobra.Command) (syscall.Signal, error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
 	cmd, _, _ := root.Find(os.Args[1:]) // ExecuteContext reports an unknown command
-	waits := slices.Contains(orderly, cmd.Name())
+	waits := slices.Contains(orderly, cmd.Name()) && cmd.Parent() == root
 	go func() { done <- root.ExecuteContext(ctx) }()
 
 	select {

@@ -24,7 +24,7 @@ import (
 var errResult = errors.New("see the output")
 
 var commands = []func() *cobra.Command{
-	planCommand, checkCommand, rebootCommand, poweroffCommand, doctorCommand, demoCommand, agentCommand, statusCommand, stopCommand,
+	planCommand, checkCommand, rollCommand, rebootCommand, poweroffCommand, doctorCommand, demoCommand, agentCommand, statusCommand, stopCommand,
 	resumeCommand, reportCommand, controllerCommand, systemStopCommand, reloadCommand, versionCommand, credentialPluginCommand,
 }
 

@@ -30,7 +30,10 @@ func execute(t *testing.T, cmd *cobra.Command, args ...string) (string, error) {
 	cmd.SetOut(&out)
 	cmd.SetErr(&out)
 	cmd.SilenceErrors, cmd.SilenceUsage = true, true
-	cmd.SetArgs(append([]string{"--config", tempFile(t, "{}")}, args...))
+	if cmd.Flags().Lookup("config") != nil {
+		args = append([]string{"--config", tempFile(t, "{}")}, args...)
+	}
+	cmd.SetArgs(args)
 	err := cmd.ExecuteContext(t.Context())
 	return out.String(), err
 }

@@ -59,6 +59,22 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The last shutdown of {{ $labels.instance }} is {{ $labels.outcome }}. winddown report --node {{ $labels.instance }} says how far it came."
+      - alert: WinddownRollHalted
+        expr: winddown_roll_info{phase="Halted"} == 1
+        labels: {severity: critical}
+        annotations:
+          summary: "Roll {{ $labels.roll }} has halted, as a node did not come back. winddown roll status {{ $labels.roll }} says how to go on."
+      - alert: WinddownRollPassedOverNodes
+        expr: winddown_roll_nodes{state="PassedOver"} > 0
+        labels: {severity: info}
+        annotations:
+          summary: "Roll {{ $labels.roll }} has not rebooted {{ $value }} node(s). winddown roll status {{ $labels.roll }} says why."
+      - alert: WinddownRollInvalid
+        expr: winddown_roll_info{phase="Invalid"} == 1
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "Roll {{ $labels.roll }} reboots nothing. winddown roll status {{ $labels.roll }} says what is wrong with it."
       - alert: WinddownControllerStandsStill
         expr: winddown_controller_standstill == 1
         for: 10m

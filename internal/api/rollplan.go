@@ -1,5 +1,7 @@
 package api
 
+import "time"
+
 // KindRollPlan is the kind of a [RollPlan].
 const KindRollPlan = "RollPlan"
 
@@ -11,6 +13,9 @@ type RollPlan struct {
 	AsInstalled bool `json:"asInstalled,omitempty"`
 	// Seconds is how long the roll runs, without the time in which its window is closed.
 	Seconds Seconds `json:"seconds"`
+	// StartsAt is when a roll with a window would begin, and Windows how many of those it needs.
+	StartsAt time.Time `json:"startsAt,omitzero"`
+	Windows  int       `json:"windows,omitempty"`
 	// Limit is how many nodes may be out at a time.
 	Limit int `json:"limit"`
 	// Rounds has the nodes that are down together. A node begins as soon as there is room for

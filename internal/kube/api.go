@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"net/http"
 
 	corev1 "k8s.io/api/core/v1"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -43,13 +44,19 @@ func newAPI(config *rest.Config, node string) (API, error) {
 	if err != nil {
 		return API{}, err
 	}
+	core, coreErr := coreclient.NewForConfigAndClient(config, transport)
+	coordination, coordinationErr := coordinationclient.NewForConfigAndClient(config, transport)
+	own, ownErr := NewOwnClient(config, transport)
+	return API{core, coordination, own, node}, errors.Join(coreErr, coordinationErr, ownErr)
+}
+
+// NewOwnClient returns one for winddown's own resources. transport may be nil.
+func NewOwnClient(config *rest.Config, transport *http.Client) (client.WithWatch, error) {
 	scheme, mapper := runtime.NewScheme(), meta.NewDefaultRESTMapper(nil) // discovery would cost a shutdown its time
 	resource.AddToScheme(scheme)
 	mapper.Add(resource.GroupVersion.WithKind("NodeShutdown"), meta.RESTScopeRoot)
-	core, coreErr := coreclient.NewForConfigAndClient(config, transport)
-	coordination, coordinationErr := coordinationclient.NewForConfigAndClient(config, transport)
-	own, ownErr := client.NewWithWatch(config, client.Options{HTTPClient: transport, Scheme: scheme, Mapper: mapper})
-	return API{core, coordination, own, node}, errors.Join(coreErr, coordinationErr, ownErr)
+	mapper.Add(resource.GroupVersion.WithKind("Roll"), meta.RESTScopeRoot)
+	return client.NewWithWatch(config, client.Options{HTTPClient: transport, Scheme: scheme, Mapper: mapper})
 }
 
 // Node returns the client's own. It is empty if there is an error.

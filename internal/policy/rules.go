@@ -20,9 +20,9 @@ func NodeDown(message string) api.Finding {
 	return nodeDown.Finding(message, "Bring the node back, or delete its Node.")
 }
 
-// NoAgent is the finding on a node that nothing would reboot.
-func NoAgent(why string) api.Finding {
-	f := notEnforcing.Finding("Nothing would take the order to reboot, as "+why+".", "Install the agent, or run \"winddown doctor\" on the node.")
+// NothingReboots is the finding on a node that a roll cannot reach.
+func NothingReboots(why string) api.Finding {
+	f := notEnforcing.Finding("Nothing would reboot it, as "+why+".", "Install the controller and an enforcing agent, or run \"winddown doctor\" on the node. To forecast as if both were there, add --as-installed.")
 	f.Severity = api.Error
 	return f
 }

@@ -18,6 +18,7 @@ import (
 	"k8s.io/apimachinery/pkg/fields"
 	"k8s.io/apimachinery/pkg/runtime"
 	"k8s.io/client-go/kubernetes"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/tools/pager"
 
@@ -40,8 +41,10 @@ type Query struct {
 
 // Reader answers one query.
 type Reader struct {
-	query Query
-	api   kubernetes.Interface
+	// Config is the connection that the query names.
+	Config *rest.Config
+	query  Query
+	api    kubernetes.Interface
 }
 
 // New finds credentials as kubectl does. A node's pods are taken from all namespaces,
@@ -64,7 +67,7 @@ func New(q Query) (*Reader, error) {
 	}
 	config.Timeout = pageTimeout
 	clients, err := kubernetes.NewForConfig(kube.Configure(config))
-	return &Reader{q, clients}, err
+	return &Reader{config, q, clients}, err
 }
 
 // Pods returns those that the query picks, and that have not finished.

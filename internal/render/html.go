@@ -18,13 +18,16 @@ import (
 //go:embed page.html
 var pageHTML string
 
+//go:embed roll.html
+var rollHTML string
+
 var pageTemplate = sync.OnceValue(func() *template.Template {
 	return template.Must(template.New("page").Funcs(template.FuncMap{
 		"subject": subjectOf, "step": stepText, "moment": moment, "count": count, "budget": budgetOf, "caveats": caveats,
-		"kubelet": kubeletOf, "notes": inputNotes, "span": spanOf,
+		"kubelet": kubeletOf, "notes": inputNotes, "span": spanOf, "long": func(s api.Seconds) string { return Span(s.Duration()) },
 		"prose": func(remedy string) string { prose, _, _ := strings.Cut(remedy, "\n"); return prose },
 		"paste": func(remedy string) string { _, paste, _ := strings.Cut(remedy, "\n"); return paste },
-	}).Parse(pageHTML))
+	}).Parse(pageHTML + rollHTML))
 })
 
 // mostUnfolded is the most pods that are all shown with their containers.

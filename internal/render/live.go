@@ -1,7 +1,6 @@
 package render
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"io"
@@ -14,17 +13,14 @@ import (
 // timeline is printed for good once it is over. Until then a terminal shows it
 // growing, and anything else gets a line for each event.
 type Live struct {
-	w    io.Writer
-	rows int
-	// transient counts the lines that the next update erases.
-	transient int
-	said      map[string]bool
+	screen
+	said map[string]bool
 }
 
 // NewLive returns a Live for a terminal of that many rows, or for a plain
 // stream if rows is 0.
 func NewLive(w io.Writer, rows int) *Live {
-	return &Live{w: w, rows: rows, said: map[string]bool{}}
+	return &Live{screen{w: w, rows: rows}, map[string]bool{}}
 }
 
 // Update draws what is new in doc.
@@ -53,17 +49,7 @@ func (l *Live) draw(doc api.Document, last bool) error {
 		settled.summary(doc)
 	}
 	settled = slices.CompactFunc(settled, func(a, b string) bool { return a == "" && b == "" })
-
-	var frame bytes.Buffer
-	if l.transient > 0 {
-		fmt.Fprintf(&frame, "\x1b[%dF\x1b[J", l.transient)
-	}
-	// Lines that scroll off the top could not be erased.
-	l.transient = min(len(growing), max(0, l.rows-1))
-	settled = append(settled, growing[:l.transient]...)
-	_ = settled.writeTo(&frame) // a buffer does not fail
-	_, err := frame.WriteTo(l.w)
-	return err
+	return l.show(settled, growing)
 }
 
 func (l *Live) first(key string) bool {

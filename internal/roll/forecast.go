@@ -77,6 +77,7 @@ func Forecast(snapshot check.Snapshot, shutdowns map[string]*resource.NodeShutdo
 			f.out = append(f.out, node.Name)
 		}
 	}
+	f.noController = !terms.AsInstalled && !check.HasController(snapshot)
 	var known int
 	f.usual, known = usualBoot(shutdowns)
 	f.pending = inOrder(terms.wanted(matching, now), snapshot.PodsOn)
@@ -84,7 +85,9 @@ func Forecast(snapshot check.Snapshot, shutdowns map[string]*resource.NodeShutdo
 	for f.depart(); len(f.flights) > 0 && snapshot.Err() == nil; f.depart() {
 		f.pass()
 	}
-	f.plan.Seconds = api.SecondsOf(f.at)
+	if f.plan.Seconds = api.SecondsOf(f.at); terms.window != nil && len(f.plan.Nodes) > 0 {
+		f.plan.StartsAt, f.plan.Windows = terms.window.spread(now, f.plan.Nodes[len(f.plan.Nodes)-1].StartAt.Duration())
+	}
 	f.ownUp(known)
 	return f.plan, snapshot.Err()
 }

@@ -29,6 +29,8 @@ type gate struct {
 	alone, controlPlane bool
 	// proven means that a node has come back, so that the next need not go alone.
 	proven bool
+	// noController is only ever true in a forecast.
+	noController bool
 }
 
 // obstacle says why a node may not go now. It is zero if it may.
@@ -63,7 +65,9 @@ func (g *gate) verdict(node *corev1.Node) (*policy.Verdict, error) {
 // judge returns a verdict if there is no obstacle with findings.
 func (g *gate) judge(node *corev1.Node) (*policy.Verdict, obstacle) {
 	if _, why := nodespec.AgentOf(node, g.now); why != "" && !g.AsInstalled {
-		return nil, against(true, policy.NoAgent(why))
+		return nil, against(true, policy.NothingReboots(why))
+	} else if g.noController {
+		return nil, against(true, policy.NothingReboots("no winddown controller runs"))
 	} else if !nodespec.IsReady(node) {
 		return nil, against(g.now.Sub(nodespec.ReadyCondition(node).LastTransitionTime.Time) > downTime, policy.NodeDown("It is not ready."))
 	}

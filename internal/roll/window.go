@@ -83,5 +83,14 @@ func (w *window) opening(now time.Time) time.Time {
 	}
 }
 
+// spread returns when a roll would begin, and how many windows it needs if its last node begins after so long.
+func (w *window) spread(now time.Time, last time.Duration) (start time.Time, windows int) {
+	length := cmp.Or((w.end.Sub(w.start)+24*time.Hour)%(24*time.Hour), 24*time.Hour)
+	if start = w.opening(now); now.After(start) {
+		start, last = now.In(w.zone).Truncate(time.Second), last+now.Sub(start)
+	}
+	return start, int(last/length) + 1
+}
+
 // isOpen is always true without a window.
 func (w *window) isOpen(now time.Time) bool { return w == nil || !w.opening(now).After(now) }

@@ -23,9 +23,9 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-func TestRealSoftwareOutlivesARebootOfAllWorkers(t *testing.T) { testRealSoftware(t, 0) }
+func TestRealSoftwareOutlivesARebootOfAllWorkersAndARoll(t *testing.T) { testRealSoftware(t, 0) }
 
-// testRealSoftware has the workers stay off for bootTime. The control plane takes no
+// testRealSoftware has the workers stay off for bootTime, after a plain reboot and in a roll. The control plane takes no
 // workloads, so each worker's pods can go only to the other.
 func testRealSoftware(t *testing.T, bootTime time.Duration) {
 	c := startCluster(t, 2, rig.Options{Patience: 2*time.Minute + bootTime})
@@ -50,6 +50,8 @@ func testRealSoftware(t *testing.T, bootTime time.Duration) {
 		}
 		time.Sleep(bootTime)
 	})
+	c.awaitQuorum(members)
+	c.rollAllNodes(bootTime)
 	c.awaitQuorum(members)
 	traffic.stop(c, apps...)
 	traffic.verifyNoneFailed(t, t0)

@@ -30,7 +30,7 @@ var (
 	duration   = regexp.MustCompile(`\[[^\]]*\]`)
 	templated  = regexp.MustCompile(`\{\{\s*(?:\$labels\.)?(\w+)`)
 	described  = regexp.MustCompile(`^Desc\{fqName: "(\w+)".*variableLabels: \{(.*)\}\}$`)
-	controller = regexp.MustCompile(`\bwinddown_(controller|guard)_`)
+	controller = regexp.MustCompile(`\bwinddown_(controller|guard|roll)_`)
 	// labelValues is Grafana's query for a variable.
 	labelValues = regexp.MustCompile(`^label_values\((.*), *(\w+)\)$`)
 )

@@ -3,6 +3,7 @@ package standin
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
@@ -30,6 +31,8 @@ import (
 	"k8s.io/apimachinery/pkg/runtime/schema"
 	"k8s.io/apimachinery/pkg/runtime/serializer/protobuf"
 	"k8s.io/client-go/kubernetes/scheme"
+
+	winddown "github.com/winddown-dev/winddown/internal/api/resource"
 )
 
 // Object is one of the API's.
@@ -56,6 +59,7 @@ type Server struct {
 
 var groups = runtime.NewSchemeBuilder(
 	corev1.AddToScheme, appsv1.AddToScheme, batchv1.AddToScheme, coordinationv1.AddToScheme, discoveryv1.AddToScheme, policyv1.AddToScheme, storagev1.AddToScheme,
+	func(s *runtime.Scheme) error { winddown.AddToScheme(s); return nil },
 )
 
 // Load returns the objects of a file with a List.
@@ -144,6 +148,7 @@ func (s *Server) find(parts []string, namespace, node string) []Object {
 func (s *Server) page(resource string, all []Object, r *http.Request) []byte {
 	from, _ := strconv.Atoi(r.FormValue("continue"))
 	limit, _ := strconv.Atoi(r.FormValue("limit"))
+	limit = cmp.Or(limit, len(all))
 	var items []runtime.Object
 	for _, object := range all[from:min(len(all), from+limit)] {
 		items = append(items, object)
@@ -161,7 +166,7 @@ func (s *Server) page(resource string, all []Object, r *http.Request) []byte {
 
 func (s *Server) encode(object runtime.Object, kind schema.GroupVersionKind) []byte {
 	var out bytes.Buffer
-	if kind.Empty() { // it is a custom resource
+	if kind.Empty() || kind.Group == winddown.GroupVersion.Group { // it is a custom resource
 		assert.NoError(s.tb, json.NewEncoder(&out).Encode(object))
 		return out.Bytes()
 	}
