@@ -38,6 +38,9 @@ func (n node) awaitRoll(phase resource.RollPhase) (status resource.RollStatus) {
 // rollAllNodes goes through a crash of the controller and a restart of the API server. The control
 // plane has the only API server, and the clients, so it is passed over.
 func (c cluster) rollAllNodes(bootTime time.Duration) {
+	for _, worker := range c.workers {
+		c.awaitStage(worker, api.StageIdle)
+	}
 	out, _, _ := c.Try(roll("--all-nodes", "--dry-run", "-o", "json")...)
 	plan := decode[api.RollPlan](c.t, out)
 	require.Len(c.t, plan.Rounds, len(c.workers), out)
@@ -130,7 +133,7 @@ func TestARollHaltsAtTheFirstNodeThatDoesNotComeBack(t *testing.T) {
 }
 
 func (n node) applyRoll(spec string) (stdout, stderr string, exitCode int) {
-	n.Write("/tmp/roll.yaml", "{apiVersion: winddown.dev/v1, kind: Roll, metadata: {name: kernel}, spec: "+spec+"}")
+	n.Write("/tmp/roll.yaml", "apiVersion: winddown.dev/v1\nkind: Roll\nmetadata: {name: kernel}\nspec: "+spec)
 	return n.Try(kubectl("apply", "--validate=false", "-f", "/tmp/roll.yaml")...)
 }
 
