@@ -116,12 +116,12 @@ func TestTheRemedyOfATrafficRaceSuitsTheKubelet(t *testing.T) {
 	assert.Contains(t, found[0].Message, "ignores its sleep hook")
 
 	_, hook, _ := strings.Cut(found[0].Remedy, "\n")
-	f.files["exec.yaml"] = f.files["fires.yaml"] + "      " + strings.ReplaceAll(hook, "\n", "\n      ")
+	f.files["exec.yaml"] = f.files["fires.yaml"] + "          " + strings.ReplaceAll(hook, "\n", "\n          ")
 	assert.Empty(t, f.findings(t, "exec.yaml", "kubelet.yaml"))
 
 	f.files["distroless.yaml"] = `
 - {kind: Service, metadata: {name: web}, spec: {selector: {app: web}}}
-- {kind: Pod, metadata: {name: web, labels: {app: web}}, spec: {containers: [{name: app, image: "shop:distroless"}]}}`
+- {kind: Deployment, metadata: {name: web}, spec: {template: {metadata: {labels: {app: web}}, spec: {containers: [{name: app, image: "shop:distroless"}]}}}}`
 	found = f.findings(t, "distroless.yaml", "kubelet.yaml")
 	require.Len(t, found, 1)
 	assert.Contains(t, found[0].Remedy, "first change to an image that has one")

@@ -107,7 +107,7 @@ func failOnFor(cmd *cobra.Command) func(found []api.Finding, printErr error) err
 	failOn := string(api.Error)
 	cmd.Flags().Var(config.Choice(&failOn, string(api.Error), string(api.Warning), "never"), "fail-on", "the least severe finding to exit 1 for")
 	return func(found []api.Finding, printErr error) error {
-		fails := func(f api.Finding) bool { return f.Severity == api.Error || failOn == string(api.Warning) }
+		fails := func(f api.Finding) bool { return f.Severity == api.Error || string(f.Severity) == failOn }
 		if printErr == nil && failOn != "never" && slices.ContainsFunc(found, fails) {
 			return errResult
 		}

@@ -22,6 +22,8 @@ type output struct {
 	format string
 	// quiet leaves the timelines out of text and JSON.
 	quiet bool
+	// detail is for the text of a plan.
+	detail render.Detail
 }
 
 // outputFor offers text, JSON and the formats that are named.
@@ -37,18 +39,22 @@ func rules() []api.Rule {
 	return slices.Concat(findings.Rules(), doctor.Rules())
 }
 
-func (o *output) print(doc api.Document) error {
+func (o *output) print(doc api.Document) error { return o.printAs(doc, render.Text) }
+
+func (o *output) printPlan(doc api.Document) error { return o.printAs(doc, o.detail.Plan) }
+
+func (o *output) printAs(doc api.Document, text func(io.Writer, api.Document) error) error {
 	if o.quiet && o.json() {
 		doc.Pods = []api.Pod{}
 	}
-	return write(o, doc, doc.Findings, render.Text, func(w io.Writer) error { return render.HTML(w, doc.Findings, doc.Sizing, doc) })
+	return write(o, doc, doc.Findings, text, func(w io.Writer) error { return render.HTML(w, doc.Findings, doc.Sizing, doc) })
 }
 
 func (o *output) printComparison(c api.Comparison) error {
 	if o.quiet && o.json() {
 		c.Plans = []api.Document{}
 	}
-	return write(o, c, c.Findings, render.Comparison, func(w io.Writer) error { return render.HTML(w, c.Findings, c.Sizing, c.Plans...) })
+	return write(o, c, c.Findings, o.detail.Comparison, func(w io.Writer) error { return render.HTML(w, c.Findings, c.Sizing, c.Plans...) })
 }
 
 func write[T any](o *output, doc T, found []api.Finding, text func(io.Writer, T) error, html func(io.Writer) error) error {
@@ -64,7 +70,7 @@ func write[T any](o *output, doc T, found []api.Finding, text func(io.Writer, T)
 		return html(w)
 	default:
 		if o.quiet {
-			return render.Findings(w, found)
+			return o.detail.Findings(w, found)
 		}
 		return text(w, doc)
 	}

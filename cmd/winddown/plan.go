@@ -2,6 +2,7 @@ package main
 
 import (
 	"errors"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -14,6 +15,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/lint/plan"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy/graph"
+	"github.com/winddown-dev/winddown/internal/render"
 )
 
 var triggers = []api.Trigger{api.Delete, api.NodeShutdown, api.Winddown}
@@ -52,6 +54,9 @@ func planCommand() *cobra.Command {
 	cmd.Flags().Var(config.Duration(&o.deadline, time.Second), "deadline", "how long the machine has left, as after a spot notice; implies --trigger winddown")
 	cmd.Flags().StringSliceVar(&o.filter.Ignore, "ignore", nil, "the IDs of findings to leave out")
 	cmd.Flags().StringVar(&o.baseline, "baseline", "", `leave out the findings in this file, which "plan --quiet -o json" has printed`)
+	cmd.Flags().BoolVar(&out.detail.Timelines, "timelines", false, fmt.Sprintf("draw each pod's timeline, also for more than %d pods", render.FewPods))
+	cmd.Flags().BoolVar(&out.detail.Notes, "notes", false, fmt.Sprintf("spell each note out, also for more than %d pods", render.FewPods))
+	cmd.MarkFlagsMutuallyExclusive("timelines", "quiet")
 	cmd.MarkFlagsMutuallyExclusive("trigger", "compare")
 	cmd.MarkFlagsMutuallyExclusive("deadline", "compare")
 
@@ -96,7 +101,9 @@ func planCommand() *cobra.Command {
 
 // print returns the findings that it has printed.
 func (o *planOptions) print(out *output, w whatIf, trigger api.Trigger) ([]api.Finding, error) {
-	out.quiet = o.quiet
+	if out.quiet = o.quiet; len(w.set.Pods) <= render.FewPods {
+		out.detail = render.Detail{Timelines: true, Notes: true}
+	}
 	if o.compare {
 		c := o.comparison(w)
 		c.Sizing, c.Input = w.sizing, w.set.Input
@@ -106,7 +113,7 @@ func (o *planOptions) print(out *output, w whatIf, trigger api.Trigger) ([]api.F
 	doc := o.predict(w, trigger)
 	doc.Sizing, doc.Input = w.sizing, w.set.Input
 	doc.Findings = o.filter.Apply(doc.Findings, &doc.Input)
-	return doc.Findings, out.print(doc)
+	return doc.Findings, out.printPlan(doc)
 }
 
 func (o *planOptions) predict(w whatIf, trigger api.Trigger) api.Document {
@@ -146,12 +153,15 @@ func (o *planOptions) predict(w whatIf, trigger api.Trigger) api.Document {
 // comparison lists a finding once, in the words of the first trigger that has it.
 func (o *planOptions) comparison(w whatIf) api.Comparison {
 	c := api.Comparison{APIVersion: api.APIVersion, Kind: api.KindComparison, Findings: []api.Finding{}}
-	seenUnder := map[api.Finding]api.Trigger{}
+	type located struct {
+		identity string
+		api.Place
+	}
+	seenUnder := map[located]api.Trigger{}
 	for _, trigger := range triggers {
 		doc := o.predict(w, trigger)
 		for _, f := range doc.Findings {
-			key := f
-			if key.Message, key.Remedy = "", ""; seenUnder[key] == "" || seenUnder[key] == trigger {
+			if key := (located{f.Identity(), f.Places()[0]}); seenUnder[key] == "" || seenUnder[key] == trigger {
 				f.Trigger = trigger
 				seenUnder[key], c.Findings = trigger, append(c.Findings, f)
 			}

@@ -72,7 +72,8 @@ func TestTheSmallestBudgetsCutNothingShortAndNoSmallerOneDoes(t *testing.T) {
 }
 
 func TestAClusterIsReadInPages(t *testing.T) {
-	pod := `{"metadata": {"namespace": "shop", "name": %q, "labels": {"app": "web"}}, "spec": {"containers": [{"name": "app"}]}, "status": {"phase": %q}}`
+	pod := `{"metadata": {"namespace": "shop", "name": %q, "labels": {"app": "web"}, "ownerReferences": [{"kind": "ReplicaSet", "controller": true}]},
+		"spec": {"containers": [{"name": "app"}]}, "status": {"phase": %q}}`
 	answers := map[string]string{
 		"/api/v1/pods?fieldSelector=spec.nodeName%3Dn1&labelSelector=app&limit=500": `{"metadata": {"continue": "more"}, "items": [` +
 			fmt.Sprintf(pod+","+pod, "first", "Running", "done", "Succeeded") + `]}`,

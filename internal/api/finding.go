@@ -3,6 +3,7 @@ package api
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"slices"
 	"strings"
 )
 
@@ -13,9 +14,25 @@ type Severity string
 const (
 	Error   Severity = "error"
 	Warning Severity = "warning"
+	// Note is what a manifest cannot tell for sure, or what is unlikely to matter. It fails no run.
+	Note Severity = "note"
 )
 
+// BySeverity sorts the most severe first.
+func BySeverity(a, b Finding) int {
+	order := []Severity{Error, Warning, Note}
+	return slices.Index(order, a.Severity) - slices.Index(order, b.Severity)
+}
+
+// Place is a line of a file.
+type Place struct {
+	File string `json:"file"`
+	Line int    `json:"line,omitempty"`
+}
+
 // Finding is a problem with how a pod or a node will stop.
+//
+// +kubebuilder:object:generate=true
 type Finding struct {
 	ID        string   `json:"id"`
 	Severity  Severity `json:"severity"`
@@ -24,7 +41,9 @@ type Finding struct {
 	Container string   `json:"container,omitempty"`
 	File      string   `json:"file,omitempty"`
 	Line      int      `json:"line,omitempty"`
-	Message   string   `json:"message"`
+	// AlsoAt has the places of the same workload's other copies, in the output of plan.
+	AlsoAt  []Place `json:"alsoAt,omitempty"`
+	Message string  `json:"message"`
 	// Remedy is a line of prose, and then lines to paste.
 	Remedy string `json:"remedy"`
 	// Fingerprint is its Identity, in the output of plan.
@@ -39,6 +58,9 @@ func (f Finding) Identity() string {
 	sum := sha256.Sum256([]byte(strings.Join([]string{f.ID, f.Namespace, f.Pod, f.Container}, "\x00")))
 	return hex.EncodeToString(sum[:8])
 }
+
+// Places returns all of f's, its own first.
+func (f Finding) Places() []Place { return append([]Place{{f.File, f.Line}}, f.AlsoAt...) }
 
 // Sentence is f's message, after the name of its pod.
 func (f Finding) Sentence() string {

@@ -16,8 +16,6 @@ import (
 	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
 
-var kustomizationNames = []string{"kustomization.yaml", "kustomization.yml", "Kustomization"}
-
 const chartFile = "Chart.yaml"
 
 // list returns the files to read at root, and counts those that it passes over.
@@ -80,9 +78,13 @@ func (s *Set) withoutRecipes(files []file) []file {
 	files = slices.DeleteFunc(files, func(f file) bool {
 		switch dir, name := filepath.Dir(f.name), filepath.Base(f.name); {
 		case name == chartFile:
-			s.Input.Unseen = append(s.Input.Unseen, api.Unseen{Kind: "chart", Name: dir, File: f.name, Remedy: "Plan a chart with --chart DIR."})
+			s.Input.Unseen = append(s.Input.Unseen, api.Unseen{Kind: "chart", Name: dir, File: f.name, Remedy: "Plan each with --chart DIR, which can be repeated, and your --values."})
 		case slices.Contains(kustomizationNames, name):
-			if notePatches(f.name, patches) {
+			k := readKustomization(f.name)
+			for _, path := range k.patchFiles {
+				patches[path] = true
+			}
+			if s.kustomizations[absolute(dir)] = k; k.changes {
 				s.Input.Unseen = append(s.Input.Unseen, api.Unseen{Kind: "kustomization", Name: dir, File: f.name, Remedy: "Patches, generators and remote bases apply only with -k DIR."})
 			}
 		default:
@@ -92,29 +94,15 @@ func (s *Set) withoutRecipes(files []file) []file {
 		return true
 	})
 	return slices.DeleteFunc(files, func(f file) bool {
-		if patches[f.name] {
+		isPatch := len(patches) > 0 && patches[absolute(f.name)]
+		if isPatch {
 			s.passOver(api.PatchFile)
 		}
-		return patches[f.name]
+		return isPatch
 	})
 }
 
-// notePatches adds the files that a kustomization applies as patches. It reports
-// whether the kustomization changes pods, or brings some from elsewhere.
-func notePatches(kustomization string, patches map[string]bool) (changes bool) {
-	file, _ := yamldoc.ReadFile(kustomization) // kustomize says what is wrong with it
-	for _, doc := range file.Documents {
-		for _, patch := range slices.Concat(doc.Get("patches").Each(), doc.Get("patchesStrategicMerge").Each(), doc.Get("patchesJson6902").Each()) {
-			patches[filepath.Join(filepath.Dir(kustomization), patch.String()+patch.Get("path").String())], changes = true, true
-		}
-		changes = changes || doc.Get("helmCharts") != nil || doc.Get("components") != nil ||
-			slices.ContainsFunc(doc.Get("resources").Each(), func(r *yamldoc.Value) bool { return remote.MatchString(r.Text) })
-	}
-	return changes
-}
-
 var (
-	remote = regexp.MustCompile(`://|^git@|^github\.com/`)
 	// manifestLike matches the head of an object, in YAML or in JSON.
 	manifestLike = regexp.MustCompile(`(?m)^(- |  )?kind: *["']?[A-Z]|"kind": *"[A-Z]`)
 	// action is a line that only a template has: Go's, Jinja's, ytt's or one for sed.

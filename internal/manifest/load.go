@@ -45,10 +45,9 @@ type file struct {
 func Load(in Input) (*Set, error) { return LoadContext(context.Background(), in) }
 
 // LoadContext reads all of in that can be read, and has the rest in Faults. Input without a
-// single pod is an error, unless it is a tree whose pods are made by charts or operators.
-// Even with an error, the Set says what was passed over. ctx ends the programs that it runs.
+// single pod is an error. Even with an error, the Set says what was passed over. ctx ends the programs that it runs.
 func LoadContext(ctx context.Context, in Input) (*Set, error) {
-	s := &Set{}
+	s := &Set{kustomizations: kustomizations{}}
 	if err := in.Exclude.check(); err != nil {
 		return s, err
 	}
@@ -69,6 +68,7 @@ func LoadContext(ctx context.Context, in Input) (*Set, error) {
 		s.addPriorities(part.priorities)
 	}
 	s.scopes = scopesOf(parts)
+	s.kustomizations.notePatched(s.scopes)
 	for _, scope := range s.scopes {
 		scope.resolve(s.priorities)
 		s.mergeObjects(scope)
@@ -76,14 +76,14 @@ func LoadContext(ctx context.Context, in Input) (*Set, error) {
 	s.noteInjectedSidecars()
 
 	switch name := strings.Join(names, ", "); {
-	case len(s.Pods) > 0, in.Recursive && len(s.Input.Unseen) > 0:
+	case len(s.Pods) > 0:
 		return s, nil
 	case len(s.Faults) > 0:
 		return s, errors.Join(s.Faults...)
 	case s.objects == 0 && len(s.Input.PassedOver) == 0:
 		return s, fmt.Errorf("%s: the input is empty", name)
 	default:
-		return s, fmt.Errorf("%s: no Pod or workload among the %d object(s) read", name, s.objects)
+		return s, fmt.Errorf("%s: nothing was planned, as there is no Pod or workload among the %d object(s) read", name, s.objects)
 	}
 }
 
@@ -125,8 +125,7 @@ func (f file) dir() string {
 	if f.rendered != nil {
 		dir = f.rendered.path
 	}
-	dir, _ = filepath.Abs(dir) // without a working directory, all files are one scope
-	return dir
+	return absolute(dir)
 }
 
 func (f file) read() *Set {
@@ -152,10 +151,10 @@ func (f file) read() *Set {
 }
 
 func (f file) readDocuments(parsed yamldoc.File) (*Set, error) {
-	s := &Set{Warnings: parsed.Warnings, inDirectory: f.inDirectory}
+	s := &Set{Warnings: parsed.Warnings, inDirectory: f.inDirectory, template: parsed.Source}
 	var errs []error
 	for _, doc := range parsed.Documents {
-		s.template = parsed.Sources[doc]
+
 		faults := len(s.Faults)
 		err := s.object(doc, "")
 		for i := faults; i < len(s.Faults); i++ {

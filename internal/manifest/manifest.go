@@ -21,6 +21,8 @@ type Pod struct {
 	Template bool
 	// Replicas is the most pods that its workload runs, or 0 if the manifests do not say.
 	Replicas int
+	// Patched has the fields that a kustomization in the input sets, so that the file does not show their values.
+	Patched []string
 	// File is empty for a pod that was read from a cluster.
 	File string
 	Line int
@@ -66,8 +68,9 @@ type Set struct {
 	// Input says what the pods leave out.
 	Input api.Input
 
-	scopes     []*Set
-	priorities map[string]int32 // by class; "" is the global default
+	scopes         []*Set
+	kustomizations kustomizations
+	priorities     map[string]int32 // by class; "" is the global default
 	// objects counts the whole ones, and patches those that are only a part of one.
 	objects, patches int
 

@@ -36,6 +36,8 @@ func (s *Set) object(v *yamldoc.Value, defaultKind string) error {
 	if v.Kind != yamldoc.Mapping || kind == "" {
 		if s.inDirectory && (v.Get("apiVersion") == nil || v.Get("metadata") == nil) {
 			return nil
+		} else if v.Get("items") != nil {
+			return v.Errorf(`it has items but no "kind: List", so is it cut off?`)
 		}
 		return v.Errorf("not a Kubernetes object: it has no kind")
 	}

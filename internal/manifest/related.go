@@ -10,6 +10,8 @@ import (
 	policyv1 "k8s.io/api/policy/v1"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
+	"k8s.io/apimachinery/pkg/labels"
+
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/yamldoc"
 )
@@ -20,6 +22,7 @@ type Related struct {
 	// Routes are the ways from an Ingress to a Service.
 	Routes         []Route
 	BackendConfigs []BackendConfig
+	Monitors       []Monitor
 
 	namespaces  []metav1.ObjectMeta
 	autoscalers []autoscaler
@@ -38,6 +41,13 @@ type Budget struct {
 type BackendConfig struct {
 	metav1.ObjectMeta
 	Draining time.Duration
+}
+
+// Monitor is a ServiceMonitor, by which Prometheus scrapes the named ports of the Services that it selects.
+type Monitor struct {
+	Namespace string
+	Selector  labels.Selector
+	Ports     []string
 }
 
 // Route says that an Ingress sends requests to a Service of its namespace.
@@ -70,6 +80,8 @@ func (s *Set) related(v *yamldoc.Value, kind string) bool {
 	case "BackendConfig":
 		seconds := count(spec.Get("connectionDraining", "drainingTimeoutSec"), 0)
 		s.BackendConfigs = append(s.BackendConfigs, BackendConfig{nameOf(v), podspec.Seconds(int64(seconds))})
+	case "ServiceMonitor":
+		s.monitor(v)
 	case "Ingress":
 		s.routes(v)
 	case "Namespace":
@@ -88,6 +100,17 @@ func (s *Set) related(v *yamldoc.Value, kind string) bool {
 
 // kedaMaxReplicas is the default of a ScaledObject's maxReplicaCount.
 const kedaMaxReplicas = 100
+
+func (s *Set) monitor(v *yamldoc.Value) {
+	written, _, _ := yamldoc.Decode[*metav1.LabelSelector](v.Get("spec", "selector")) // one that does not decode selects nothing
+	if selector, err := metav1.LabelSelectorAsSelector(written); err == nil {
+		m := Monitor{Namespace: nameOf(v).Namespace, Selector: selector}
+		for _, endpoint := range v.Get("spec", "endpoints").Each() {
+			m.Ports = append(m.Ports, endpoint.Get("port").String())
+		}
+		s.Monitors = append(s.Monitors, m)
+	}
+}
 
 func (s *Set) routes(ingress *yamldoc.Value) {
 	spec, _, _ := yamldoc.Decode[networkingv1.IngressSpec](ingress.Get("spec")) // one that does not decode routes nothing
@@ -126,7 +149,7 @@ func count(v *yamldoc.Value, otherwise int) int {
 
 func (r *Related) add(other Related) {
 	r.Budgets, r.Routes = append(r.Budgets, other.Budgets...), append(r.Routes, other.Routes...)
-	r.BackendConfigs = append(r.BackendConfigs, other.BackendConfigs...)
+	r.BackendConfigs, r.Monitors = append(r.BackendConfigs, other.BackendConfigs...), append(r.Monitors, other.Monitors...)
 	r.namespaces, r.autoscalers = append(r.namespaces, other.namespaces...), append(r.autoscalers, other.autoscalers...)
 }
 

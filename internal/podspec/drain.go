@@ -68,6 +68,22 @@ var drainSettings = []drainSetting{
 	{"--http-grace-period", limit, 0, "thanos"},
 	{"--grpc-grace-period", limit, 0, "thanos"},
 	{"graceful-shutdown-limit-secs", limit, time.Second, ""}, // Vector
+	{"RUNNER_GRACEFUL_STOP_TIMEOUT", limit, time.Second, ""}, // GitHub's runners
+	{"BUILDKITE_CANCEL_GRACE_PERIOD", limit, time.Second, ""},
+	{"N8N_GRACEFUL_SHUTDOWN_TIMEOUT", limit, time.Second, ""},
+	{"RESQUE_PRE_SHUTDOWN_TIMEOUT", limit, time.Second, ""},
+	{"RESQUE_TERM_TIMEOUT", limit, time.Second, ""},
+	{"GOOD_JOB_SHUTDOWN_TIMEOUT", limit, time.Second, ""},
+	{"SIDEKIQ_TIMEOUT", limit, time.Second, ""},
+	{"GUNICORN_GRACEFUL_TIMEOUT", limit, time.Second, ""},
+	{"worker_soft_shutdown_timeout", limit, time.Second, ""}, // Celery
+	{"--worker-shutdown-timeout", limit, time.Millisecond, "dramatiq"},
+	{"TUNNEL_GRACE_PERIOD", limit, 0, ""}, // cloudflared
+	// Any program's, if the name says what it is for, and the name or the value has the unit.
+	{"graceful-shutdown-timeout", limit, 0, ""},
+	{"graceful-shutdown-timeout-seconds", limit, time.Second, ""},
+	{"graceful-shutdown-timeout-ms", limit, time.Millisecond, ""},
+	{"graceful-stop-timeout", limit, 0, ""},
 }
 
 // drainAnnotations are the pod's annotations that set the shutdown time of a mesh's proxy.

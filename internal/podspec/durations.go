@@ -2,7 +2,6 @@ package podspec
 
 import (
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
 	"time"
@@ -93,16 +92,14 @@ func HookLength(pod *corev1.Pod, c *corev1.Container) Estimate {
 	}
 }
 
-var unsplit = regexp.MustCompile(`^(\S*/)?(sleep|sh|bash) `)
-
 // HookObstacle says why c's preStop hook is bound to fail at once, or is empty.
 func HookObstacle(pod *corev1.Pod, c *corev1.Container) string {
 	switch hook := PreStop(c); {
-	case hook != nil && hook.Exec != nil && len(hook.Exec.Command) == 1 && unsplit.MatchString(hook.Exec.Command[0]):
-		return fmt.Sprintf("no shell splits its command, so %q is taken for one program's name", hook.Exec.Command[0])
 	case MissingProgram(c) != "":
 		return fmt.Sprintf("the image has no %q", hook.Exec.Command[0])
-	case hook == nil, hook.Exec != nil, hook.Sleep != nil:
+	case hook != nil && hook.Exec != nil:
+		return shell.Mistake(hook.Exec.Command)
+	case hook == nil, hook.Sleep != nil:
 		return ""
 	case hook.TCPSocket != nil:
 		return "the kubelet does not run tcpSocket hooks"

@@ -59,6 +59,8 @@ func (i image) base() shell.Base {
 		return shell.Alpine
 	case i.isOfficial(bareImages, languageImages, serverImages) || debianTag.MatchString(i.tag):
 		return shell.Debian
+	case i.is("*/fedora", "*/centos", "*/rockylinux", "*/almalinux", "*/amazonlinux", "ubi*/*"):
+		return shell.RedHat
 	default:
 		return shell.UnknownBase
 	}
@@ -79,11 +81,15 @@ var (
 		"coredns/coredns", "k8s.gcr.io/coredns", "registry.k8s.io/coredns",
 		"kube-state-metrics/kube-state-metrics", "metrics-server/metrics-server",
 		"sig-storage/csi-*", "jetstack/cert-manager-*",
-		"cloud-sql-connectors/cloud-sql-proxy", "dapr/daprd", "daprio/daprd",
+		"cloud-sql-connectors/cloud-sql-proxy", "cloudsql-docker/gce-proxy", "alloydb-connectors/alloydb-auth-proxy", "dapr/daprd", "daprio/daprd",
 		"otel/opentelemetry-collector*", "opentelemetry-collector-releases/opentelemetry-collector*", "traefik/whoami",
 	}
 	// variantWithShell matches the tags under which such an image has a shell after all.
 	variantWithShell = regexp.MustCompile(`debug|alpine|buster|bullseye|bookworm|trixie|ubi`)
+	// variantWithoutShell matches those under which any image has none.
+	variantWithoutShell = regexp.MustCompile(`distroless|chiseled|scratch`)
+	// oldSQLProxy matches the tags of that image from when it was built on Alpine.
+	oldSQLProxy = regexp.MustCompile(`^1\.(0\d|1[0-5])$`)
 	// commonTools are what hooks expect of any image.
 	commonTools = []string{"sh", "bash", "ash", "dash", "busybox", "env", "sleep", "kill", "pkill", "killall", "curl", "wget", "touch", "rm", "cat", "echo"}
 	toolDirs    = []string{"", "/bin/", "/usr/bin/"}
@@ -114,10 +120,13 @@ func ImageLacks(c *corev1.Container, program string) bool {
 	if i.base() == shell.Alpine && i.isOfficial(bareImages, languageImages, serverImages) {
 		return program == "bash"
 	}
-	if i.is("distroless/python*") { // some of its releases have a shell, for os.system
+	if i.is("distroless/python*") || (i.name == "gce-proxy" && oldSQLProxy.MatchString(i.tag)) { // some of Python's releases have a shell, for os.system
 		return false
 	}
-	return slices.Contains(commonTools, program) && !variantWithShell.MatchString(i.tag) && (i.is(shellless...) || strings.Contains(i.tag, "distroless"))
+	if variantWithoutShell.MatchString(i.tag) { // its tag may also name the system that it was cut from
+		return slices.Contains(commonTools, program) && !strings.Contains(i.tag, "debug")
+	}
+	return slices.Contains(commonTools, program) && !variantWithShell.MatchString(i.tag) && i.is(shellless...)
 }
 
 // oldNginx matches the tags of nginx's image from before it had a stop signal of its own.

@@ -182,7 +182,7 @@ func (t *trial) conclude(plan api.Document) {
 		}
 		t.Check.Pods = append(t.Check.Pods, fate)
 	}
-	slices.SortStableFunc(t.Check.Findings, func(a, b api.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+	slices.SortStableFunc(t.Check.Findings, api.BySeverity)
 	t.Check.Safe = len(t.Check.Errors()) == 0
 	t.Check.MayPass = !t.Check.Safe && !t.lasting
 }

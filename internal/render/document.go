@@ -11,8 +11,12 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 )
 
-// Text draws a plan or a finished report.
+// Text draws a plan or a finished report in full.
 func Text(w io.Writer, doc api.Document) error {
+	return Detail{Timelines: true, Notes: true}.draw(w, doc)
+}
+
+func (detail Detail) draw(w io.Writer, doc api.Document) error {
 	var out page
 	if s := doc.Shutdown; s != nil {
 		out.say(0, fmt.Sprintf("Shutdown of %s, started by %s, budget %s", s.StartedAt.UTC().Format(time.RFC3339), s.Cause, s.BudgetSeconds))
@@ -21,7 +25,7 @@ func Text(w io.Writer, doc api.Document) error {
 		}
 		out.blank()
 	}
-	out.findings(errorsFirst(doc.Findings))
+	out.findingsIn(detail, doc.Findings)
 	if nodes := nodesOf(doc); len(nodes) > 1 && doc.Waves != nil {
 		for _, pods := range nodes {
 			out.say(0, "== "+cmp.Or(pods[0].Node, "On no node"))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/winddown-dev/winddown/internal/api"
@@ -32,24 +33,37 @@ func subjectOf(f api.Finding) string {
 	}
 }
 
-// Findings writes nothing but the findings.
-func Findings(w io.Writer, found []api.Finding) error {
-	var out page
-	out.findings(errorsFirst(found))
-	return out.writeTo(w)
+func errorsFirst(found []api.Finding) []api.Finding {
+	return slices.SortedStableFunc(slices.Values(found), api.BySeverity)
 }
 
-func errorsFirst(found []api.Finding) []api.Finding {
-	return slices.SortedStableFunc(slices.Values(found), func(a, b api.Finding) int { return cmp.Compare(a.Severity, b.Severity) })
+// otherPlaces is empty for a finding that has only one.
+func otherPlaces(f api.Finding) string {
+	var places []string
+	for _, at := range f.AlsoAt {
+		places = append(places, fmt.Sprintf("%s:%d", at.File, at.Line))
+	}
+	const most = 4
+	switch {
+	case len(places) == 0:
+		return ""
+	case len(places) > most:
+		return fmt.Sprintf("Also at %s and %d more.", strings.Join(places[:most-1], ", "), len(places)-most+1)
+	default:
+		return "Also at " + strings.Join(places, ", ") + "."
+	}
 }
 
 // findings takes those with the same remedy to have one cause. It lists them together,
 // and gives each message and the remedy once.
 func (out *page) findings(found []api.Finding) {
-	for _, cause := range groupBy(found, func(f api.Finding) string { return cmp.Or(f.Remedy, f.ID) }) {
+	for _, cause := range groupBy(found, func(f api.Finding) string { return cmp.Or(f.Remedy, f.ID) + strconv.FormatBool(f.Severity == api.Note) }) {
 		for _, alike := range groupBy(cause, func(f api.Finding) string { return f.Message }) {
 			for _, f := range alike {
 				out.say(0, fmt.Sprintf("%s %s: %s", f.Severity, f.ID, subjectOf(f)))
+				if len(f.AlsoAt) > 0 {
+					out.say(2, otherPlaces(f))
+				}
 			}
 			out.say(2, alike[0].Message)
 		}

@@ -3,6 +3,7 @@ package render
 import (
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"github.com/winddown-dev/winddown/internal/api"
@@ -25,15 +26,32 @@ func (out *page) input(in api.Input) {
 	}
 }
 
-func inputNotes(in api.Input) (notes []string) {
-	for _, alike := range groupBy(in.Unseen, func(u api.Unseen) string { return u.Kind }) {
-		names := make([]string, len(alike))
+// unseenText names up to three. Of more it gives the number, and the one with the shortest path, which is the least likely to be a test's.
+func unseenText(all []api.Unseen) string {
+	var kinds, names []string
+	for _, alike := range groupBy(all, func(u api.Unseen) string { return u.Kind }) {
+		kinds = append(kinds, alike[0].Kind)
 		for i, u := range alike {
-			if names[i] = u.Name; u.Line > 0 {
-				names[i] += fmt.Sprintf(" (%s:%d)", u.File, u.Line)
+			name := map[bool]string{true: u.Kind + " "}[i == 0] + u.Name
+			if u.Line > 0 {
+				name += fmt.Sprintf(" (%s:%d)", u.File, u.Line)
 			}
+			names = append(names, name)
 		}
-		notes = append(notes, fmt.Sprintf("Not seen: %s %s. %s", alike[0].Kind, api.Some(names), alike[0].Remedy))
+	}
+	if len(names) <= 3 {
+		return strings.Join(names, ", ")
+	}
+	example := slices.MinFunc(all, func(a, b api.Unseen) int { return len(a.File) - len(b.File) })
+	if len(kinds) == 1 {
+		return fmt.Sprintf("%s, as in %s", count(len(all), kinds[0]), example.File)
+	}
+	return fmt.Sprintf("%d objects of the kinds %s, as in %s", len(all), api.Some(kinds), example.File)
+}
+
+func inputNotes(in api.Input) (notes []string) {
+	for _, alike := range groupBy(in.Unseen, func(u api.Unseen) string { return u.Remedy }) {
+		notes = append(notes, "Not seen: "+unseenText(alike)+". "+alike[0].Remedy)
 	}
 	var passed []string
 	for _, kind := range []api.FileKind{api.TemplateFile, api.PatchFile, api.HiddenFile, api.ExcludedFile, api.OtherFile} {

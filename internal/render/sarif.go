@@ -51,6 +51,8 @@ type sarifResult struct {
 	Level     api.Severity    `json:"level"`
 	Message   sarifText       `json:"message"`
 	Locations []sarifLocation `json:"locations"`
+	// Related has the other copies, since GitHub shows only the first of several locations.
+	Related []sarifLocation `json:"relatedLocations,omitempty"`
 	// GitHub tracks an alert by this one key.
 	Fingerprints struct {
 		Primary string `json:"primaryLocationLineHash"`
@@ -78,10 +80,11 @@ const home = "https://github.com/winddown-dev/winddown"
 // sarifEscaper keeps a user's text from reading as a placeholder or a link.
 var sarifEscaper = strings.NewReplacer("{", "{{", "}", "}}", "[", `\[`, "]", `\]`)
 
-// GitHub's limits on the results of a run, and on the characters of a rule's description.
+// GitHub's limits on the results of a run, the characters of a rule's description, and the locations that it shows.
 const (
 	MostSARIFResults   = 25_000
 	longestDescription = 1024
+	mostRelated        = 100
 )
 
 // SARIF writes findings as SARIF 2.1.0, with all that GitHub's code scanning requires.
@@ -104,6 +107,10 @@ func SARIF(w io.Writer, rules []api.Rule, findings []api.Finding) error {
 	for _, f := range findings {
 		result := sarifResult{RuleID: f.ID, RuleIndex: slices.IndexFunc(rules, func(r api.Rule) bool { return r.ID == f.ID }), Level: f.Severity}
 		result.Locations = []sarifLocation{locationOf(f, cwd)}
+		for _, at := range f.AlsoAt[:min(len(f.AlsoAt), mostRelated)] {
+			result.Related = append(result.Related, locationOf(api.Finding{File: at.File, Line: at.Line}, cwd))
+		}
+		result.Related = slices.CompactFunc(result.Related, func(a, b sarifLocation) bool { return a.Physical == b.Physical })
 		identity := f.Identity()
 		repeats[identity+f.File]++
 		result.Fingerprints.Primary = fmt.Sprint(identity, ":", repeats[identity+f.File])

@@ -11,7 +11,7 @@ import (
 const cellWidth = 18
 
 // Comparison sets each container's times under each trigger side by side.
-func Comparison(w io.Writer, c api.Comparison) error {
+func (detail Detail) Comparison(w io.Writer, c api.Comparison) error {
 	var out page
 	row := func(name string, cell func(api.Document) string) {
 		cells := []string{fmt.Sprintf("%-*s", nameWidth, clip(name, nameWidth))}
@@ -21,9 +21,9 @@ func Comparison(w io.Writer, c api.Comparison) error {
 		out.say(2, strings.Join(cells, "  "))
 	}
 	header := func() { row("", func(d api.Document) string { return string(d.Trigger) }) }
-	out.findings(errorsFirst(c.Findings))
+	out.findingsIn(detail, c.Findings)
 	for i, pod := range c.Plans[0].Pods {
-		if len(pod.Containers) == 0 {
+		if len(pod.Containers) == 0 || !detail.Timelines {
 			continue
 		}
 		out.say(0, pod.Key())

@@ -1,17 +1,16 @@
 package yamldoc
 
 import (
-	"bytes"
 	"encoding/json"
-	"errors"
 	"fmt"
-	"io"
 	"slices"
 	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 )
+
+var tooDeep = fmt.Sprintf("nested deeper than the limit of %d levels", maxDepth)
 
 // builder turns a parser's output into Values, within the limits.
 type builder struct {
@@ -30,7 +29,7 @@ func (b *builder) add(document *Value) {
 func (b *builder) newValue(line, depth int) (*Value, error) {
 	v := &Value{File: b.file, Line: b.lines + line}
 	if depth > maxDepth {
-		return nil, v.Errorf("nested deeper than the limit of %d levels", maxDepth)
+		return nil, v.Errorf("%s", tooDeep)
 	}
 	if b.room--; b.room < 0 {
 		return nil, v.Errorf("aliases expand to too many values")
@@ -100,6 +99,8 @@ func (b *builder) fillMapping(v *Value, n *yaml.Node, depth int) error {
 	for pair := range slices.Chunk(n.Content, 2) {
 		if pair[0].Kind == yaml.MappingNode || pair[0].Kind == yaml.SequenceNode {
 			return v.Errorf("a key is not text, as in %s", Unrendered)
+		} else if strings.HasPrefix(pair[0].Value, "\u00A0") && pair[0].Style == 0 {
+			return &Error{b.file, b.lines + pair[0].Line, noBreak}
 		}
 		child, err := b.fromYAML(pair[1], depth+1)
 		switch {
@@ -164,89 +165,4 @@ func literal(n *yaml.Node) string {
 	default:
 		return ""
 	}
-}
-
-type jsonParser struct {
-	builder
-	data         []byte
-	decoder      *json.Decoder
-	line, offset int
-}
-
-func parseJSON(from piece) (File, error) {
-	data := from.data
-	p := jsonParser{builder: builder{file: from.name, lines: from.lines, room: len(data)}, data: data, decoder: json.NewDecoder(bytes.NewReader(data)), line: 1}
-	p.decoder.UseNumber()
-	for len(bytes.TrimSpace(data[p.offset:])) > 0 {
-		v, err := p.value(0)
-		if err != nil {
-			return File{}, err
-		}
-		p.add(v)
-	}
-	return p.File, nil
-}
-
-func (p *jsonParser) token() (json.Token, error) {
-	token, err := p.decoder.Token()
-	offset := int(p.decoder.InputOffset())
-	p.line += bytes.Count(p.data[p.offset:offset], []byte("\n"))
-	p.offset = offset
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	if err != nil {
-		return nil, &Error{p.file, p.lines + p.line, err.Error()}
-	}
-	return token, nil
-}
-
-func (p *jsonParser) value(depth int) (*Value, error) {
-	token, err := p.token()
-	if err != nil {
-		return nil, err
-	}
-	v, err := p.newValue(p.line, depth)
-	if err != nil {
-		return nil, err
-	}
-	switch token := token.(type) {
-	case json.Delim:
-		v.Kind = Sequence
-		if token == '{' {
-			v.Kind = Mapping
-		}
-		return v, p.fill(v, depth)
-	case string:
-		v.Text = token
-	case nil:
-		v.literal = "null"
-	default:
-		v.Text = fmt.Sprint(token)
-		v.literal = strings.TrimSuffix(v.Text, ".0") // kubectl takes 30.0 for a whole number
-	}
-	return v, nil
-}
-
-func (p *jsonParser) fill(v *Value, depth int) error {
-	for p.decoder.More() {
-		var key string
-		if v.Kind == Mapping {
-			token, err := p.token()
-			if err != nil {
-				return err
-			}
-			key, _ = token.(string)
-		}
-		child, err := p.value(depth + 1)
-		if err != nil {
-			return err
-		}
-		child.Key = key
-		v.Children = append(v.Children, child)
-	}
-	if _, err := p.token(); err != nil || v.Kind == Sequence {
-		return err
-	}
-	return p.dedupe(v)
 }

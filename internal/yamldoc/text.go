@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"regexp"
 	"slices"
 	"unicode"
 	"unicode/utf8"
@@ -23,45 +22,18 @@ func readText(name string, r io.Reader) ([]byte, error) {
 	}
 	if !utf8.Valid(data) {
 		_, n, _ := transform.Bytes(encoding.UTF8Validator, data)
-		return nil, &Error{name, 1 + bytes.Count(data[:n], newline), fmt.Sprintf("byte %#x is not UTF-8: save the file as UTF-8", data[n])}
+		return nil, &Error{name, lineAt(data, n), fmt.Sprintf("byte %#x is not UTF-8: save the file as UTF-8", data[n])}
 	}
-	// Files that are joined with cat keep their byte order marks.
-	if mark := []byte("\n\uFEFF"); bytes.Contains(data, mark) {
-		data = bytes.ReplaceAll(data, mark, newline)
-	}
-	data = unpaste(data)
+
 	if i := slices.IndexFunc(data, func(b byte) bool { return b < ' ' && !unicode.IsSpace(rune(b)) }); i >= 0 {
-		return nil, &Error{name, 1 + bytes.Count(data[:i], newline), fmt.Sprintf("control character %q: is this a text file?", data[i])}
+		return nil, &Error{name, lineAt(data, i), fmt.Sprintf("control character %q: is this a text file?", data[i])}
 	}
 	return data, nil
 }
 
-var (
-	newline = []byte("\n")
-	fence   = []byte("```")
-	noBreak = []byte("\u00A0")
-	// structure is a line's indentation, its dashes and its key.
-	structure = regexp.MustCompile(`(?m)^[ \x{A0}-]*(?:"?[\w./-]+"?:[ \x{A0}]+)?`)
-)
+var newline = []byte("\n")
 
-// unpaste undoes what a web page or a chat adds to a copied text. It keeps lines
-// at their numbers.
-func unpaste(data []byte) []byte {
-	if bytes.Contains(data, noBreak) {
-		mended := data[:0] // a line only ever gets shorter
-		for line := range bytes.Lines(data) {
-			if bytes.Contains(line, noBreak) {
-				line = structure.ReplaceAllFunc(line, func(match []byte) []byte { return bytes.ReplaceAll(match, noBreak, []byte(" ")) })
-			}
-			mended = append(mended, line...)
-		}
-		data = mended
-	}
-	if end := bytes.IndexByte(data, '\n'); end > 0 && bytes.HasPrefix(data, fence) {
-		data = bytes.TrimSuffix(bytes.TrimRightFunc(data[end:], unicode.IsSpace), fence)
-	}
-	return data
-}
+func lineAt(data []byte, offset int) int { return 1 + bytes.Count(data[:offset], newline) }
 
 // readAll holds a file of known size in memory only once.
 func readAll(name string, r io.Reader) (data []byte, err error) {

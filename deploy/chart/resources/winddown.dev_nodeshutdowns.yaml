@@ -112,6 +112,20 @@ spec:
                       description: Finding is a problem with how a pod or a node will
                         stop.
                       properties:
+                        alsoAt:
+                          description: AlsoAt has the places of the same workload's
+                            other copies, in the output of plan.
+                          items:
+                            description: Place is a line of a file.
+                            properties:
+                              file:
+                                type: string
+                              line:
+                                type: integer
+                            required:
+                            - file
+                            type: object
+                          type: array
                         container:
                           type: string
                         file:

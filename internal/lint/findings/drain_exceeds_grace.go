@@ -15,6 +15,7 @@ var drainExceedsGrace = rule{api.Rule{
 	Summary: "A server's own shutdown time is longer than the time that it has before SIGKILL.",
 	Detail: "The server is killed while it still believes that it has time to finish its work. winddown reads the flags, variables and annotations that set this time for " +
 		"Gunicorn, Hypercorn, Uvicorn, Sidekiq, PM2, Spring Boot, Quarkus, .NET, Traefik, ingress-nginx, Kong, kube-apiserver, Loki, Mimir, Thanos, VictoriaMetrics and Vector, " +
+		"for GitHub's runners, Buildkite's agent, n8n, Resque, GoodJob, Celery, Dramatiq and cloudflared, for any graceful shutdown timeout that names its unit, " +
 		"and for the proxies of Istio, Linkerd, Kuma, Consul, Dapr, Cloud SQL and AlloyDB. winddown does not read config files, and does not report a server that is left at its default.",
 }, func(s subject) (found []finding) {
 	for _, c := range s.plan.Containers {

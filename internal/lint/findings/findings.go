@@ -33,6 +33,7 @@ var rules = []rule{
 	drainExceedsGrace,
 	preStopCannotRun,
 	preStopBinaryMissing,
+	preStopVariableNotExpanded,
 	preStopDoesNotWait,
 	preStopOutlastsApp,
 	sidecarStarved,
@@ -57,6 +58,18 @@ var followsFrom = map[string][]string{
 	drainExceedsGrace.ID:  {preStopExhaustsGrace.ID, zeroGrace.ID},
 	preStopDoesNotWait.ID: {preStopCannotRun.ID, preStopBinaryMissing.ID},
 	preStopOutlastsApp.ID: {preStopExhaustsGrace.ID},
+}
+
+// restsOn lists, for a field, the findings that a kustomization's patch of it may mend. The file alone then cannot tell.
+var restsOn = map[string][]string{
+	"lifecycle": {
+		trafficRace.ID, signalIgnored.ID, legacySidecar.ID, preStopExhaustsGrace.ID, preStopCannotRun.ID, preStopBinaryMissing.ID, preStopVariableNotExpanded.ID,
+		preStopDoesNotWait.ID, preStopOutlastsApp.ID, sidecarPreStopStopsEarly.ID,
+	},
+	"terminationGracePeriodSeconds": {preStopExhaustsGrace.ID, killedAtDeadline.ID, zeroGrace.ID, drainExceedsGrace.ID, sidecarStarved.ID},
+	"command":                       {signalIgnored.ID},
+	"shareProcessNamespace":         {signalIgnored.ID},
+	"replicas":                      {disruptionBudgetBlocks.ID},
 }
 
 // Rules describes what Check can find.
@@ -145,7 +158,7 @@ func ofNode(pods []graph.Pod, policy graph.Policy, rules ...rule) api.Document {
 }
 
 func check(rules []rule, set *manifest.Set, bestCase api.Document, setting Setting) []api.Finding {
-	found, services, balancers, blocked := []api.Finding{}, indexServices(set.Services), balancersOf(set), blockingBudgets(set)
+	found, services, balancers, blocked := []api.Finding{}, indexServices(set), balancersOf(set), blockingBudgets(set)
 	for i, pod := range set.Pods {
 		s := subject{setting, pod.Pod, pod.Template, bestCase.Trigger, bestCase.Pods[i], services, pod.Replicas, balancers, blocked[i]}
 		if len(s.plan.Containers) > 0 {
@@ -157,7 +170,7 @@ func check(rules []rule, set *manifest.Set, bestCase api.Document, setting Setti
 
 func (s subject) apply(rules []rule, pod manifest.Pod) (found []api.Finding) {
 	for _, r := range rules {
-		if podspec.Ignores(pod.Annotations, r.ID) {
+		if podspec.Ignores(pod.Annotations, r.ID) || slices.ContainsFunc(pod.Patched, func(field string) bool { return slices.Contains(restsOn[field], r.ID) }) {
 			continue
 		}
 		for _, f := range r.check(s) {

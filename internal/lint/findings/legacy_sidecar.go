@@ -73,7 +73,12 @@ func proxyDrain(c *corev1.Container) (time.Duration, bool) {
 // isHelperProxy reports whether c is a known proxy that is there for another container.
 func (s subject) isHelperProxy(c *corev1.Container) bool {
 	_, known := proxyDrain(c)
-	return known && !podspec.Mentions(c, routes) && s.spec.Annotations["inject.istio.io/templates"] != "gateway"
+	return known && !s.becomesNative(c) && !podspec.Mentions(c, routes) && s.spec.Annotations["inject.istio.io/templates"] != "gateway"
+}
+
+// becomesNative reports whether c only adjusts a proxy that will be injected, and so ends up wherever the injector puts that.
+func (s subject) becomesNative(c *corev1.Container) bool {
+	return c.Name == "istio-proxy" && c.Image == "auto" && s.spec.Annotations["sidecar.istio.io/nativeSidecar"] != "false"
 }
 
 // application returns the last to end of the main containers that may need a proxy, or nil.

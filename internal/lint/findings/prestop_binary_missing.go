@@ -15,8 +15,8 @@ var PreStopBinaryMissing = api.Rule{
 	ID: "prestop-binary-missing", Severity: api.Error,
 	Summary: "An exec hook needs a program that its container does not have.",
 	Detail: "A distroless image has no shell and no sleep, and Alpine has no bash. The hook then fails at every stop, and the only sign of that is an Event on the pod. " +
-		"plan knows the distroless base images, any tag that says distroless, the official Alpine images, and the images of CoreDNS, kube-state-metrics, metrics-server, cert-manager, the CSI sidecars, " +
-		"the Cloud SQL proxy, Dapr and the OpenTelemetry Collector. doctor looks into every running container.",
+		"plan knows the distroless base images, any tag that says distroless, chiseled or scratch, the official Alpine images, and the images of CoreDNS, kube-state-metrics, metrics-server, cert-manager, the CSI sidecars, " +
+		"the proxies of Cloud SQL and AlloyDB, Dapr and the OpenTelemetry Collector. doctor looks into every running container.",
 }
 
 var preStopBinaryMissing = rule{PreStopBinaryMissing, func(s subject) (found []finding) {

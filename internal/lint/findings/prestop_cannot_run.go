@@ -3,15 +3,22 @@ package findings
 import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/podspec/shell"
 )
 
 var preStopCannotRun = rule{api.Rule{
 	ID: "prestop-cannot-run", Severity: api.Error,
-	Summary: "A preStop hook is bound to fail at once.",
-	Detail:  "The API server accepts four kinds of hook that the kubelet cannot run: a tcpSocket hook, a command with its arguments in one word, an httpGet to a port name that the container does not declare, and an httpGet without a host on the host network. The kubelet then sends the stop signal without delay.",
+	Summary: "A preStop hook is bound to fail.",
+	Detail: "The API server accepts hooks that cannot run: a tcpSocket hook, an httpGet to a port name that the container does not declare, and an httpGet without a host on the host network. " +
+		"So it does a command with its arguments in one word, a shell without -c, a script that is split over several arguments, and a script with a syntax error. The kubelet then sends the stop signal without delay.",
 }, func(s subject) (found []finding) {
 	for c := range podspec.Containers(s.spec) {
 		obstacle := podspec.HookObstacle(s.spec, c)
+		if hook := podspec.PreStop(c); obstacle == "" && hook != nil && hook.Exec != nil {
+			if why, _ := shell.SyntaxError(hook.Exec.Command); why != "" {
+				found = append(found, finding{container: c.Name, field: "preStop", message: "The preStop hook ends early: " + why + ".", remedy: remedy("Mend the script. This checks it without running it:", "sh -n")})
+			}
+		}
 		if obstacle == "" || podspec.MissingProgram(c) != "" {
 			continue
 		}

@@ -19,17 +19,34 @@ type serviceIndex struct {
 	labelindex.Selectors[*corev1.Service]
 }
 
-func indexServices(services []corev1.Service) serviceIndex {
-	index := serviceIndex{labelindex.Selectors[*corev1.Service]{}}
-	for i, s := range services {
-		if proxiesRequests(s) {
-			index.Add(s.Namespace, labels.SelectorFromValidatedSet(s.Spec.Selector), &services[i])
+func indexServices(set *manifest.Set) serviceIndex {
+	index, monitors, routed := serviceIndex{labelindex.Selectors[*corev1.Service]{}}, labelindex.Selectors[*manifest.Monitor]{}, map[objectName]bool{}
+	for i, m := range set.Monitors {
+		monitors.Add(m.Namespace, m.Selector, &set.Monitors[i])
+	}
+	for _, route := range set.Routes {
+		routed[objectName{route.Ingress.Namespace, route.Service}] = true
+	}
+	for i, s := range set.Services {
+		exposed := routed[objectName{s.Namespace, s.Name}] || s.Spec.Type == corev1.ServiceTypeLoadBalancer
+		if proxiesRequests(s) && (exposed || !isOnlyScraped(s, slices.Collect(monitors.Selecting(s.Namespace, s.Labels)))) {
+			index.Add(s.Namespace, labels.SelectorFromValidatedSet(s.Spec.Selector), &set.Services[i])
 		}
 	}
 	return index
 }
 
-// forMonitoring matches the name of a port or a Service whose clients only look on, and try again.
+// isOnlyScraped reports whether Prometheus is the one client that the manifests show for s.
+func isOnlyScraped(s corev1.Service, monitors []*manifest.Monitor) bool {
+	return monitoringService.MatchString(s.Name) || (len(monitors) > 0 && !slices.ContainsFunc(s.Spec.Ports, func(p corev1.ServicePort) bool {
+		return !forMonitoring.MatchString(p.Name) && !slices.ContainsFunc(monitors, func(m *manifest.Monitor) bool { return slices.Contains(m.Ports, p.Name) })
+	}))
+}
+
+// monitoringService matches the name of one that is there for its metrics. That of metrics-server is not.
+var monitoringService = regexp.MustCompile(`exporter|(^|-)metrics(-service|-svc)?$`)
+
+// forMonitoring matches the name of a port whose clients only look on, and try again.
 var forMonitoring = regexp.MustCompile(`metric|exporter|telemetry|^prom(etheus)?$`)
 
 func proxiesRequests(s corev1.Service) bool {
@@ -68,7 +85,7 @@ func receives(c *corev1.Container, service *corev1.Service) bool {
 // ForShutdown prepares manifests for a plan of winddown's. They do not show where other
 // replicas run, or which nodes may mount a claim.
 func ForShutdown(set *manifest.Set, policy graph.Policy) []graph.Pod {
-	pods, services := graph.FromSpecs(set.Specs()), indexServices(set.Services)
+	pods, services := graph.FromSpecs(set.Specs()), indexServices(set)
 	for i, pod := range pods {
 		around := graph.Surroundings{Held: podspec.WhyHeld(pod.Spec, nil)}
 		if podspec.HasPersistentVolume(pod.Spec) && pod.Spec.Annotations[api.ReplaceAnnotation] != api.ReplaceFirst {

@@ -15,7 +15,8 @@ var SignalIgnored = api.Rule{
 	Summary: "A container's PID 1 will not act on its stop signal, or will not let the server act on it.",
 	Detail: "The kernel gives PID 1 only the signals that it has a handler for. sleep, tail, cat and a shell without a trap have none, so they run until SIGKILL. " +
 		"npm, npx, pnpm, Yarn and `node --run` either do not pass the signal on or exit without waiting for the server, and su and runuser kill it after 2 s. " +
-		"A pod is left alone if it shares its process namespace, if its hook may end the process, or if its command ends by itself. plan assumes that a Job's command does. plan judges the command in the manifest, and doctor looks at the running process.",
+		"A pod is left alone if it shares its process namespace, if its hook may end the process, or if its command ends by itself. plan assumes that a Job's command does. " +
+		"It is only a note if the container idles or belongs to no workload, and so has little to lose. plan judges the command in the manifest, and doctor looks at the running process.",
 }
 
 // ShareProcesses is the remedy for a program that has no handler.
@@ -49,6 +50,9 @@ var signalIgnored = rule{SignalIgnored, func(s subject) (found []finding) {
 		case shell.UserSwitch:
 			f.message = fmt.Sprintf("It is started through %s, which kills the server 2s after the stop signal.", program)
 			f.remedy = remedy("Start the server itself, and set its user in the container's spec:", "securityContext:", "  runAsUser: 1000")
+		}
+		if podspec.Owner(s.spec) == "" || shell.OnlyIdles(podspec.Command(spec)) {
+			f.severity = api.Note
 		}
 		found = append(found, f)
 	}

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 	"time"
 
 	corev1 "k8s.io/api/core/v1"
@@ -22,10 +23,11 @@ var trafficRace = rule{api.Rule{
 		"A load balancer needs longer: plan reads the draining time that is set for AWS load balancers with IP targets, Azure Application Gateway and GKE's BackendConfig. " +
 		"That time is an upper bound, since it is meant for the requests under way. If you have measured less, or have another load balancer, give the time with `--traffic-delay` or the annotation winddown.dev/traffic-delay. " +
 		"A server that is known to go on serving after its stop signal is left alone: one with a shutdown delay among its flags or variables, the proxies of Istio and Kuma, CoreDNS, Gatekeeper, and the servers of Knative and Tekton. " +
-		"So are Jobs, a single replica that has to stop before its replacement starts, headless Services, and Services only for metrics. " +
-		"plan cannot see a delay in a server's own code, or an image whose entrypoint ignores the signal. Silence the finding for such a server.",
+		"So are Jobs, a pod that nothing replaces, a single replica that has to stop before its replacement starts, exporters, well-known databases, headless Services, and Services that only Prometheus calls. " +
+		"A manifest does not show a delay in a server's own code, or an entrypoint that ignores the signal. The finding is therefore only a note, unless the time that traffic needs is known, " +
+		"or the server is known to stop accepting at once, as nginx, Apache httpd, HAProxy, Envoy, Caddy, Traefik, Tomcat, Gunicorn, Uvicorn, Hypercorn and Puma do.",
 }, func(s subject) []finding {
-	if podspec.IsJob(s.spec) || (s.replicas == 1 && stopsBeforeItsReplacement(s.spec)) {
+	if podspec.IsJob(s.spec) || podspec.Owner(s.spec) == "" || (s.replicas == 1 && stopsBeforeItsReplacement(s.spec)) {
 		return nil
 	}
 	if s.trigger == api.NodeShutdown && !s.Kubelet.On() {
@@ -40,12 +42,22 @@ var trafficRace = rule{api.Rule{
 	if worst.service == nil {
 		return nil
 	}
-	return []finding{{container: worst.server.Name, field: "preStop", message: s.describe(worst), remedy: s.delayFor(worst)}}
+	f := finding{container: worst.server.Name, field: "preStop", message: s.describe(worst), remedy: s.delayFor(worst)}
+	if worst.needed == 0 && !s.closesAtOnce(worst.server) {
+		f.severity = api.Note
+	}
+	return []finding{f}
 }}
 
 // stopsBeforeItsReplacement reports whether pod's Service is without it for a while, whatever delays its stop.
 func stopsBeforeItsReplacement(pod *corev1.Pod) bool {
 	return podspec.Owner(pod) == "StatefulSet" || pod.Annotations[api.ReplaceAnnotation] == api.ReplaceAfter
+}
+
+// closesAtOnce reports whether c is known to stop accepting as soon as it is told to stop.
+func (s subject) closesAtOnce(c *corev1.Container) bool {
+	hook := podspec.PreStop(c)
+	return podspec.ClosesAtItsSignal(c) || podspec.DrainOf(s.spec, c).Delay.Name != "" || (hook != nil && (hook.Sleep != nil || quitsAtOnce(hook)))
 }
 
 // race is a server that serves for less time after its withdrawal than a Service needs.
@@ -67,7 +79,7 @@ func (s subject) raceWith(service *corev1.Service) (race, bool) {
 	}
 	for _, c := range s.plan.Containers {
 		spec := podspec.Container(s.spec, c.Name)
-		if c.Role != string(ordering.Main) || !mayServe(s.spec, spec, service) || podspec.Idles(spec) {
+		if c.Role != string(ordering.Main) || !mayServe(s.spec, spec, service) || podspec.Idles(spec) || podspec.IsDataStore(spec) || strings.Contains(podspec.ImageName(spec.Image), "exporter") {
 			continue
 		}
 		after, known := s.servesAfterSignal(spec)
@@ -119,6 +131,8 @@ func (s subject) describe(r race) string {
 		text = fmt.Sprintf("The load balancer of Service %q drains it for %s, but it stops taking requests after %s: %s too early.", r.service.Name, r.needed, r.serves, early)
 	case r.needed > 0:
 		text = fmt.Sprintf("Service %q sends it requests for %s, but it is signalled after %s: %s too early.", r.service.Name, r.needed, r.serves, early)
+	case s.closesAtOnce(r.server):
+		text = fmt.Sprintf("Service %q selects it, and it stops accepting at 0s, while proxies still send it requests.", r.service.Name)
 	default:
 		text = fmt.Sprintf("Service %q selects it, and it is signalled at 0s, while proxies still send it requests. Those fail, unless it goes on accepting after its signal.", r.service.Name)
 	}

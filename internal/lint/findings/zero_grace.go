@@ -10,9 +10,9 @@ import (
 )
 
 var zeroGrace = rule{api.Rule{
-	ID: "zero-grace", Severity: api.Warning,
+	ID: "zero-grace", Severity: api.Note,
 	Summary: "The grace period is 0.",
-	Detail:  "Every delete is then a force delete: the pod object goes at once, while the containers run for up to 3 s more. On a StatefulSet this is an error, since the replacement can start beside the old pod with the same identity. Any other pod is left alone if its containers only idle, as sleep and pause do.",
+	Detail:  "Every delete is then a force delete: the pod object goes at once, while the containers run for up to 3 s more. On a StatefulSet this is an error, since the replacement can start beside the old pod with the same identity. For any other pod it is a note, since nobody sets 0 by mistake. Such a pod is left alone if its containers only idle, as sleep and pause do.",
 }, func(s subject) []finding {
 	hasIdentity := podspec.Owner(s.spec) == "StatefulSet"
 	if podspec.Grace(s.spec) != 0 || (!hasIdentity && !slices.ContainsFunc(s.spec.Spec.Containers, func(c corev1.Container) bool { return !podspec.Idles(&c) })) {

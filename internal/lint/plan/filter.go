@@ -14,15 +14,17 @@ type Filter struct {
 }
 
 // Apply returns the other findings, with their fingerprints, and counts the accepted ones in
-// input. An entry of the baseline covers one finding, so a workload that is copied to
+// input. An entry of the baseline covers its places, so a workload that is copied to
 // another directory counts as new, and one that is moved does not.
 func (filter Filter) Apply(found []api.Finding, input *api.Input) []api.Finding {
 	type place struct{ fingerprint, file string }
 	inFile, anywhere := map[place]int{}, map[string]int{}
 	for _, f := range filter.Baseline {
 		fingerprint := f.Identity()
-		inFile[place{fingerprint, f.File}]++
-		anywhere[fingerprint]++
+		for _, at := range f.Places() {
+			inFile[place{fingerprint, at.File}]++
+			anywhere[fingerprint]++
+		}
 	}
 	rest := []api.Finding{}
 	for _, f := range found {
@@ -42,5 +44,23 @@ func (filter Filter) Apply(found []api.Finding, input *api.Input) []api.Finding 
 		return anywhere[f.Fingerprint] >= 0
 	})
 	input.KnownFindings = len(found) - len(rest) - input.IgnoredFindings
-	return rest
+	return merged(rest)
+}
+
+// merged makes one finding of those that copies of a workload have in different files.
+func merged(found []api.Finding) []api.Finding {
+	type sameness struct {
+		fingerprint, message string
+		trigger              api.Trigger
+	}
+	first, all := map[sameness]int{}, found[:0]
+	for _, f := range found {
+		key := sameness{f.Fingerprint, f.Message, f.Trigger}
+		if i, ok := first[key]; ok && f.File != "" {
+			all[i].AlsoAt = append(all[i].AlsoAt, api.Place{File: f.File, Line: f.Line})
+		} else {
+			first[key], all = len(all), append(all, f)
+		}
+	}
+	return all
 }

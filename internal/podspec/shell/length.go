@@ -112,6 +112,24 @@ func calls(node syntax.Node, names ...string) (found bool) {
 	return found
 }
 
+// OnlyIdles reports whether argv comes to do nothing but wait, whatever it has set up before.
+func OnlyIdles(argv []string) bool {
+	list := sequence(script(argv))
+	if name, args := unwrap(argv); len(list) == 0 {
+		return name == "sleep" || idles(name, args)
+	} else if slices.ContainsFunc(list, func(stmt *syntax.Stmt) bool { return stmt.Background && !OnlyIdles(words(stmt.Cmd)) }) {
+		return false
+	}
+	last := list[len(list)-1]
+	if loop, ok := last.Cmd.(*syntax.WhileClause); ok {
+		return !slices.ContainsFunc(sequence(loop.Do), func(stmt *syntax.Stmt) bool {
+			name, _ := unwrap(words(stmt.Cmd))
+			return name != "sleep" && !slices.Contains(instant, name)
+		})
+	}
+	return OnlyIdles(words(last.Cmd))
+}
+
 // OnlySleeps reports whether argv does nothing to its container but let time pass.
 func OnlySleeps(argv []string) bool {
 	name, _ := unwrap(argv)

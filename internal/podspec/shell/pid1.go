@@ -44,6 +44,8 @@ const (
 	Debian
 	// Alpine's sh and su are BusyBox's.
 	Alpine
+	// RedHat's sh is a bash, as is that of Fedora and their relatives.
+	RedHat
 )
 
 // AsPID1 says how argv takes its stop signal, and which program is to blame.
@@ -102,6 +104,9 @@ func beforeLast(shell string, base Base, script []*syntax.Stmt, endsInNewline bo
 	last := list[len(list)-1]
 	redirected := len(last.Redirs) > 0
 	ownLine := script[n-1] == last && (n == 1 || last.Pos().Line() > script[n-2].End().Line())
+	if base == RedHat { // its releases differ in their bash
+		shell, base = map[bool]string{true: "bash", false: shell}[shell == "sh"], UnknownBase
+	}
 	busyBox := shell == "ash" || (shell == "sh" && base == Alpine)
 	switch {
 	case shell == "dash", shell == "sh" && base == Debian, shell == "bash" && redirected, busyBox && endsInNewline:

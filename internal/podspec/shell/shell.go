@@ -46,14 +46,16 @@ func source(argv []string) string {
 	if !slices.Contains(shells, name) {
 		return ""
 	}
-	option := slices.IndexFunc(args, func(arg string) bool {
-		return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
-	})
+	option := slices.IndexFunc(args, isScriptOption)
 	text := slices.IndexFunc(args[option+1:], func(arg string) bool { return !strings.HasPrefix(arg, "-") })
 	if option < 0 || text < 0 || len(args[option+1+text]) > longestScript {
 		return ""
 	}
 	return args[option+1+text]
+}
+
+func isScriptOption(arg string) bool {
+	return strings.HasPrefix(arg, "-") && !strings.HasPrefix(arg, "--") && strings.Contains(arg, "c")
 }
 
 // script returns the statements that argv has a shell run, or nil.

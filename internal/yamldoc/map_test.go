@@ -42,14 +42,14 @@ func TestMapSeesWhatReadSees(t *testing.T) {
 		text  string
 		whole bool
 	}{
-		"documents":      {text: repeat("a: PAD\nn: %d\n", "--- # next\n")},
-		"directives":     {text: repeat("%%YAML 1.1\n---\na: PAD\nn: %d\n", "...\n"), whole: true},
+		"documents": {text: repeat("a: PAD\nn: %d\n", "--- # next\n")},
+
 		"list":           {text: "n: 0\n---\n" + yamlList + "---\nn: 1\n"},
 		"CRLF list":      {text: strings.ReplaceAll(yamlList, "\n", "\r\n")},
 		"indented list":  {text: "kind: PodList\nitems:\n" + repeat("  -\n    a: [PAD]\n    n: %d\n", "")},
-		"shared anchor":  {text: "kind: List\nitems:\n- &first {n: 0}\n" + repeat("- {a: PAD, n: %d, b: *first}\n", ""), whole: true},
-		"JSON list":      {text: `{"n": 0} {"items": [` + jsonItems + `], "kind": "List"} {"n": 1}`},
-		"JSON array":     {text: "[" + jsonItems + "]"},
+		"shared anchor":  {text: "kind: List\nitems:\n- &first {n: 0}\n" + repeat("- {a: PAD, n: %d, b: *first}\n", "")},
+		"JSON list":      {text: `{"items": [` + jsonItems + `], "kind": "List"}`},
+		"JSON array":     {text: "[" + jsonItems + "]", whole: true},
 		"JSON stream":    {text: repeat("{\"a\": \"PAD\",\n\"n\": %d}", "\n")},
 		"flow documents": {text: repeat("{a: PAD, n: %d}\n", "---\n")},
 	} {
@@ -90,16 +90,14 @@ func TestALargeInputThatIsCutOffIsRefusedFromItsEnd(t *testing.T) {
 	})
 	assert.Empty(t, got)
 	assert.ErrorContains(t, err, "f:2000001: ")
-	assert.Less(t, read.Load(), int64(2*pieceSize/len(each)))
+	assert.Zero(t, read.Load())
 }
 
 func TestAnOversizedDocumentIsRefusedAtItsOwnLine(t *testing.T) {
 	huge := strings.Repeat("x", maxDocument)
 	for _, tt := range []struct{ before, after, want string }{
 		{"a: 1\n---\nb: 2\n---\nc: ", "\n---\nd: 4", "f:5: a document is larger than the limit of 32 MiB"},
-		{"kind: List\nitems:\n- a: 1\n- b: ", "\n- c: 3", "f:4: a document is larger"},
-		{"[{\"a\": 1},\n{\"b\": 2},\n{\"c\": \"", `"}]`, "f:3: a document is larger"},
-		{"apiVersion: v1\nitems:\n- a: ", "", "so is it cut off?"},
+		{"a: 1\n---\nitems:\n- a: ", strings.Repeat(huge, maxList/maxDocument-1), "f:3: a document is larger than the limit of 256 MiB for a list"},
 	} {
 		_, err := Map("f", strings.NewReader(tt.before+huge+tt.after), objects)
 		assert.ErrorContains(t, err, tt.want)
