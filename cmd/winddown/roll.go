@@ -117,7 +117,7 @@ func (o *rollOptions) run(cmd *cobra.Command) error {
 	}
 	say(cmd, fmt.Sprintf("roll %s goes on without this command, until you run: winddown roll cancel %[1]s", r.Name))
 	if r, err = d.Answer(cmd.Context(), r); err != nil {
-		return err
+		return o.out.unfinished(err)
 	} else if o.detach || o.spec.Repeat {
 		return o.out.printRoll(r)
 	}

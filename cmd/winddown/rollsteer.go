@@ -83,9 +83,15 @@ func (o *output) followRoll(d *desk.Desk, r *resource.Roll) error {
 		say(o.cmd, "cannot read the roll, and keeps trying: "+err.Error())
 	})
 	if err != nil {
-		return err
+		return o.unfinished(err)
 	}
 	return o.printRoll(r)
+}
+
+// unfinished ends the command for a roll that exists. The exit code of an error would say that it had not begun.
+func (o *output) unfinished(err error) error {
+	say(o.cmd, err.Error())
+	return errResult
 }
 
 func (o *output) writeRoll(r *resource.Roll) error {

@@ -382,6 +382,10 @@ spec:
                     ready:
                       description: Ready means that the pod was ready before the shutdown.
                       type: boolean
+                    readyReplicas:
+                      description: ReadyReplicas is how many pods of its workload
+                        were, if it moves.
+                      type: integer
                     sparedServices:
                       description: SparedServices are those for one role or one member,
                         which may be without an endpoint.
@@ -532,8 +536,9 @@ spec:
                   of the nodes that match. It comes to at least 1. The default is 10%.
                 x-kubernetes-int-or-string: true
                 x-kubernetes-validations:
-                - message: want a number from 1 up, or a percentage from 1% to 100%
-                  rule: 'type(self) == int ? self >= 1 : self.matches(''^([1-9][0-9]?|100)%$'')'
+                - message: want a number from 1 to 5000, or a percentage from 1% to
+                    100%
+                  rule: 'type(self) == int ? self >= 1 && self <= 5000 : self.matches(''^([1-9][0-9]?|100)%$'')'
               nodes:
                 description: Nodes picks nodes by their names.
                 items:
@@ -711,6 +716,9 @@ spec:
                   - name
                   - state
                   type: object
+                  x-kubernetes-validations:
+                  - rule: self.state != 'Rebooting' || has(self.order)
+                maxItems: 5000
                 type: array
                 x-kubernetes-list-type: atomic
               observedGeneration:
@@ -734,6 +742,8 @@ spec:
             required:
             - phase
             type: object
+            x-kubernetes-validations:
+            - rule: has(self.startedAt) == has(self.movedAt)
         required:
         - spec
         type: object

@@ -10,6 +10,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
 // Laggard is a pod that is not ready after a shutdown. It is zero if there is none.
@@ -62,15 +63,45 @@ func (r *Round) Unrecovered(node string, before map[types.UID]resource.Decision)
 		for _, m := range unready {
 			l.add(workload, m)
 		}
+		// Any other workload may have been scaled down, or have finished.
+		if strings.Contains(workload, "/DaemonSet/") && len(r.membersOf(namespaceOf(workload)).byWorkload[workload]) > 0 && l.Pod == "" {
+			l.Pod = "of " + workload
+		}
 	}
 	return l
 }
 
-// Unreplaced finds a replacement for one of a node's pods that is not ready. It knows those by
-// their having been made between from and to, and passes over the ones whose node is leaving too.
+// countReplicas notes what [Round.Unreplaced] goes by. Only a shutdown that can wait is asked about that.
+func (t *trial) countReplicas() {
+	for _, p := range t.Pods {
+		if surge := podspec.SurgeOf(p.Spec); surge != nil {
+			p.readyReplicas = surge.Ready
+		} else if t.AwaitsWork && p.Fate == api.Moves {
+			p.readyReplicas = countReady(t.siblingsOf(p.Spec))
+		}
+	}
+}
+
+func countReady(members []*member) (count int) {
+	for _, m := range members {
+		count += one(m.ready && !m.surged)
+	}
+	return count
+}
+
+// Unreplaced finds a replacement that is not ready, for a workload that has fewer ready pods than before. It
+// knows a replacement by its having been made between from and to, and passes over one whose node is leaving too.
 func (r *Round) Unreplaced(node string, before map[types.UID]resource.Decision, from, to time.Time) (l Laggard) {
+	had := map[string]int{}
+	for _, d := range before {
+		had[d.Workload] = max(had[d.Workload], d.ReadyReplicas)
+	}
 	for _, workload := range slices.Sorted(maps.Keys(readyBefore(before, api.Moves))) {
-		for _, m := range r.membersOf(namespaceOf(workload)).byWorkload[workload] {
+		members := r.membersOf(namespaceOf(workload)).byWorkload[workload]
+		if countReady(members) >= had[workload] {
+			continue
+		}
+		for _, m := range members {
 			_, leaves := r.leavers[m.node]
 			if isNew := !m.created.Before(from.Truncate(time.Second)) && !m.created.After(to); isNew && !m.ready && m.comesBack && !m.runsToEnd && (!leaves || m.node == node) {
 				l.add(workload, m)

@@ -61,6 +61,8 @@ type Pod struct {
 	awaited []string
 	// noSurge says what rules a surge out, for a pod that may run twice.
 	noSurge string
+	// readyReplicas is only known for a pod that moves, in a shutdown that awaits work.
+	readyReplicas int
 	// startup is how long its replacement is expected to take, and patience how long it can wait for that.
 	startup, patience time.Duration
 }
@@ -71,7 +73,7 @@ func (v *Verdict) Decisions() map[types.UID]resource.Decision {
 	for _, p := range v.Pods {
 		d := resource.Decision{
 			Workload: podspec.Workload(p.Spec), Fate: p.Fate, Ready: podspec.IsReady(p.Spec) && p.Spec.DeletionTimestamp == nil,
-			NoMove: p.Move.NoMove, OneCopy: p.Move.OneCopy, NoReplacement: cmp.Or(p.Move.NoReplacement, p.Stuck),
+			ReadyReplicas: p.readyReplicas, NoMove: p.Move.NoMove, OneCopy: p.Move.OneCopy, NoReplacement: cmp.Or(p.Move.NoReplacement, p.Stuck),
 			DisruptionBudget: p.Move.Budget, BudgetIsSpent: p.Move.BudgetIsSpent, Accepted: p.Accepted,
 			Drains: p.Drains, Group: p.group(), NeedsPeers: p.needsPeers(), SparedServices: p.roles(), AwaitedServices: p.awaited,
 		}
@@ -133,6 +135,7 @@ func (r *Round) Judge(node *corev1.Node, s Shutdown) *Verdict {
 	t.doubtUnreadiness()
 	t.keepOperatorsApart()
 	t.followSurges()
+	t.countReplicas()
 	t.conclude(plan)
 	return &t.Verdict
 }

@@ -54,8 +54,8 @@ type run struct {
 	roll   *resource.Roll
 	status *resource.RollStatus
 	nodes  map[string]*corev1.Node
-	// moved means that a node has begun or ended in this pass, and failed that one has failed.
-	moved, failed bool
+	// moved means that a node has begun or ended in this pass.
+	moved bool
 }
 
 // Advance returns rolls with the oldest first, and a changed copy of each that is not over.
@@ -111,7 +111,7 @@ func (r *run) advance(ahead string) {
 	status.ObservedGeneration = r.roll.Generation
 
 	r.follow()
-	halted := status.Halts > spec.ResumedHalt && (r.failed || !spec.Cancelled) // a failed node is cordoned first
+	halted := r.isHalted() && (!spec.Cancelled || r.owesCordon())
 	if !halted {
 		r.forgive()
 	}
@@ -126,6 +126,8 @@ func (r *run) advance(ahead string) {
 		r.enter(resource.RollInvalid, invalid.Error())
 	case status.StartedAt != nil && !spec.Repeat && r.isFinished():
 		r.finish()
+	case spec.Paused && status.Count(resource.NodeRebooting) > 0:
+		r.enter(resource.RollPaused, "No further node begins, and those that are cordoned already finish. To go on, run: winddown roll resume")
 	case spec.Paused:
 		r.enter(resource.RollPaused, "No further node goes down. To go on, run: winddown roll resume")
 	case !r.window.isOpen(r.Now):
@@ -212,6 +214,9 @@ func (r *run) sumUp(before resource.RollPhase) {
 // Tally counts a roll's nodes in a sentence.
 func Tally(s resource.RollStatus) string {
 	text := fmt.Sprintf("%d of %d nodes rebooted", s.Count(resource.NodeDone), len(s.Nodes))
+	if n := len(slices.DeleteFunc(slices.Clone(s.Nodes), func(n resource.RolledNode) bool { return len(n.Harm) == 0 })); n > 0 {
+		text += fmt.Sprintf(", %d with harm", n)
+	}
 	if n := s.Count(resource.NodePassedOver); n > 0 {
 		text += fmt.Sprintf(", %d passed over", n)
 	}

@@ -1,6 +1,7 @@
 package roll
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -41,6 +42,8 @@ func (r *run) followOrder(n *resource.RolledNode) {
 		r.conclude(n, *shutdown.Status.Ended)
 	case shutdown.Spec.Order == n.Order.ID:
 		n.Stage, n.Message = shutdown.Status.Stage, clip(shutdown.Status.Message)
+	case n.Stage != "" && r.nodes[n.Name].Status.NodeInfo.BootID != n.Order.BootID:
+		r.fail(n, "It has rebooted, but its NodeShutdown was deleted, so it is not known whether its pods are back.")
 	case !r.isWanted(r.roll, r.Now):
 		reset(n, resource.NodePending)
 	case r.Now.Before(n.Order.ExpiresAt.Time):
@@ -66,7 +69,7 @@ func (r *run) conclude(n *resource.RolledNode, ended resource.Ending) {
 	}
 	switch {
 	case ended.Result == resource.Recovered:
-		r.status.Proven = r.done(n, ended) && !r.failed && r.status.Phase != resource.RollHalted
+		r.status.Proven = r.done(n, ended) && !r.isHalted()
 	case i >= 0 && rebooted:
 		r.done(n, ended)
 	case ended.Result == resource.Failed:
@@ -107,11 +110,20 @@ func (r *run) passOver(n *resource.RolledNode, message string, findings []string
 // fail halts the roll. Its message stays that of the first node.
 func (r *run) fail(n *resource.RolledNode, why string) {
 	n.State, n.Stage, n.Message, r.status.Proven = resource.NodeFailed, "", clip(why), false
-	if r.failed = true; r.status.Halts > r.roll.Spec.ResumedHalt {
+	if r.isHalted() {
 		return
 	}
 	r.status.Halts = max(r.status.Halts, r.roll.Spec.ResumedHalt) + 1
 	r.status.Message = fmt.Sprintf(`Node %s has failed, and stays cordoned. %s Mend the node or delete it, and run "winddown roll resume". To end the roll, run "winddown roll cancel".`, n.Name, n.Message)
+}
+
+func (r *run) isHalted() bool { return r.status.Halts > r.roll.Spec.ResumedHalt }
+
+// owesCordon reports whether a failed node has yet to get the roll's.
+func (r *run) owesCordon() bool {
+	return slices.ContainsFunc(r.status.Nodes, func(n resource.RolledNode) bool {
+		return n.State == resource.NodeFailed && !r.isGone(&n) && lacksCordon(r.nodes[n.Name], r.roll.Name)
+	})
 }
 
 // forgive takes a failed node for done once it has recovered after all, or a person has lifted its cordon.
@@ -122,14 +134,15 @@ func (r *run) forgive() {
 			continue
 		}
 		node, shutdown := r.nodes[n.Name], r.shutdownOf(n.Name).Status
-		switch {
+		switch ended := cmp.Or(shutdown.Ended, &resource.Ending{}); {
 		case shutdown.Stage != api.StageIdle || !nodespec.IsReady(node):
+		case node.Spec.Unschedulable && (n.Order == nil || ended.Order != n.Order.ID || ended.Result != resource.Recovered):
 		case n.Order == nil: // it was done before, and failed by another node's pod
-			if !node.Spec.Unschedulable {
-				n.State, n.Message = resource.NodeDone, ""
-			}
-		case shutdown.Ended != nil && node.Status.NodeInfo.BootID != n.Order.BootID && (shutdown.Ended.Result == resource.Recovered || !node.Spec.Unschedulable):
-			r.done(n, *shutdown.Ended)
+			n.State, n.Message = resource.NodeDone, ""
+		case node.Status.NodeInfo.BootID == n.Order.BootID:
+			reset(n, resource.NodePending)
+		default:
+			r.done(n, *ended)
 		}
 	}
 }

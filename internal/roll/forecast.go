@@ -20,9 +20,9 @@ const (
 	handshakeTime = 4 * time.Second
 	// guessedOperator is how long an operator is taken to need.
 	guessedOperator = 30 * time.Second
-	// mostRefusals bounds the verdicts that a forecast spends on nodes that then cannot go. A small
-	// roll never gets there. A large one leaves a place empty for a while, and so errs on the long side.
-	mostRefusals = 10000
+	// mostRefusals bounds the verdicts that a forecast spends on nodes that then cannot go. A large
+	// roll may therefore leave a place empty until the next change, and so errs on the long side.
+	mostRefusals = 4000
 )
 
 // forecast plays a roll through, from one change to the next.
@@ -34,12 +34,15 @@ type forecast struct {
 	usual     time.Duration
 
 	at time.Duration
-	// pending has those that have not been tried yet first, and out the nodes that are away without the roll.
-	pending, waiting []*corev1.Node
-	out              []string
-	flights          []*flight
-	// refusals is how many it may still spend, and refusalsEach what each change adds.
-	refusals, refusalsEach int
+	// pending has the nodes that have not been tried yet, and waiting those that have. The doubtful ones are
+	// tried again only when no other is under way. out names the nodes that are away without the roll.
+	pending, waiting, doubtful []*corev1.Node
+	out                        []string
+	flights                    []*flight
+	// refusals is how many it may still spend, and refusalsEach how many each change adds.
+	refusals, refusalsEach float64
+	// hurried means that it has left a place empty for want of those.
+	hurried bool
 	// withWork and withOperator name the nodes whose turn takes a time that nothing shows.
 	withWork, withOperator []string
 }
@@ -81,7 +84,7 @@ func Forecast(snapshot check.Snapshot, shutdowns map[string]*resource.NodeShutdo
 	var known int
 	f.usual, known = usualBoot(shutdowns)
 	f.pending = inOrder(terms.wanted(matching, now), snapshot.PodsOn)
-	f.refusalsEach = max(1, mostRefusals/(2*max(1, len(f.pending))))
+	f.refusals, f.refusalsEach = float64(f.plan.Limit), mostRefusals/float64(2*max(1, len(f.pending))) // each node makes two changes
 	for f.depart(); len(f.flights) > 0 && snapshot.Err() == nil; f.depart() {
 		f.pass()
 	}
@@ -97,36 +100,40 @@ func (f *forecast) depart() {
 	if len(f.flights) == 0 {
 		f.departFirst()
 	}
-	for tries := len(f.waiting); tries > 0 && f.refusals > 0 && f.hasRoom(); tries-- {
-		f.try(take(&f.waiting))
-	}
-	for len(f.pending) > 0 && f.hasRoom() {
-		f.try(take(&f.pending))
+	spared := min(f.refusals/2+1, float64(len(f.pending)))
+	f.tryEach(&f.waiting, f.refusals-spared) // first, as they have the longer chains
+	f.tryEach(&f.pending, f.refusals)
+	if f.hasRoom() && len(f.pending) > 0 && f.refusals <= 0 {
+		f.hurried = true
 	}
 }
 
-func take(nodes *[]*corev1.Node) *corev1.Node {
-	first := (*nodes)[0]
-	*nodes = (*nodes)[1:]
-	return first
+// tryEach goes through queue until so many nodes have been refused. Those join the end of f.waiting.
+func (f *forecast) tryEach(queue *[]*corev1.Node, refusals float64) {
+	for tries := len(*queue); tries > 0 && refusals > 0 && f.hasRoom(); tries-- {
+		node := (*queue)[0]
+		*queue = (*queue)[1:]
+		if f.keepsApart(node) {
+			f.waiting = append(f.waiting, node)
+			continue
+		}
+		switch v, o := f.judge(node); {
+		case o.message == "":
+			f.begin(node, v)
+			f.refusals, refusals = f.refusals+1, refusals+1 // a search that finds nodes is worth going on with
+		case o.lasts:
+			f.doubtful = append(f.doubtful, node)
+		default:
+			f.waiting, f.refusals, refusals = append(f.waiting, node), f.refusals-1, refusals-1
+		}
+	}
 }
 
 func (f *forecast) hasRoom() bool { return !f.isShut(len(f.out)+len(f.flights), f.plan.Limit) }
 
-func (f *forecast) try(node *corev1.Node) {
-	if !f.keepsApart(node) {
-		v, o := f.judge(node)
-		if o.message == "" {
-			f.begin(node, v)
-			return
-		}
-		f.refusals--
-	}
-	f.waiting = append(f.waiting, node)
-}
-
 // departFirst takes what a node waits for in the real cluster, such as a pod that is starting, to pass.
 func (f *forecast) departFirst() {
+	f.waiting, f.doubtful = append(f.waiting, f.doubtful...), nil
 	var unsafe []api.SkippedNode
 	gone := map[*corev1.Node]bool{}
 	isGone := func(node *corev1.Node) bool { return gone[node] }
@@ -187,7 +194,7 @@ func (f *forecast) inRound(round int) (count int) {
 func (f *forecast) pass() {
 	f.at = slices.MinFunc(f.flights, func(a, b *flight) int { return cmp.Compare(a.nextChange(), b.nextChange()) }).nextChange()
 	flights := f.flights
-	f.flights, f.rebooting, f.alone, f.controlPlane, f.refusals = nil, 0, false, false, max(0, f.refusals)
+	f.flights, f.rebooting, f.alone, f.controlPlane = nil, 0, false, false
 	for _, fl := range flights {
 		if fl.verdict != nil && fl.replacedAt <= f.at {
 			f.round.Replaced(fl.verdict)
@@ -214,6 +221,9 @@ func (f *forecast) ownUp(known int) {
 		f.guess("No earlier reboot has shown a boot time, so each is guessed to be %s.", f.usual)
 	} else if guessed > 0 {
 		f.guess("No earlier reboot has shown the boot time of %d node(s), so it is guessed to be %s, the median of the others.", guessed, f.usual)
+	}
+	if f.hurried {
+		f.guess("To be quick, the forecast has not tried every node for every free place. The roll does, and so may end sooner.")
 	}
 	if len(f.withOperator) > 0 {
 		f.guess("Operators are guessed to take %s on node %s.", guessedOperator, api.Some(f.withOperator))

@@ -3,6 +3,7 @@ package roll
 import (
 	"cmp"
 	"fmt"
+	"hash/crc32"
 	"slices"
 	"time"
 
@@ -119,6 +120,17 @@ func (g *gate) firstToTry(pending []*corev1.Node) []*corev1.Node {
 	return append(workers, slices.DeleteFunc(slices.Clone(pending), func(n *corev1.Node) bool { return !nodespec.IsControlPlane(n) })...)
 }
 
+// fewNodes go by their names, which a person can follow.
+const fewNodes = 100
+
+// scatter keeps apart the nodes of a large roll whose names are alike, since those tend to share workloads.
+func scatter(name string, nodes int) uint32 {
+	if nodes <= fewNodes {
+		return 0
+	}
+	return crc32.ChecksumIEEE([]byte(name))
+}
+
 // inOrder puts first the nodes that have to go one after another, since the longest such chain
 // decides how long a roll takes. Those with work that runs to an end come last, by when it may have.
 func inOrder(nodes []*corev1.Node, podsOn func(string) []*corev1.Pod) []*corev1.Node {
@@ -143,13 +155,26 @@ func inOrder(nodes []*corev1.Node, podsOn func(string) []*corev1.Pod) []*corev1.
 			lengths[chain]++
 		}
 	}
-	longest := map[string]int{}
-	for name, own := range chains {
+	// A node's place is the first that is still free in all its chains. What is left of those is its priority.
+	type place struct {
+		chain  string
+		number int
+	}
+	nodes = slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int {
+		return cmp.Or(busy[a.Name]-busy[b.Name], cmp.Compare(scatter(a.Name, len(nodes)), scatter(b.Name, len(nodes))), cmp.Compare(a.Name, b.Name))
+	})
+	taken, left := map[place]bool{}, map[string]int{}
+	for _, node := range nodes {
+		own, number := chains[node.Name], 0
+		for slices.ContainsFunc(own, func(chain string) bool { return taken[place{chain, number}] }) {
+			number++
+		}
 		for _, chain := range own {
-			longest[name] = max(longest[name], lengths[chain]-1)
+			if taken[place{chain, number}] = true; lengths[chain] > 1 {
+				left[node.Name] = max(left[node.Name], lengths[chain]-number, 1)
+			}
 		}
 	}
-	return slices.SortedFunc(slices.Values(nodes), func(a, b *corev1.Node) int {
-		return cmp.Or(longest[b.Name]-longest[a.Name], busy[a.Name]-busy[b.Name], cmp.Compare(a.Name, b.Name))
-	})
+	slices.SortStableFunc(nodes, func(a, b *corev1.Node) int { return left[b.Name] - left[a.Name] })
+	return nodes
 }

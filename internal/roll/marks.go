@@ -65,7 +65,7 @@ func (m Marks) Apply(node *corev1.Node) (changed bool) {
 func (m Marks) cordon(node *corev1.Node) (changed bool) {
 	by, wantedBy := node.Annotations[api.HaltedAnnotation], m.failed[node.Name]
 	switch {
-	case wantedBy != "" && wantedBy != by && (!node.Spec.Unschedulable || nodespec.CordonIsOurs(node) || by != ""):
+	case wantedBy != "" && lacksCordon(node, wantedBy):
 		delete(node.Annotations, api.CordonAnnotation)
 		metav1.SetMetaDataAnnotation(&node.ObjectMeta, api.HaltedAnnotation, wantedBy)
 		node.Spec.Unschedulable = true
@@ -76,6 +76,12 @@ func (m Marks) cordon(node *corev1.Node) (changed bool) {
 		return false
 	}
 	return true
+}
+
+// lacksCordon is false for a node that someone else has cordoned.
+func lacksCordon(node *corev1.Node, roll string) bool {
+	by := node.Annotations[api.HaltedAnnotation]
+	return by != roll && (!node.Spec.Unschedulable || nodespec.CordonIsOurs(node) || by != "")
 }
 
 func (m Marks) isDone(roll, node string) bool {

@@ -67,9 +67,10 @@ func (t Terms) isWanted(roll *resource.Roll, now time.Time) bool {
 func (r *run) giveOrders() (message string) {
 	matching, _ := r.Pick(r.Snapshot.Nodes())
 	r.status.Limit, r.proven = int32(LimitOf(r.limit, len(matching))), r.status.Proven
-	r.status.Nodes = slices.DeleteFunc(r.status.Nodes, func(n resource.RolledNode) bool { // someone else has rebooted it
-		return n.State == resource.NodePending && !r.wants(r.nodes[n.Name], r.Now)
+	r.status.Nodes = slices.DeleteFunc(r.status.Nodes, func(n resource.RolledNode) bool {
+		return n.State == resource.NodePending && r.noLongerWants(r.nodes[n.Name], r.Now)
 	})
+	var ordered []string
 	out, pending, entries := slices.Clone(r.Out), []*corev1.Node{}, map[string]*resource.RolledNode{}
 	for i := range r.status.Nodes {
 		n := &r.status.Nodes[i]
@@ -78,12 +79,16 @@ func (r *run) giveOrders() (message string) {
 			pending = append(pending, r.nodes[n.Name])
 		case resource.NodeRebooting:
 			if r.count(r.nodes[n.Name], n.Alone); !slices.Contains(r.Out, n.Name) {
+				out, ordered = append(out, n.Name), append(ordered, n.Name)
+			}
+		case resource.NodeFailed:
+			if !r.isGone(n) && !slices.Contains(r.Out, n.Name) {
 				out = append(out, n.Name)
 			}
 		default:
 		}
 	}
-	if message = r.search(r.firstToTry(pending), entries, out); r.rebooting == 0 {
+	if message = r.search(r.firstToTry(pending), entries, out, ordered); r.rebooting == 0 {
 		return message
 	}
 	var names []string
@@ -96,12 +101,12 @@ func (r *run) giveOrders() (message string) {
 }
 
 // search returns what the first node that cannot go waits for.
-func (r *run) search(pending []*corev1.Node, entries map[string]*resource.RolledNode, out []string) (message string) {
+func (r *run) search(pending []*corev1.Node, entries map[string]*resource.RolledNode, out, ordered []string) (message string) {
 	limit, began, waiting := int(r.status.Limit), time.Now(), 0
 	if len(pending) == 0 || (r.rebooting > 0 && r.isShut(len(out), limit)) {
 		return ""
 	}
-	r.expectOrdered(out[len(r.Out):])
+	r.expectOrdered(ordered)
 	if r.refusals == nil || (r.moved && r.rebooting == 0) {
 		r.refusals = map[string]refusal{}
 	} else if r.moved { // the first have the longest chains, and must not lose the place that they have waited for

@@ -89,7 +89,7 @@ func parseDuration(d *time.Duration, text resource.Duration) error {
 
 // VerifyLimit refuses a value of --max-unavailable that would let no node go, or has no meaning.
 func VerifyLimit(limit intstr.IntOrString) error {
-	if n, err := intstr.GetScaledValueFromIntOrPercent(&limit, 100, false); err != nil || n < 1 || (limit.Type == intstr.String && n > 100) {
+	if n, err := intstr.GetScaledValueFromIntOrPercent(&limit, 100, false); err != nil || n < 1 || n > mostNodes || (limit.Type == intstr.String && n > 100) {
 		return fmt.Errorf(`want a number such as 3 or a percentage such as "10%%", found %q`, limit.String())
 	}
 	return nil
@@ -110,15 +110,19 @@ func (t Terms) Verify(all []*corev1.Node) error {
 	return err
 }
 
-// wants reports whether a node that matches is to be rebooted now.
-func (t Terms) wants(node *corev1.Node, now time.Time) bool {
-	if !t.ifRequired {
-		return true
-	}
-	agent, _ := nodespec.AgentOf(node, now)
-	return agent.RebootRequired
+// wanted returns the nodes that are to be rebooted now.
+func (t Terms) wanted(matching []*corev1.Node, now time.Time) []*corev1.Node {
+	return slices.DeleteFunc(slices.Clone(matching), func(node *corev1.Node) bool {
+		agent, _ := nodespec.AgentOf(node, now)
+		return t.ifRequired && !agent.RebootRequired
+	})
 }
 
-func (t Terms) wanted(matching []*corev1.Node, now time.Time) []*corev1.Node {
-	return slices.DeleteFunc(slices.Clone(matching), func(node *corev1.Node) bool { return !t.wants(node, now) })
+// noLongerWants reports whether a node's agent says that it needs no reboot after all, as when someone else has rebooted it.
+func (t Terms) noLongerWants(node *corev1.Node, now time.Time) bool {
+	if !t.ifRequired {
+		return false
+	}
+	agent, whyAbsent := nodespec.AgentOf(node, now)
+	return whyAbsent == "" && !agent.RebootRequired
 }

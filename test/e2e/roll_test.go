@@ -93,8 +93,9 @@ func TestARollHaltsAtTheFirstNodeThatDoesNotComeBack(t *testing.T) {
 			assert.Regexp(t, "^no", out, action)
 		}
 		for spec, want := range map[string]string{
-			`{}`: "set either allNodes", `{allNodes: true, maxUnavailable: 0}`: "want a number from 1 up", `{allNodes: true, maxUnavailable: half}`: "want a number from 1 up",
-			`{allNodes: true, repeat: true}`: "repeat needs a window", `{allNodes: true, bootTimeout: soon}`: "spec.bootTimeout",
+			`{}`: "set either allNodes", `{allNodes: true, maxUnavailable: 0}`: "want a number from 1 to", `{allNodes: true, maxUnavailable: half}`: "want a number from 1 to",
+			`{allNodes: true, maxUnavailable: 9999999999}`: "want a number from 1 to",
+			`{allNodes: true, repeat: true}`:               "repeat needs a window", `{allNodes: true, bootTimeout: soon}`: "spec.bootTimeout",
 		} {
 			_, stderr, _ := c.applyRoll(spec)
 			assert.Contains(t, stderr, want)

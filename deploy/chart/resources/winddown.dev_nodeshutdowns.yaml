@@ -362,6 +362,10 @@ spec:
                     ready:
                       description: Ready means that the pod was ready before the shutdown.
                       type: boolean
+                    readyReplicas:
+                      description: ReadyReplicas is how many pods of its workload
+                        were, if it moves.
+                      type: integer
                     sparedServices:
                       description: SparedServices are those for one role or one member,
                         which may be without an endpoint.

@@ -110,6 +110,8 @@ type Decision struct {
 	Fate     api.Fate `json:"fate"`
 	// Ready means that the pod was ready before the shutdown.
 	Ready bool `json:"ready,omitempty"`
+	// ReadyReplicas is how many pods of its workload were, if it moves.
+	ReadyReplicas int `json:"readyReplicas,omitempty"`
 	// NoMove says why no other node can take the pod.
 	NoMove string `json:"noMove,omitempty"`
 	// OneCopy says why its replacement may not run beside it.

@@ -57,7 +57,7 @@ type RollSpec struct {
 
 	// MaxUnavailable is how many nodes may be out at a time, as a number or as a percentage
 	// of the nodes that match. It comes to at least 1. The default is 10%.
-	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 : self.matches('^([1-9][0-9]?|100)%$')",message="want a number from 1 up, or a percentage from 1% to 100%"
+	// +kubebuilder:validation:XValidation:rule="type(self) == int ? self >= 1 && self <= 5000 : self.matches('^([1-9][0-9]?|100)%$')",message="want a number from 1 to 5000, or a percentage from 1% to 100%"
 	MaxUnavailable *intstr.IntOrString `json:"maxUnavailable,omitempty"`
 	// BootTimeout is how long a node has to be back and recovered, or else the roll halts. The default is 15m.
 	BootTimeout Duration `json:"bootTimeout,omitempty"`
@@ -132,6 +132,8 @@ const (
 func (p RollPhase) IsOver() bool { return p == RollCancelled || p == RollComplete }
 
 // RollStatus is how far a roll has come. It is all that the controller needs to go on.
+//
+// +kubebuilder:validation:XValidation:rule="has(self.startedAt) == has(self.movedAt)"
 type RollStatus struct {
 	Phase RollPhase `json:"phase"`
 	// Message says what the roll waits for, why it has halted, or how it has ended.
@@ -154,6 +156,7 @@ type RollStatus struct {
 
 	// Nodes has them in the order in which they are tried.
 	// +listType=atomic
+	// +kubebuilder:validation:MaxItems=5000
 	Nodes []RolledNode `json:"nodes,omitempty"`
 }
 
@@ -186,6 +189,8 @@ const (
 var NodeStates = []NodeState{NodePending, NodeRebooting, NodeDone, NodePassedOver, NodeFailed}
 
 // RolledNode is one of a roll's nodes.
+//
+// +kubebuilder:validation:XValidation:rule="self.state != 'Rebooting' || has(self.order)"
 type RolledNode struct {
 	Name  string    `json:"name"`
 	State NodeState `json:"state"`

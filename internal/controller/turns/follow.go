@@ -52,7 +52,11 @@ func (p *pass) follow(t *Turn) {
 	case wentAhead && (stage.IsAwaited() || stage == api.StageCalledOff):
 		p.enter(t, api.StageStopping, "")
 	case stage.IsAwaited() && p.now.Sub(p.waitsSince(t)) > t.wait()+lapseTime, stage == api.StageStopping && !wentAhead && inStage > lapseTime:
-		p.enter(t, api.StageCalledOff, "The agent has neither gone ahead nor withdrawn its request.")
+		if t.Record.Spec.Order != "" && !nodespec.IsReady(t.Node) {
+			p.enter(t, api.StageDown, "It went down before it had stopped its pods.")
+		} else {
+			p.enter(t, api.StageCalledOff, "The agent has neither gone ahead nor withdrawn its request.")
+		}
 	case stage == api.StageStopping && (annotations[api.ReceiptAnnotation] != "" || (wentAhead && !nodespec.IsReady(t.Node))):
 		p.followPowerOff(t)
 	case stage == api.StageStopping && p.isLate(t, inStage-p.budgetOf(t)), stage == api.StageBooting && p.isLate(t, inStage):

@@ -46,12 +46,14 @@ func (p *pass) noteChange(t *Turn, stage api.Stage, message string) {
 		return
 	}
 	switch hasEnded := status.Ended != nil && status.Ended.Order == t.Record.Spec.Order; {
-	case stage == api.StageStopping: // the stage Booting may go unseen
-		status.Closed, status.LastKubeletReport = true, new(nodespec.ReadyCondition(t.Node).LastHeartbeatTime)
+	case stage == api.StageStopping:
+		status.Closed = true
+	case stage == api.StageRecovering && status.BootID == t.Node.Status.NodeInfo.BootID: // the stage Booting may have gone unseen
+		status.LastKubeletReport = new(nodespec.ReadyCondition(t.Node).LastHeartbeatTime)
 	case stage.HoldsTurn() || stage == api.StageWaiting:
 	case hasEnded:
 		status.Closed = false
-	case stage == api.StageCalledOff || t.stage().IsAwaited():
+	case stage == api.StageCalledOff || (t.stage().IsAwaited() && stage != api.StageDown):
 		p.end(t, resource.Refused, cmp.Or(message, "Its agent called the reboot off. "+status.Message))
 	default:
 		p.end(t, resource.Failed, cmp.Or(message, "It was shut down again, or powered off, before it had recovered."))

@@ -187,6 +187,85 @@ func TestARollHaltsAtANodeOnWhichReplacementsDoNotStart(t *testing.T) {
 	}
 }
 
+func TestARollHaltsAtANodeThatDiesBeforeItsPodsStop(t *testing.T) {
+	inWorld(t, 3, func(t *testing.T, w *world) {
+		w.deploy(&workload{name: "web", startup: time.Minute}, "n1")
+		r := w.apply(allNodes(1))
+		w.run(30*time.Second, nil)
+		w.machine("n1").dead, w.machine("n1").node.Status.Conditions[0].Status = true, corev1.ConditionUnknown
+		w.await(r, nil, resource.RollHalted, resource.RollComplete)
+		assert.Equal(t, []int{0, 0, 0}, w.boots())
+	})
+}
+
+func TestARollHaltsAtANodeThatLacksItsDaemonSetsPod(t *testing.T) {
+	inWorld(t, 2, func(t *testing.T, w *world) {
+		logs, r := w.deploy(&workload{name: "logs", daemon: true}, "n1", "n2"), w.apply(allNodes(1))
+		w.run(time.Minute, nil)
+		logs.pods, logs.replicas, w.byNode = logs.pods[1:], 1, nil
+		w.await(r, nil, resource.RollHalted, resource.RollComplete)
+		assert.Contains(t, r.Status.Message, "Pod of default/DaemonSet/logs is not ready again")
+	})
+}
+
+func TestAnExtraReplicaThatDoesNotStartHaltsNoRoll(t *testing.T) {
+	inWorld(t, 3, func(t *testing.T, w *world) {
+		web, r := w.deploy(&workload{name: "web"}, "n1", "n2"), w.apply(resource.RollSpec{Nodes: []string{"n1"}})
+		w.await(r, func() {
+			if web.made == 3 && web.replicas == 2 {
+				web.replicas, web.cpu = 3, "100"
+			}
+		}, resource.RollHalted, resource.RollComplete)
+		assert.Equal(t, "1 of 1 nodes rebooted.", r.Status.Message)
+	})
+}
+
+func TestANodeThatFailsWhileItsRollIsCancelledIsCordonedHoweverLongThatTakes(t *testing.T) {
+	inWorld(t, 2, func(t *testing.T, w *world) {
+		w.machine("n1").losesKubelet = true
+		r := w.apply(allNodes(1))
+		w.run(time.Minute, nil)
+		w.edit(r, func(s *resource.RollSpec) { s.Cancelled = true })
+		failures := 0
+		w.fails = func() (bool, bool) {
+			if r.Status.Phase == resource.RollHalted {
+				failures++
+			}
+			return failures > 0 && failures < 2, false
+		}
+		w.await(r, nil, resource.RollCancelled)
+		w.run(time.Minute, nil)
+		w.verifyOnlyCordoned("n1")
+	})
+}
+
+func TestANodeWhoseAgentRestartsStillAsksForItsReboot(t *testing.T) {
+	inWorld(t, 2, func(t *testing.T, w *world) {
+		sign := string(kube.Encode(nodespec.Agent{Until: time.Now().AddDate(1, 0, 0), RebootRequired: true}))
+		w.machine("n1").node.Annotations[api.AgentAnnotation], w.machine("n2").node.Annotations[api.AgentAnnotation] = sign, sign
+		r := w.apply(resource.RollSpec{AllNodes: true, IfRequired: true})
+		w.run(time.Minute, nil)
+		delete(w.machine("n2").node.Annotations, api.AgentAnnotation)
+		w.run(time.Second, nil)
+		w.machine("n2").node.Annotations[api.AgentAnnotation] = sign
+		w.await(r, nil, resource.RollComplete)
+		assert.Equal(t, []int{1, 1}, w.boots())
+	})
+}
+
+func TestANodeWhoseNodeShutdownIsDeletedIsNotRebootedAgain(t *testing.T) {
+	inWorld(t, 1, func(t *testing.T, w *world) {
+		r := w.apply(allNodes(1))
+		w.await(r, func() {
+			if w.stage("n1") == api.StageRecovering && w.machine("n1").boots == 1 {
+				clear(w.records)
+				w.restart()
+			}
+		}, resource.RollHalted, resource.RollComplete)
+		assert.Equal(t, []int{1}, w.boots())
+	})
+}
+
 func TestALostNodeCountsAgainstTheLimitUntilItIsDeleted(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
 		w.machine("n1").staysOff = true
@@ -211,7 +290,7 @@ func TestARollPassesOverWhatItCannotRebootSafely(t *testing.T) {
 		w.machine("n6").node.Spec.Unschedulable = true
 		plan, r := w.forecast(allNodes(2)), w.apply(allNodes(2))
 		w.await(r, nil, resource.RollComplete)
-		assert.Equal(t, "2 of 6 nodes rebooted, 4 passed over.", r.Status.Message)
+		assert.Equal(t, "2 of 6 nodes rebooted, 1 with harm, 4 passed over.", r.Status.Message)
 		require.Len(t, plan.Skipped, 3)
 		for _, s := range plan.Skipped {
 			id := map[string]string{"n1": "service-outage", "n2": "not-enforcing", "n3": "node-down"}[s.Name]

@@ -14,8 +14,9 @@ import (
 
 type node struct {
 	*corev1.Node
-	// room is nil until its pods have been read.
-	room *room
+	// room is not known until its pods have been read.
+	room room
+	read bool
 	// closed means that it leaves, though it may have no taint yet.
 	closed bool
 	// promised has the replacements that it is to take.

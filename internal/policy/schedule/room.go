@@ -74,16 +74,16 @@ type room struct {
 }
 
 func (c *Cluster) roomOf(n *node) *room {
-	if n.room != nil {
-		return n.room
+	if n.read {
+		return &n.room
 	}
-	n.room = &room{free: amountsOf(n.Status.Allocatable)}
+	n.room, n.read = room{free: amountsOf(n.Status.Allocatable)}, true
 	for _, pod := range c.source.PodsOn(n.Name) {
 		if !podspec.IsFinished(pod) {
 			n.room.add(needsOf(pod), c.termsOf(pod, antiAffinityOf(pod)))
 		}
 	}
-	return n.room
+	return &n.room
 }
 
 func (r *room) clone() *room {
@@ -102,6 +102,11 @@ func (r *room) remove(pod *corev1.Pod) {
 	r.free.add(n.amounts, 1)
 	r.ports = slices.DeleteFunc(r.ports, func(p hostPort) bool { return slices.Contains(n.ports, p) })
 	r.repelled = slices.DeleteFunc(r.repelled, func(t term) bool { return t.pod == pod.UID })
+}
+
+// isTooSmall is the quick part of against.
+func (r *room) isTooSmall(n *needs) bool {
+	return n.pods > r.free.pods || n.cpu > max(0, r.free.cpu) || n.memory > max(0, r.free.memory)
 }
 
 // against names what keeps pod out, or is empty.

@@ -53,8 +53,10 @@ func New(nodes []*corev1.Node, source Source) *Cluster {
 		source: source, byName: make(map[string]*node, len(nodes)), pools: map[string]*pool{}, residents: labelindex.Objects[*resident]{}, namespacesRead: map[string]bool{},
 		repellers: labelindex.Selectors[*repeller]{}, namespaces: map[string][]string{}, left: map[types.UID]*node{},
 	}
-	for _, object := range nodes {
-		n := &node{Node: object}
+	all := make([]node, len(nodes)) // in one piece, since a placement in a full cluster looks at each
+	for i, object := range nodes {
+		n := &all[i]
+		n.Node = object
 		c.nodes, c.byName[object.Name] = append(c.nodes, n), n
 	}
 	return c
@@ -102,7 +104,7 @@ type Request struct {
 // Reserve keeps the room that the replacements have taken from later departures.
 func (d *Departure) Reserve() {
 	for i, p := range d.placed {
-		p.node.room, p.node.promised = d.rooms[p.node], append(p.node.promised, d.requests[i])
+		p.node.room, p.node.promised = *d.rooms[p.node], append(p.node.promised, d.requests[i])
 		d.residents.Add(p.namespace, p.labels, p)
 		d.addRepellers(d.requests[i].Pod, p.node)
 	}
@@ -110,7 +112,7 @@ func (d *Departure) Reserve() {
 
 // Complete takes the reserved replacements to run, and the pods that they replace to have gone.
 func (d *Departure) Complete() {
-	room := d.roomOf(d.leaving).clone()
+	room := d.roomOf(d.leaving)
 	for i, p := range d.placed {
 		pod := d.requests[i].Pod
 		p.node.promised = slices.DeleteFunc(p.node.promised, func(r Request) bool { return r.Pod == pod })
@@ -119,7 +121,7 @@ func (d *Departure) Complete() {
 			d.left[pod.UID] = d.leaving
 		}
 	}
-	d.leaving.room = room
+
 }
 
 // Rehouse places anew the replacements for which the leaving node had room reserved. It
@@ -133,16 +135,23 @@ func (d *Departure) Rehouse() *corev1.Pod {
 	return nil
 }
 
+// mostExplained is how many nodes that are too full are looked at, only to say what is in the way.
+const mostExplained = 16
+
 // Place returns why no other node can take the replacement, or is empty.
 func (d *Departure) Place(r Request) (why string) {
 	if why = whyUnplaceable(r.Pod); why != "" {
 		return why
 	}
 	rules, needs, obstacles := d.rulesFor(r), needsOf(r.Pod), map[string]bool{}
-	var last string
+	last, full := "", 0
 	for _, n := range d.pool(wishesOf(r)).nodes {
 		if n == d.leaving || n.closed {
 			continue
+		} else if n.read && n.room.isTooSmall(&needs) {
+			if full++; full > mostExplained {
+				continue
+			}
 		}
 		obstacle := rules.against(n)
 		if obstacle == "" {
