@@ -27,11 +27,15 @@ func parseImage(reference string) image {
 	return image{path.Base(dir), name, tag}
 }
 
-// is reports whether "owner/name" matches one of the patterns, as for [path.Match].
+// is reports whether "owner/name" matches one of the patterns. Either half may end in "*".
 func (i image) is(patterns ...string) bool {
+	matches := func(pattern, text string) bool {
+		prefix, open := strings.CutSuffix(pattern, "*")
+		return text == pattern || (open && strings.HasPrefix(text, prefix))
+	}
 	return slices.ContainsFunc(patterns, func(pattern string) bool {
-		matched, _ := path.Match(pattern, i.owner+"/"+i.name)
-		return matched
+		owner, name, _ := strings.Cut(pattern, "/")
+		return matches(name, i.name) && matches(owner, i.owner)
 	})
 }
 

@@ -56,7 +56,9 @@ func blockingBudgets(set *manifest.Set) map[int][]finding {
 // Percentages round up, as they do in the disruption controller.
 func blocks(budget manifest.Budget, replicas int) string {
 	least, most := budget.Spec.MinAvailable, budget.Spec.MaxUnavailable
-	if n, err := intstr.GetScaledValueFromIntOrPercent(most, 1, true); err == nil && n == 0 {
+	if least != nil && most != nil {
+		return "" // the API server refuses such a budget
+	} else if n, err := intstr.GetScaledValueFromIntOrPercent(most, 1, true); err == nil && n == 0 {
 		return "has maxUnavailable " + most.String()
 	}
 	switch n, err := intstr.GetScaledValueFromIntOrPercent(least, replicas, true); {

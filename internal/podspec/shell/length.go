@@ -83,8 +83,16 @@ func Outlasts(argv []string, d time.Duration) bool {
 		return true
 	}
 	return slices.ContainsFunc(sequence(script(argv)), func(stmt *syntax.Stmt) bool {
-		return !stmt.Background && (idles(unwrap(words(stmt.Cmd))) || loopsForever(stmt))
+		return !stmt.Background && (idles(unwrap(withInput(stmt))) || loopsForever(stmt))
 	})
+}
+
+// withInput returns the words of stmt, and one more if it reads a file or a here-document, which cat then comes to the end of.
+func withInput(stmt *syntax.Stmt) []string {
+	if slices.ContainsFunc(stmt.Redirs, func(r *syntax.Redirect) bool { return strings.HasPrefix(r.Op.String(), "<") }) {
+		return append(words(stmt.Cmd), "<")
+	}
+	return words(stmt.Cmd)
 }
 
 // idles reports whether a program waits for input without end.
@@ -127,7 +135,7 @@ func OnlyIdles(argv []string) bool {
 			return name != "sleep" && !slices.Contains(instant, name)
 		})
 	}
-	return OnlyIdles(words(last.Cmd))
+	return OnlyIdles(withInput(last))
 }
 
 // OnlySleeps reports whether argv does nothing to its container but let time pass.

@@ -59,7 +59,9 @@ func mistakeOfShell(name string, args []string, text string) string {
 	case slices.Contains(takeOperands, path.Base(text)) && args[len(args)-1] != text:
 		return fmt.Sprintf("%s -c runs only the next argument, so %s gets none of the others", name, text)
 	}
-	if list := script([]string{name, "-c", text}); len(list) == 1 && len(words(list[0].Cmd)) == 1 && isUnsplit(words(list[0].Cmd)[0]) {
+	if !mayBeWrong.MatchString(text) {
+		return ""
+	} else if list := script([]string{name, "-c", text}); len(list) == 1 && len(words(list[0].Cmd)) == 1 && isUnsplit(words(list[0].Cmd)[0]) {
 		return fmt.Sprintf("its script is in quotes, so %s takes it for one program's name", name)
 	}
 	if why, atOnce := SyntaxError([]string{name, "-c", text}); atOnce {
@@ -68,6 +70,9 @@ func mistakeOfShell(name string, args []string, text string) string {
 	return ""
 }
 
+// mayBeWrong spares a plain command the parser: one without quotes, operators or a keyword.
+var mayBeWrong = regexp.MustCompile(`[^\w ./=:,-]|^ *(if|then|fi|for|while|until|do|done|case|esac)\b`)
+
 // surelyFatal matches the parser's errors that every shell shares. It is stricter than they are about some
 // expansions, and about what a shell parses only when it gets there.
 var surelyFatal = regexp.MustCompile(`can only immediately follow|must be followed by|must end with|must follow|without closing quote .["'].$|reached EOF without matching|can only be used|must be separated|can only contain words`)
@@ -75,7 +80,7 @@ var surelyFatal = regexp.MustCompile(`can only immediately follow|must be follow
 // SyntaxError says why a shell refuses argv's script, or is empty. A shell runs the lines before the error, so it is not always at once.
 func SyntaxError(argv []string) (why string, atOnce bool) {
 	text := source(argv)
-	if name, _ := unwrap(argv); text == "" || !slices.Contains(posixShells, name) || strings.Contains(text, "((") || strings.Contains(text, "`") || strings.Contains(text, "{{") {
+	if name, _ := unwrap(argv); !mayBeWrong.MatchString(text) || !slices.Contains(posixShells, name) || strings.Contains(text, "((") || strings.Contains(text, "`") || strings.Contains(text, "{{") {
 		return "", false
 	}
 	var firstEnd, lastEnd uint
