@@ -141,7 +141,7 @@ const findingsPreface = `# Findings
 
 A finding is something that will go wrong when a pod or a node stops. This page lists each one with its severity. A finding about pods has an example of its message and its remedy.
 
-` + "`plan` and `doctor` exit with 1 if a finding is at least as severe as `--fail-on error|warning|never`. To silence findings, put the annotation `winddown.dev/ignore: id,id` on the pod, on its workload, or on the disruption budget that the finding names." + `
+` + "`plan` and `doctor` exit with 1 if a finding is at least as severe as `--fail-on error|warning|never`. A finding is only a note, which fails no run, where a manifest cannot tell whether it is true or whether it matters. To silence findings, put the annotation `winddown.dev/ignore: id,id` on the pod, on its workload, or on the disruption budget that the finding names." + `
 
 One cause gives one finding. If a long hook uses up the grace period, for example, the container that is then killed and the sidecars that wait for it get no finding of their own.
 
