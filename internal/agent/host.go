@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"go.uber.org/zap"
-	"go.uber.org/zap/zapcore"
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/agent/trigger"
@@ -137,10 +136,7 @@ func ThisHost(s *config.Settings, client *runtime.Client, manager *systemd.Manag
 		host.Logind = func(ctx context.Context) (*systemd.Logind, error) { return systemd.DialLogind(ctx, s.BusAddress) }
 	}
 	if s.Mode == config.Enforce && s.SignalPath != "cri" {
-		level := map[string]zapcore.Level{"auto": zap.DebugLevel, "direct": zap.WarnLevel}[s.SignalPath]
-		host.Processes = &pidfd.Finder{Runtime: client, Refused: func(id string, why error) {
-			log.Log(level, "a container will be signalled over CRI", zap.String("id", id), zap.Error(why))
-		}}
+		host.Processes = &pidfd.Finder{Runtime: client}
 	}
 	if s.InPod() {
 		kubeletFence.DeadMan = podDeadMan

@@ -123,7 +123,7 @@ func New() *Settings {
 	f.Var(Choice(&s.Release, ReleaseAuto, ReleaseEarly, ReleaseNever), "release", "auto deletes stopped pods that can move to another node; early has the controller evict them before the fence")
 	f.Var(Duration(&s.RebootTimeout, 0), "reboot-timeout", "how long a plain reboot may wait for its turn and for replacements before the budget begins; 0 waits within the budget only")
 	f.StringVar(&s.RebootSentinel, "reboot-sentinel", "/var/run/reboot-required", "the file on the node that asks for a reboot, for \"winddown roll --if-required\"")
-	f.Var(Choice(&s.SignalPath, "auto", "cri", "direct"), "signal-path", "how stop signals go: auto is direct where that is sure, and direct also warns where it is not")
+	f.Var(Choice(&s.SignalPath, "auto", "cri"), "signal-path", "how stop signals go: auto signals a process directly where that is sure, and cri always asks the runtime")
 	f.Var(Choice(&s.Notice, NoNotice, "aws", "gcp", "azure"), "notice", "the cloud whose termination notice starts a shutdown")
 	f.Var(baseURL{&s.NoticeURL}, "notice-url", "where to ask for that notice (default: the cloud's metadata service)")
 	f.Var(Duration(&s.NoticePeriod, 2*time.Second), "notice-period", "how long a preempted machine has on GCP, whose notice does not say")

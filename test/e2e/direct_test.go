@@ -18,7 +18,7 @@ import (
 
 func TestEachContainerTakesThePathThatIsSure(t *testing.T) {
 	// runc under another name stands for a sandboxed runtime.
-	n := start(t, rig.Options{SignalPath: "direct", Config: "settle: 0s", OtherRuntime: true})
+	n := start(t, rig.Options{SignalPath: "auto", Config: "settle: 0s", OtherRuntime: true})
 	_, err := n.API.NodeV1().RuntimeClasses().Create(t.Context(), &nodev1.RuntimeClass{ObjectMeta: metav1.ObjectMeta{Name: "other"}, Handler: "other"}, metav1.CreateOptions{})
 	require.NoError(t, err)
 
@@ -45,5 +45,4 @@ func TestEachContainerTakesThePathThatIsSure(t *testing.T) {
 			assert.Equal(t, map[bool]int32{true: 137}[c.Killed], *c.ExitCode, pod.Name)
 		}
 	}
-	assert.Contains(t, n.Journal("-u", "winddown"), "a container will be signalled over CRI")
 }

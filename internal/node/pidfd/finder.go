@@ -35,8 +35,6 @@ type Process interface {
 // Finder finds the processes of one runtime's containers.
 type Finder struct {
 	Runtime *runtime.Client
-	// Refused, if set, is told once of each container that Prepare finds unsuited.
-	Refused func(containerID string, why error)
 
 	mu    sync.Mutex
 	tasks map[string]answer // by container ID
@@ -62,8 +60,6 @@ func (f *Finder) Prepare(ctx context.Context, running map[string]bool) {
 			_ = p.Close() // it was only tried
 		} else if ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded) {
 			return
-		} else if _, lasting := f.known(id); lasting && f.Refused != nil {
-			f.Refused(id, err)
 		}
 	}
 }
