@@ -25,6 +25,7 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/test/actors"
@@ -281,6 +282,16 @@ func TestChart(t *testing.T) {
 	assert.Equal(t, rig.SignalPath() != "cri", app.SignalPath == api.Direct, app.WhyCRI)
 	n.Boot()
 	n.awaitUncordoned()
+
+	t.Log("the pods carry a roll out, for a node whose sentinel file asks for it")
+	n.awaitMetric("inhibitor_held 1")
+	n.Run("touch", "/var/run/reboot-required")
+	n.Until("the node asks for a reboot", func() bool { return strings.Contains(n.Object().Annotations[api.AgentAnnotation], "rebootRequired") })
+	_, stderr, code := n.applyRoll(`{allNodes: true, ifRequired: true, accept: [service-outage, disruption-budget-exhausted, pod-lost]}`)
+	require.Zero(t, code, stderr)
+	n.WaitOff()
+	n.Boot()
+	assert.Equal(t, "1 of 1 nodes rebooted.", n.awaitRoll(resource.RollComplete).Message)
 }
 
 func TestTheManifestsAreGenerated(t *testing.T) {
