@@ -33,6 +33,7 @@ var layers = [][]string{
 	{"internal/check", "internal/doctor"},
 	{"internal/roll"},
 	{"internal/agent", "internal/controller", "internal/desk"},
+	{"internal/fakecluster"},
 	{"internal/demo"},
 	{"cmd"},
 	{"test"},

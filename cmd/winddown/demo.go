@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/winddown-dev/winddown/examples"
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/demo"
 	"github.com/winddown-dev/winddown/internal/render"
 	"github.com/winddown-dev/winddown/probes"
@@ -18,13 +20,22 @@ import (
 func demoCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "demo",
-		Short: "Shut a node down that exists only in memory; needs no root and no cluster",
-		Args:  cobra.NoArgs,
+		Short: "Check and roll a cluster that exists only in memory; needs no root",
+		Long: `Checks a cluster of five nodes, and then rolls it with the real controller.
+
+With --one-node, or any other flag, the real agent shuts one node down instead,
+and shows each hook and signal.`,
+		Args: cobra.NoArgs,
 	}
 	settings := settingsFor(cmd, "", "budget", "settle", "replace")
 	input, out := inputFor(cmd, "the node's pods, in place of the example"), outputFor(cmd)
 
+	oneNode := cmd.Flags().Bool("one-node", false, "shut one node down, step by step")
+
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if !*oneNode && cmd.Flags().NFlag() == 0 {
+			return demoFleet(cmd)
+		}
 		if len(input.Paths) == 0 {
 			cmd.SetIn(strings.NewReader(examples.Node))
 			input.Paths = []string{"-"}
@@ -37,7 +48,7 @@ func demoCommand() *cobra.Command {
 			pod.Spec.NodeName = "" // wherever they ran, they now share one node
 		}
 		ctx := cmd.Context()
-		return demo.Run(ctx, *settings, set.Specs(), func(node agent.Client) error {
+		return demo.Node(ctx, *settings, set.Specs(), func(node agent.Client) error {
 			if !out.json() {
 				if err := node.Addresses(ctx, false, func(t probes.Addresses) error { return render.Addresses(cmd.OutOrStdout(), t) }); err != nil {
 					return err
@@ -50,4 +61,27 @@ func demoCommand() *cobra.Command {
 		})
 	}
 	return cmd
+}
+
+func demoFleet(cmd *cobra.Command) error {
+	const limit = 3
+	fleet, out := demo.NewFleet(), cmd.OutOrStdout()
+	fmt.Fprintf(out, "%s\n\n$ winddown check --all-nodes\n", demo.FleetStory)
+	verdicts, err := fleet.Check()
+	if err != nil {
+		return err
+	} else if err := render.RebootCheck(out, verdicts); err != nil {
+		return err
+	}
+
+	fmt.Fprintf(out, "\n$ winddown roll --all-nodes --max-unavailable %d\n", limit)
+	live := render.NewLiveRoll(out, terminalRows(out))
+	r, interrupted, err := fleet.Roll(cmd.Context(), limit, func(r *resource.Roll) error { return live.Update(r, r.Status.Phase.IsOver()) })
+	if err != nil {
+		return err
+	} else if err := render.Roll(out, r); err != nil {
+		return err
+	}
+	_, err = fmt.Fprintf(out, "\nServices that had no ready pod at some time: %s.\nTo watch one node's pods stop, run: winddown demo --one-node\n", cmp.Or(strings.Join(interrupted, ", "), "none"))
+	return err
 }

@@ -1,4 +1,4 @@
-package turns
+package fakecluster
 
 import (
 	"cmp"
@@ -15,152 +15,177 @@ import (
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
 
+	quantity "k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 )
 
-// machine is a node with an agent that keeps to the protocol, and does no more.
-type machine struct {
-	node    *corev1.Node
-	phase   phase
-	since   time.Time
-	request resource.Request
-	// dead means that the agent does nothing more, and staysOff that the machine does not boot.
-	dead, staysOff bool
+// Machine is a node with an agent that keeps to the controller's protocol, and does no more.
+type Machine struct {
+	Node    *corev1.Node
+	Phase   Phase
+	Request resource.Request
+	// Dead means that the agent does nothing more, and StaysOff that the machine does not boot.
+	Dead, StaysOff bool
 	// From its next boot on, its kubelet does not report, or no pod on it turns ready.
-	losesKubelet, losesNetwork bool
-	// bootTime replaces the world's, and obeyed is the ID of the last order.
-	bootTime time.Duration
-	obeyed   string
-	harm     []api.HarmID
-	// fencedAt is when its pods last began to stop, and calledOff why they did not.
-	askedAt, fencedAt time.Time
-	calledOff         string
-	boots             int
+	LosesKubelet, LosesNetwork bool
+	// BootTime replaces the cluster's.
+	BootTime time.Duration
+	// Harm is what its report of a shutdown says.
+	Harm []api.HarmID
+	// FencedAt is when its pods last began to stop, and CalledOff why they did not.
+	FencedAt  time.Time
+	CalledOff string
+	Boots     int
+
+	since, askedAt time.Time
+	// obeyed is the ID of the last order.
+	obeyed string
 	// inTurn has the pods that have yet to get the consent of their disruption budget.
 	inTurn []*corev1.Pod
 }
 
-type phase int
+// Phase is how far a machine has come in a reboot.
+type Phase int
 
+// The phases, in their order.
 const (
-	running phase = iota
-	asking
-	stopping
-	off
+	Running Phase = iota
+	Asking
+	Stopping
+	Off
 )
 
+// What an agent with the default settings asks for on "systemctl reboot", "systemctl poweroff" and "winddown reboot".
 var (
-	plainReboot = resource.Request{Cause: api.Logind, Returns: true, WaitSeconds: 300}
-	powerOff    = resource.Request{Cause: api.Logind, WaitSeconds: 74}
-	safeReboot  = resource.Request{Cause: api.Reboot, Returns: true, Refusable: true, WaitSeconds: 900}
+	PlainReboot = resource.Request{Cause: api.Logind, Returns: true, WaitSeconds: 300}
+	PowerOff    = resource.Request{Cause: api.Logind, WaitSeconds: 74}
+	SafeReboot  = resource.Request{Cause: api.Reboot, Returns: true, Refusable: true, WaitSeconds: 900}
 )
 
-func (w *world) ask(request resource.Request, nodes ...string) {
-	for _, name := range nodes {
-		m := w.machine(name)
-		request.ID, m.askedAt = resource.RequestID(time.Now()), time.Now()
-		m.request, m.node.Annotations[api.RequestAnnotation] = request, string(kube.Encode(request))
-		m.enter(asking)
+// NewNode is ready, has 8 CPUs, and has an agent that enforces with the default settings.
+func NewNode(name, zone string) *corev1.Node {
+	return &corev1.Node{
+		ObjectMeta: metav1.ObjectMeta{
+			Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelTopologyZone: zone},
+			Annotations: map[string]string{api.SettingsAnnotation: "{}", api.AgentAnnotation: `{"until": "2100-01-01T00:00:00Z"}`},
+		},
+		Status: corev1.NodeStatus{
+			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
+			Allocatable: corev1.ResourceList{"cpu": quantity.MustParse("8"), "memory": quantity.MustParse("32Gi"), "pods": quantity.MustParse("110")},
+		},
 	}
 }
 
-func (m *machine) enter(p phase) { m.phase, m.since = p, time.Now() }
+// Ask has the agents of these nodes ask for the turn.
+func (c *Cluster) Ask(request resource.Request, nodes ...string) {
+	for _, name := range nodes {
+		m := c.Machine(name)
+		m.askedAt = time.Now()
+		request.ID = resource.RequestID(m.askedAt)
+		m.Request, m.Node.Annotations[api.RequestAnnotation] = request, string(kube.Encode(request))
+		m.Enter(Asking)
+	}
+}
 
-func (m *machine) step(w *world) {
+// Enter begins a phase.
+func (m *Machine) Enter(p Phase) { m.Phase, m.since = p, time.Now() }
+
+func (m *Machine) step(c *Cluster) {
 	switch {
-	case m.dead:
-	case m.phase == running:
-		m.obey(w)
-	case m.phase == asking:
-		m.listen(w)
-	case m.phase == stopping && len(m.inTurn) > 0:
+	case m.Dead:
+	case m.Phase == Running:
+		m.obey(c)
+	case m.Phase == Asking:
+		m.listen(c)
+	case m.Phase == Stopping && len(m.inTurn) > 0:
 		m.inTurn = slices.DeleteFunc(m.inTurn, func(pod *corev1.Pod) bool {
-			if w.evict(w.t.Context(), pod) != nil && time.Since(m.fencedAt) < 74*time.Second {
+			if c.Evict(pod) != nil && time.Since(m.FencedAt) < 74*time.Second {
 				return false
 			}
-			terminate(pod)
+			Terminate(pod)
 			setReady(pod, false)
 			return true
 		})
-		m.enter(stopping)
-	case m.phase == stopping && time.Since(m.since) >= stopTime:
-		m.node.Annotations[api.ReceiptAnnotation] = "{}"
-		m.enter(off)
-	case m.phase == off && m.request.Returns && !m.staysOff && time.Since(m.since) >= cmp.Or(m.bootTime, w.bootTime):
-		m.boot(w)
+		m.Enter(Stopping)
+	case m.Phase == Stopping && time.Since(m.since) >= stopTime:
+		m.Node.Annotations[api.ReceiptAnnotation] = "{}"
+		m.Enter(Off)
+	case m.Phase == Off && m.Request.Returns && !m.StaysOff && time.Since(m.since) >= cmp.Or(m.BootTime, c.BootTime):
+		m.Boot(c)
 	}
 }
 
-func (m *machine) obey(w *world) {
-	record := w.records[m.node.Name]
+func (m *Machine) obey(c *Cluster) {
+	record := c.Records[m.Node.Name]
 	if record == nil || record.Status.Order == nil {
 		return
 	}
-	if o := record.Status.Order; o.ID != m.obeyed && o.BootID == m.node.Status.NodeInfo.BootID && time.Now().Before(o.ExpiresAt.Time) {
+	if o := record.Status.Order; o.ID != m.obeyed && o.BootID == m.Node.Status.NodeInfo.BootID && time.Now().Before(o.ExpiresAt.Time) {
 		m.obeyed = o.ID
-		w.ask(resource.Request{Cause: api.Reboot, Returns: true, Refusable: true, WaitSeconds: o.WaitSeconds, Accept: o.Accept, Order: o.ID}, m.node.Name)
+		c.Ask(resource.Request{Cause: api.Reboot, Returns: true, Refusable: true, WaitSeconds: o.WaitSeconds, Accept: o.Accept, Order: o.ID}, m.Node.Name)
 	}
 }
 
-func (m *machine) boot(w *world) {
-	if m.boots++; !m.losesKubelet {
-		m.node.Status.NodeInfo.BootID, m.node.Status.Conditions[0].LastHeartbeatTime = fmt.Sprint("boot-", m.boots), metav1.Now()
+// Boot brings it back with its pods not ready yet.
+func (m *Machine) Boot(c *Cluster) {
+	if m.Boots++; !m.LosesKubelet {
+		m.Node.Status.NodeInfo.BootID, m.Node.Status.Conditions[0].LastHeartbeatTime = fmt.Sprint("boot-", m.Boots), metav1.Now()
 	}
-	for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
+	for _, pod := range c.PodsOn(m.Node.Name) {
 		setReady(pod, false)
 	}
 	m.restore()
 }
 
-// isBroken reports whether it has booted into a state in which it runs no pod.
-func (m *machine) isBroken() bool { return m.boots > 0 && (m.losesKubelet || m.losesNetwork) }
+// IsBroken reports whether it has booted into a state in which it runs no pod.
+func (m *Machine) IsBroken() bool { return m.Boots > 0 && (m.LosesKubelet || m.LosesNetwork) }
 
-func (m *machine) listen(w *world) {
+func (m *Machine) listen(c *Cluster) {
 	var status resource.Status
-	if record := w.records[m.node.Name]; record != nil && record.Spec.ID == m.request.ID {
+	if record := c.Records[m.Node.Name]; record != nil && record.Spec.ID == m.Request.ID {
 		status = record.Status
 	}
-	if moved := timeOf(status.QueueMovedAt); m.request.Refusable && moved.After(m.since) {
-		m.since = moved
+	if moved := status.QueueMovedAt; m.Request.Refusable && moved != nil && moved.After(m.since) {
+		m.since = moved.Time
 	}
-	switch late := time.Since(m.since) >= podspec.Seconds(m.request.WaitSeconds); {
-	case status.Stage == api.StageCalledOff, late && m.request.Refusable:
-		m.calledOff = status.Message
+	switch late := time.Since(m.since) >= podspec.Seconds(m.Request.WaitSeconds); {
+	case status.Stage == api.StageCalledOff, late && m.Request.Refusable:
+		m.CalledOff = status.Message
 		m.restore()
 	case status.Stage == api.StageStopping, late:
-		m.fence(w, status)
+		m.fence(c, status)
 	}
 }
 
 // fence stops every pod at once, which leaves it to the controller that nobody misses them. Only
 // those that move take turns under their disruption budgets.
-func (m *machine) fence(w *world, status resource.Status) {
-	if m.node.Annotations[api.ShutdownAnnotation], m.fencedAt = "now", time.Now(); !m.node.Spec.Unschedulable {
-		m.node.Spec.Unschedulable, m.node.Annotations[api.CordonAnnotation] = true, "now"
+func (m *Machine) fence(c *Cluster, status resource.Status) {
+	if m.Node.Annotations[api.ShutdownAnnotation], m.FencedAt = "now", time.Now(); !m.Node.Spec.Unschedulable {
+		m.Node.Spec.Unschedulable, m.Node.Annotations[api.CordonAnnotation] = true, "now"
 	}
-	for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
+	for _, pod := range c.PodsOn(m.Node.Name) {
 		d := status.Pods[pod.UID]
-		if serves(pod) && d.Operator == "" && d.Fate == api.Moves && d.DisruptionBudget != "" && !d.BudgetIsSpent && !podspec.IsJob(pod) {
+		if Serves(pod) && d.Operator == "" && d.Fate == api.Moves && d.DisruptionBudget != "" && !d.BudgetIsSpent && !podspec.IsJob(pod) {
 			m.inTurn = append(m.inTurn, pod)
 			continue
-		} else if serves(pod) && d.Operator != "" {
-			w.harm["guarded "+pod.Labels["app"]] = true
+		} else if Serves(pod) && d.Operator != "" {
+			c.Harm["guarded "+pod.Labels["app"]] = true
 		}
 		if podspec.IsJob(pod) {
-			w.interrupted, pod.DeletionTimestamp = append(w.interrupted, pod.Name), new(metav1.Now())
+			c.Interrupted, pod.DeletionTimestamp = append(c.Interrupted, pod.Name), new(metav1.Now())
 		}
 		if setReady(pod, false); d.Fate == api.Moves {
-			terminate(pod)
+			Terminate(pod)
 		}
 	}
-	m.enter(stopping)
+	m.Enter(Stopping)
 }
 
-func (m *machine) restore() {
-	m.node.Spec.Unschedulable = m.node.Spec.Unschedulable && !nodespec.CordonIsOurs(m.node)
-	maps.DeleteFunc(m.node.Annotations, func(key, _ string) bool {
+func (m *Machine) restore() {
+	m.Node.Spec.Unschedulable = m.Node.Spec.Unschedulable && !nodespec.CordonIsOurs(m.Node)
+	maps.DeleteFunc(m.Node.Annotations, func(key, _ string) bool {
 		return key == api.RequestAnnotation || slices.Contains(nodespec.ShutdownMarks, key)
 	})
 
-	m.enter(running)
+	m.Enter(Running)
 }

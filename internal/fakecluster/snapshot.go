@@ -1,7 +1,8 @@
-package turns
+package fakecluster
 
 import (
 	"slices"
+	"time"
 
 	batchv1 "k8s.io/api/batch/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
@@ -21,52 +22,49 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/internal/policy"
-	"github.com/winddown-dev/winddown/test/standin"
 )
 
-// snapshot is a world as the policy reads it. It has one namespace.
-type snapshot struct{ *world }
+// snapshot is a cluster as the policy reads it. It has one namespace.
+type snapshot struct{ *Cluster }
 
 func (snapshot) TakeErr() error { return nil }
 func (snapshot) Err() error     { return nil }
 func (snapshot) Preload()       {}
 
+// NewControllerLease shows winddown's controller to be running.
+func NewControllerLease() *coordinationv1.Lease {
+	return &coordinationv1.Lease{
+		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: api.ControllerLease},
+		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("leader"), RenewTime: new(metav1.NewMicroTime(time.Now().Add(time.Hour)))},
+	}
+}
+
 func (snapshot) ControllerLeases() []*coordinationv1.Lease {
-	return []*coordinationv1.Lease{new(standin.Cluster).Controller()}
+	return []*coordinationv1.Lease{NewControllerLease()}
 }
 
 func (s snapshot) Nodes() (nodes []*corev1.Node) {
-	for _, m := range s.machines {
-		nodes = append(nodes, m.node.DeepCopy())
+	for _, m := range s.Machines {
+		nodes = append(nodes, m.Node.DeepCopy())
 	}
 	return nodes
 }
 
 func (s snapshot) PodsIn(string) (pods []*corev1.Pod) {
-	for _, l := range s.workloads {
-		pods = append(pods, l.pods...)
+	for _, l := range s.Workloads {
+		pods = append(pods, l.Pods...)
 	}
 	return pods
 }
 
-func (s snapshot) PodsOn(node string) []*corev1.Pod {
-	if s.byNode == nil {
-		s.byNode = map[string][]*corev1.Pod{}
-		for _, pod := range s.PodsIn("") {
-			s.byNode[pod.Spec.NodeName] = append(s.byNode[pod.Spec.NodeName], pod)
-		}
-	}
-	return slices.Clone(s.byNode[node])
-}
-
 func (s snapshot) LastShutdown(node string) api.Summary {
-	return api.Summary{StartedAt: s.machine(node).askedAt, Outcome: api.Complete, Harm: s.machine(node).harm}
+	return api.Summary{StartedAt: s.Cluster.Machine(node).askedAt, Outcome: api.Complete, Harm: s.Cluster.Machine(node).Harm}
 }
 
 func (s snapshot) Residents(node string) []*corev1.Pod { return s.PodsOn(node) }
 
 func (s snapshot) EndpointSlices(string) (list []*discoveryv1.EndpointSlice) {
-	for _, l := range s.workloads {
+	for _, l := range s.Workloads {
 		for name, pods := range l.services() {
 			slice := &discoveryv1.EndpointSlice{ObjectMeta: metav1.ObjectMeta{Name: name}}
 			for _, pod := range pods {
@@ -79,29 +77,29 @@ func (s snapshot) EndpointSlices(string) (list []*discoveryv1.EndpointSlice) {
 		}
 	}
 	return append(list, &discoveryv1.EndpointSlice{
-		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{discoveryv1.LabelServiceName: "kubernetes"}}, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{s.server}}},
+		ObjectMeta: metav1.ObjectMeta{Labels: map[string]string{discoveryv1.LabelServiceName: "kubernetes"}}, Endpoints: []discoveryv1.Endpoint{{Addresses: []string{s.Server}}},
 	})
 }
 
 func (s snapshot) Budgets(string) (list []*policyv1.PodDisruptionBudget) {
-	for _, l := range s.workloads {
-		if l.budgeted {
-			list = append(list, l.budget(l.name, max(1, l.needs), nil))
+	for _, l := range s.Workloads {
+		if l.Budgeted {
+			list = append(list, l.Budget(l.Name, max(1, l.Needs), nil))
 		}
-		if l.operator != nil && l.operator.budgets != nil {
-			list = append(list, l.operator.budgets()...)
+		if l.Operator != nil && l.Operator.Budgets != nil {
+			list = append(list, l.Operator.Budgets()...)
 		}
 	}
 	return list
 }
 
-// budget selects the pods that also have these labels.
-func (l *workload) budget(name string, needs int, with labels.Set) *policyv1.PodDisruptionBudget {
-	with = labels.Merge(with, labels.Set{"app": l.name})
+// Budget selects the pods that also have these labels.
+func (l *Workload) Budget(name string, needs int, with labels.Set) *policyv1.PodDisruptionBudget {
+	with = labels.Merge(with, labels.Set{"app": l.Name})
 	status := policyv1.PodDisruptionBudgetStatus{DesiredHealthy: int32(needs)}
-	for _, pod := range l.pods {
+	for _, pod := range l.Pods {
 		if with.AsSelector().Matches(labels.Set(pod.Labels)) {
-			if status.ExpectedPods++; serves(pod) {
+			if status.ExpectedPods++; Serves(pod) {
 				status.CurrentHealthy++
 			}
 		}
@@ -114,10 +112,10 @@ func (l *workload) budget(name string, needs int, with labels.Set) *policyv1.Pod
 }
 
 func (s snapshot) ReplicaSet(_, name string) *appsv1.ReplicaSet {
-	load := s.workloads[slices.IndexFunc(s.workloads, func(l *workload) bool { return l.name == name })]
+	load := s.Workloads[slices.IndexFunc(s.Workloads, func(l *Workload) bool { return l.Name == name })]
 	return &appsv1.ReplicaSet{
 		ObjectMeta: metav1.ObjectMeta{Name: name, OwnerReferences: []metav1.OwnerReference{{APIVersion: "apps/v1", Kind: "Deployment", Controller: new(true)}}},
-		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(load.replicas)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{podspec.TemplateHash: "h"}}},
+		Spec:       appsv1.ReplicaSetSpec{Replicas: new(int32(load.Replicas)), Selector: &metav1.LabelSelector{MatchLabels: map[string]string{podspec.TemplateHash: "h"}}},
 	}
 }
 
@@ -127,11 +125,11 @@ func (snapshot) Machine(_, _ string) *policy.Machine       { return &policy.Mach
 func (snapshot) Repellers() []*corev1.Pod                  { return nil }
 func (snapshot) Namespaces() []*corev1.Namespace           { return nil }
 func (snapshot) CSINode(string) *storagev1.CSINode         { return &storagev1.CSINode{} }
-func (s snapshot) HasAutoscaler() bool                     { return s.autoscaled }
+func (s snapshot) HasAutoscaler() bool                     { return s.Autoscaled }
 
 func (s snapshot) Job(_, name string) *batchv1.Job {
-	load := s.workloads[slices.IndexFunc(s.workloads, func(l *workload) bool { return l.name == name })]
-	return &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: &load.retries}}
+	load := s.Workloads[slices.IndexFunc(s.Workloads, func(l *Workload) bool { return l.Name == name })]
+	return &batchv1.Job{Spec: batchv1.JobSpec{BackoffLimit: &load.Retries}}
 }
 
 func (snapshot) Claim(_, _ string) *corev1.PersistentVolumeClaim {

@@ -1,4 +1,4 @@
-package turns
+package fakecluster
 
 import (
 	"cmp"
@@ -9,87 +9,107 @@ import (
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 
 	corev1 "k8s.io/api/core/v1"
+	policyv1 "k8s.io/api/policy/v1"
 	quantity "k8s.io/apimachinery/pkg/api/resource"
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/podspec"
-	"github.com/winddown-dev/winddown/test/actors"
 )
 
-// workload is a Deployment with a Service. A pinned one is a StatefulSet with data on each node.
-type workload struct {
-	name     string
-	replicas int
-	pinned   bool
-	// runs makes it a Job without a Service, whose pods finish after that time and are followed by others.
-	runs     time.Duration
-	retries  int32
-	operator *operator
-	// shape, if set, changes each new pod.
-	shape func(*corev1.Pod)
-	// needs is how many of its pods have to be ready. With budgeted, a disruption budget says so.
-	needs    int
-	budgeted bool
-	// broken means that new pods cannot pull their image.
-	broken bool
-	cpu    string
-	// startup replaces startupTime. apart is a hard anti-affinity, and daemon makes it a DaemonSet.
-	startup       time.Duration
-	apart, daemon bool
+// Workload is a Deployment with a Service.
+type Workload struct {
+	Name     string
+	Replicas int
+	// Pinned makes it a StatefulSet with data on each node, and Daemon a DaemonSet.
+	Pinned, Daemon bool
+	// Runs makes it a Job without a Service, whose pods finish after that time and are followed by others.
+	Runs     time.Duration
+	Retries  int32
+	Operator *Operator
+	// Shape, if set, changes each new pod.
+	Shape func(*corev1.Pod)
+	// Needs is how many of its pods have to be ready. With Budgeted, a disruption budget says so.
+	Needs    int
+	Budgeted bool
+	// Broken means that new pods cannot pull their image, and Apart is a hard anti-affinity.
+	Broken, Apart bool
+	CPU           string
+	// Startup is how long a pod takes to turn ready, if not 5 s.
+	Startup time.Duration
+	// Homes has the node of each replica, if a pod can run nowhere else.
+	Homes []string
 
-	pods []*corev1.Pod
-	made int
-	// homes has the node of each replica, if a pod can run nowhere else.
-	homes []string
+	Pods []*corev1.Pod
+	// Made counts all pods that it has had.
+	Made int
 }
 
-func (w *world) deploy(load *workload, nodes ...string) *workload {
-	if load.replicas, w.workloads = len(nodes), append(w.workloads, load); load.operator == nil {
-		load.needs = max(1, load.needs)
-	} else if !load.operator.roams {
-		load.homes = nodes
+// Operator follows the protocol of a real one. Each of its functions may be nil.
+type Operator struct {
+	Step     func()
+	Budgets  func() []*policyv1.PodDisruptionBudget
+	Services func() map[string][]*corev1.Pod
+	Webhook  func(evicted *corev1.Pod) error
+	// Roams means that its pods are not tied to their nodes.
+	Roams bool
+}
+
+// Deploy runs a ready pod of load on each of nodes.
+func (c *Cluster) Deploy(load *Workload, nodes ...string) *Workload {
+	if load.Replicas, c.Workloads = len(nodes), append(c.Workloads, load); load.Operator == nil {
+		load.Needs = max(1, load.Needs)
+	} else if !load.Operator.Roams {
+		load.Homes = nodes
 	}
 	for _, node := range nodes {
-		pod := load.newPod()
+		pod := load.NewPod()
 		pod.Spec.NodeName = node
 		load.turnReady(pod)
 	}
-	w.byNode = nil
+	c.ByNode = nil
 	return load
 }
 
-func (l *workload) newPod() *corev1.Pod {
-	l.made++
-	pod := actors.OwnedBy("ReplicaSet", actors.Pod(l.name, 30, actors.Main("app", "1s")))
-	pod.Name, pod.Spec.RestartPolicy, pod.CreationTimestamp = fmt.Sprint(l.name, "-", l.made), corev1.RestartPolicyAlways, metav1.Now()
-	pod.UID, pod.Spec.Containers[0].Resources.Requests = types.UID(pod.Name), corev1.ResourceList{"cpu": quantity.MustParse(cmp.Or(l.cpu, "0"))}
-	if l.pinned {
+// NewPod adds one that has no node yet.
+func (l *Workload) NewPod() *corev1.Pod {
+	l.Made++
+	name := fmt.Sprint(l.Name, "-", l.Made)
+	pod := &corev1.Pod{
+		ObjectMeta: metav1.ObjectMeta{
+			Namespace: "default", Name: name, UID: types.UID(name), CreationTimestamp: metav1.Now(),
+			Labels: map[string]string{"app": l.Name}, Annotations: map[string]string{api.ExitAfterPrefix + "app": "1s"},
+			OwnerReferences: []metav1.OwnerReference{{Kind: "ReplicaSet", Name: l.Name, Controller: new(true)}},
+		},
+		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app"}}},
+	}
+	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"cpu": quantity.MustParse(cmp.Or(l.CPU, "0"))}
+	if l.Pinned {
 		pod.OwnerReferences[0].Kind, pod.Spec.Volumes = "StatefulSet", []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	} else if l.daemon {
+	} else if l.Daemon {
 		pod.OwnerReferences[0].Kind = "DaemonSet"
-	} else if l.runs > 0 {
+	} else if l.Runs > 0 {
 		pod.OwnerReferences[0].Kind, pod.Spec.RestartPolicy = "Job", corev1.RestartPolicyNever
 	}
 	if home := l.emptyHome(); home != "" {
 		pod.Spec.NodeSelector = map[string]string{corev1.LabelHostname: home}
 	}
-	if l.apart {
+	if l.Apart {
 		terms := []corev1.PodAffinityTerm{{LabelSelector: &metav1.LabelSelector{MatchLabels: pod.Labels}, TopologyKey: corev1.LabelHostname}}
 		pod.Spec.Affinity = &corev1.Affinity{PodAntiAffinity: &corev1.PodAntiAffinity{RequiredDuringSchedulingIgnoredDuringExecution: terms}}
 	}
-	if l.shape != nil {
-		l.shape(pod)
+	if l.Shape != nil {
+		l.Shape(pod)
 	}
 	setReady(pod, false)
-	l.pods = append(l.pods, pod)
+	l.Pods = append(l.Pods, pod)
 	return pod
 }
 
-func (l *workload) emptyHome() string {
-	homes := slices.Clone(l.homes)
-	for _, pod := range l.pods {
+func (l *Workload) emptyHome() string {
+	homes := slices.Clone(l.Homes)
+	for _, pod := range l.Pods {
 		if i := slices.Index(homes, pod.Spec.NodeSelector[corev1.LabelHostname]); i >= 0 {
 			homes = slices.Delete(homes, i, i+1)
 		}
@@ -102,20 +122,23 @@ func setReady(pod *corev1.Pod, ready bool) {
 }
 
 // turnReady also leaves the times from which the policy learns how long a start takes.
-func (l *workload) turnReady(pod *corev1.Pod) {
+func (l *Workload) turnReady(pod *corev1.Pod) {
 	setReady(pod, true)
-	pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-l.startup)))
+	pod.Status.StartTime = new(metav1.NewTime(time.Now().Add(-l.Startup)))
 }
 
-func serves(pod *corev1.Pod) bool { return podspec.IsReady(pod) && pod.DeletionTimestamp == nil }
+// Serves reports whether a Service would send pod requests.
+func Serves(pod *corev1.Pod) bool { return podspec.IsReady(pod) && pod.DeletionTimestamp == nil }
 
-func terminate(pod *corev1.Pod) {
+// Terminate deletes pod, which is gone once it has stopped.
+func Terminate(pod *corev1.Pod) {
 	pod.DeletionTimestamp = cmp.Or(pod.DeletionTimestamp, new(metav1.NewTime(time.Now().Add(stopTime))))
 }
 
-func (l *workload) ready() (count int) {
-	for _, pod := range l.pods {
-		if serves(pod) {
+// Ready counts the pods that serve.
+func (l *Workload) Ready() (count int) {
+	for _, pod := range l.Pods {
+		if Serves(pod) {
 			count++
 		}
 	}
@@ -123,96 +146,64 @@ func (l *workload) ready() (count int) {
 }
 
 // services has the pods that each selects.
-func (l *workload) services() map[string][]*corev1.Pod {
+func (l *Workload) services() map[string][]*corev1.Pod {
 	switch {
-	case l.runs > 0 || l.daemon:
+	case l.Runs > 0 || l.Daemon:
 		return nil
-	case l.operator != nil && l.operator.services != nil:
-		return l.operator.services()
+	case l.Operator != nil && l.Operator.Services != nil:
+		return l.Operator.Services()
 	default:
-		return map[string][]*corev1.Pod{l.name: l.pods}
+		return map[string][]*corev1.Pod{l.Name: l.Pods}
 	}
 }
 
 // reconcile does for a workload what its controller, the scheduler, the kubelets and the surger do.
-func (w *world) reconcile(l *workload) {
-	before := slices.Clone(l.pods)
+func (c *Cluster) reconcile(l *Workload) {
+	before := slices.Clone(l.Pods)
 	defer func() {
-		if !slices.Equal(before, l.pods) || l.operator != nil {
-			w.byNode = nil
+		if !slices.Equal(before, l.Pods) || l.Operator != nil {
+			c.ByNode = nil
 		}
 	}()
-	l.pods = slices.DeleteFunc(l.pods, func(p *corev1.Pod) bool {
-		finished := l.runs > 0 && serves(p) && time.Since(podspec.Condition(p, corev1.PodReady).LastTransitionTime.Time) >= l.runs
+	l.Pods = slices.DeleteFunc(l.Pods, func(p *corev1.Pod) bool {
+		finished := l.Runs > 0 && Serves(p) && time.Since(podspec.Condition(p, corev1.PodReady).LastTransitionTime.Time) >= l.Runs
 		return finished || (p.DeletionTimestamp != nil && time.Now().After(p.DeletionTimestamp.Time))
 	})
 	var owned []*corev1.Pod
-	for _, pod := range l.pods {
-		if podspec.IsSurged(pod) && !w.queue.Lasts(pod.Spec.NodeName) {
+	for _, pod := range l.Pods {
+		if podspec.IsSurged(pod) && !c.queue.Lasts(pod.Spec.NodeName) {
 			delete(pod.Annotations, api.SurgedAnnotation)
 			pod.OwnerReferences[0].Controller = new(true)
 		}
-		if !podspec.IsSurged(pod) && (pod.DeletionTimestamp == nil || podspec.Owner(pod) != "ReplicaSet" || l.homes != nil) {
+		if !podspec.IsSurged(pod) && (pod.DeletionTimestamp == nil || podspec.Owner(pod) != "ReplicaSet" || l.Homes != nil) {
 			owned = append(owned, pod)
 		}
-		w.start(l, pod)
+		c.start(l, pod)
 	}
-	if len(owned) < l.replicas {
-		l.newPod()
-	} else if len(owned) > l.replicas {
-		l.pods = slices.DeleteFunc(l.pods, func(p *corev1.Pod) bool { return p == owned[len(owned)-1] })
+	if len(owned) < l.Replicas {
+		l.NewPod()
+	} else if len(owned) > l.Replicas {
+		l.Pods = slices.DeleteFunc(l.Pods, func(p *corev1.Pod) bool { return p == owned[len(owned)-1] })
 	}
-	if l.operator != nil && l.operator.step != nil {
-		l.operator.step()
+	if l.Operator != nil && l.Operator.Step != nil {
+		l.Operator.Step()
 	}
 }
 
-func (w *world) start(l *workload, pod *corev1.Pod) {
+func (c *Cluster) start(l *Workload, pod *corev1.Pod) {
 	switch {
 	case podspec.IsReady(pod):
 	case pod.Spec.NodeName == "":
 		pod.Status.Conditions = append(pod.Status.Conditions[:1], corev1.PodCondition{Type: corev1.PodScheduled, Reason: corev1.PodReasonUnschedulable})
-		if node := w.schedule(l, pod); node != "" {
-			pod.Spec.NodeName, w.byNode = node, nil
+		if node := c.schedule(l, pod); node != "" {
+			pod.Spec.NodeName, c.ByNode = node, nil
 			setReady(pod, false)
 		}
-	case l.broken:
+	case l.Broken:
 		pod.Status.ContainerStatuses = []corev1.ContainerStatus{{State: corev1.ContainerState{Waiting: &corev1.ContainerStateWaiting{Reason: "ImagePullBackOff"}}}}
-	case time.Since(podspec.UnreadySince(pod)) >= cmp.Or(l.startup, startupTime):
-		if m := w.machine(pod.Spec.NodeName); m.phase <= asking && !m.isBroken() {
+	case time.Since(podspec.UnreadySince(pod)) >= cmp.Or(l.Startup, startupTime):
+		if m := c.Machine(pod.Spec.NodeName); m.Phase <= Asking && !m.IsBroken() {
 			l.turnReady(pod)
 		}
-	}
-}
-
-// schedule takes the first node that fits, and has no taint that it should avoid. In a world
-// that spreads, it goes on to prefer few pods of the workload, and then much room.
-func (w *world) schedule(l *workload, pod *corev1.Pod) (best string) {
-	var bestScore []int64
-	for _, m := range w.machines {
-		score := w.score(l, pod, m.node)
-		if score != nil && (best == "" || slices.Compare(score, bestScore) < 0) {
-			best, bestScore = m.node.Name, score
-		}
-	}
-	return best
-}
-
-// score is nil if pod does not fit, and otherwise the lower the better.
-func (w *world) score(l *workload, pod *corev1.Pod, node *corev1.Node) []int64 {
-	siblings, free := int64(0), node.Status.Allocatable.Cpu().MilliValue()-pod.Spec.Containers[0].Resources.Requests.Cpu().MilliValue()
-	for _, other := range (snapshot{w}).PodsOn(node.Name) {
-		if free -= other.Spec.Containers[0].Resources.Requests.Cpu().MilliValue(); other.Labels["app"] == l.name {
-			siblings++
-		}
-	}
-	closed := node.Spec.Unschedulable || slices.ContainsFunc(node.Spec.Taints, func(t corev1.Taint) bool { return t.Effect == corev1.TaintEffectNoSchedule })
-	switch {
-	case closed || free < 0 || (l.apart && siblings > 0) || cmp.Or(pod.Spec.NodeSelector[corev1.LabelHostname], node.Name) != node.Name:
-		return nil
-	case w.spreads:
-		return []int64{int64(len(node.Spec.Taints)), siblings, -free}
-	default:
-		return []int64{int64(len(node.Spec.Taints))}
 	}
 }

@@ -42,7 +42,7 @@ func TestRelease(t *testing.T) {
 		elsewhere := workdir(t.TempDir())
 		require.NoError(t, os.WriteFile(elsewhere.path("pod.json"), []byte(encode(t, simplePod("app"))), 0o644))
 		assert.Contains(t, elsewhere.run(t, winddown, "version"), "winddown "+tag+"\ncommit:   "+commit+"\n")
-		assert.Contains(t, elsewhere.run(t, winddown, "demo"), "Shutdown complete")
+		assert.Contains(t, elsewhere.run(t, winddown, "demo", "--one-node"), "Shutdown complete")
 		planned := decode[api.Document](t, elsewhere.run(t, winddown, "plan", "-f", "pod.json", "-o", "json"))
 		assert.Len(t, entryOf(t, planned, simplePod("app")).Containers, 1)
 	}
@@ -73,7 +73,7 @@ func testImage(t *testing.T, archive string) {
 	pod := simplePod("demo")
 	pod.Spec = corev1.PodSpec{
 		RestartPolicy: corev1.RestartPolicyNever, SecurityContext: &corev1.PodSecurityContext{RunAsNonRoot: new(true)},
-		Containers: []corev1.Container{{Name: "demo", Image: "winddown:dev", ImagePullPolicy: corev1.PullNever, Args: []string{"demo"}}},
+		Containers: []corev1.Container{{Name: "demo", Image: "winddown:dev", ImagePullPolicy: corev1.PullNever, Args: []string{"demo", "--one-node"}}},
 	}
 	n.Deploy("Pod", pod)
 	n.Until("the demo has run in the image", func() bool {

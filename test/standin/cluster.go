@@ -3,7 +3,6 @@ package standin
 import (
 	"fmt"
 	"maps"
-	"time"
 
 	appsv1 "k8s.io/api/apps/v1"
 	batchv1 "k8s.io/api/batch/v1"
@@ -11,11 +10,10 @@ import (
 	corev1 "k8s.io/api/core/v1"
 	discoveryv1 "k8s.io/api/discovery/v1"
 	policyv1 "k8s.io/api/policy/v1"
-	"k8s.io/apimachinery/pkg/api/resource"
 	metav1 "k8s.io/apimachinery/pkg/apis/meta/v1"
 	"k8s.io/apimachinery/pkg/types"
 
-	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/fakecluster"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -28,26 +26,14 @@ func (c *Cluster) Add(objects ...Object) { c.objects = append(c.objects, objects
 
 // Controller returns the Lease that shows winddown's controller to be running.
 func (c *Cluster) Controller() *coordinationv1.Lease {
-	lease := &coordinationv1.Lease{
-		ObjectMeta: metav1.ObjectMeta{Namespace: "kube-system", Name: api.ControllerLease},
-		Spec:       coordinationv1.LeaseSpec{HolderIdentity: new("leader"), RenewTime: new(metav1.NewMicroTime(time.Now().Add(time.Hour)))},
-	}
+	lease := fakecluster.NewControllerLease()
 	c.Add(lease)
 	return lease
 }
 
 // Node is ready, has 8 CPUs, and has an agent that enforces with the default settings.
 func (c *Cluster) Node(name, zone string) *corev1.Node {
-	node := &corev1.Node{
-		ObjectMeta: metav1.ObjectMeta{
-			Name: name, Labels: map[string]string{corev1.LabelHostname: name, corev1.LabelTopologyZone: zone},
-			Annotations: map[string]string{api.SettingsAnnotation: "{}", api.AgentAnnotation: `{"until": "2100-01-01T00:00:00Z"}`},
-		},
-		Status: corev1.NodeStatus{
-			Conditions:  []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}},
-			Allocatable: corev1.ResourceList{"cpu": resource.MustParse("8"), "memory": resource.MustParse("32Gi"), "pods": resource.MustParse("110")},
-		},
-	}
+	node := fakecluster.NewNode(name, zone)
 	c.Add(node)
 	return node
 }

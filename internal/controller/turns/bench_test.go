@@ -1,4 +1,4 @@
-package turns
+package turns_test
 
 import (
 	"cmp"
@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/fakecluster"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -28,13 +29,13 @@ func BenchmarkRoll(b *testing.B) {
 				})
 				inFleet(t, seed, func(w *world, boot func()) {
 					spec := resource.RollSpec{AllNodes: true}
-					moves = w.movesIn(func() { first = w.await(w.apply(spec), nil, resource.RollComplete) })
+					moves = w.movesIn(func() { first = w.await(w.Apply(spec), nil, resource.RollComplete) })
 					boot()
 					forecast = w.forecast(spec).Seconds.Duration()
-					secondMoves = w.movesIn(func() { second = w.await(w.apply(spec), nil, resource.RollComplete) })
+					secondMoves = w.movesIn(func() { second = w.await(w.Apply(spec), nil, resource.RollComplete) })
 					assert.Equal(t, slices.Repeat([]int{2}, 100), w.boots())
-					assert.Empty(t, w.harm)
-					assert.Empty(t, w.interrupted)
+					assert.Empty(t, w.Harm)
+					assert.Empty(t, w.Interrupted)
 				})
 			}
 			for b.Loop() { // virtual time needs a testing.T
@@ -59,41 +60,41 @@ func inFleet(t *testing.T, seed uint64, test func(w *world, boot func())) {
 		dice := rand.New(rand.NewPCG(seed, 0))
 		seconds := func(from, to int) time.Duration { return time.Duration(from+dice.IntN(to-from+1)) * time.Second }
 		some := func(count int) (names []string) {
-			for _, i := range dice.Perm(len(w.machines))[:count] {
-				names = append(names, w.machines[i].node.Name)
+			for _, i := range dice.Perm(len(w.Machines))[:count] {
+				names = append(names, w.Machines[i].Node.Name)
 			}
 			return names
 		}
-		w.spreads = true
+		w.Spreads = true
 		for _, name := range some(3) {
-			w.machine(name).node.Labels["node-role.kubernetes.io/control-plane"] = ""
+			w.Machine(name).Node.Labels["node-role.kubernetes.io/control-plane"] = ""
 		}
 		for i := range 2 {
-			w.deploy(&workload{name: fmt.Sprint("daemon", i), daemon: true, cpu: "100m"}, w.names()...)
+			w.Deploy(&fakecluster.Workload{Name: fmt.Sprint("daemon", i), Daemon: true, CPU: "100m"}, w.names()...)
 		}
 		for i := range 10 {
 			homes := some(3 + 2*(i%2))
-			w.deploy(&workload{name: fmt.Sprint("db", i), pinned: true, budgeted: i%3 > 0, needs: len(homes) - 1, cpu: "500m", startup: seconds(5, 45), homes: homes}, homes...)
+			w.Deploy(&fakecluster.Workload{Name: fmt.Sprint("db", i), Pinned: true, Budgeted: i%3 > 0, Needs: len(homes) - 1, CPU: "500m", Startup: seconds(5, 45), Homes: homes}, homes...)
 		}
 		for i := range 5 {
-			w.deploy(&workload{name: fmt.Sprint("job", i), runs: 2 * time.Minute, retries: 6, cpu: "250m"}, some(1)...)
+			w.Deploy(&fakecluster.Workload{Name: fmt.Sprint("job", i), Runs: 2 * time.Minute, Retries: 6, CPU: "250m"}, some(1)...)
 		}
 		for i, cpu := 0, 0; cpu < 520_000; i++ {
 			each := 250 * (1 + dice.IntN(2))
-			l := &workload{name: fmt.Sprint("app", i), replicas: 1 + dice.IntN(8), budgeted: i%3 == 0, apart: i%3 == 1, cpu: fmt.Sprint(each, "m"), startup: seconds(5, 45), needs: 1}
-			if l.budgeted = l.budgeted && l.replicas > 1; l.budgeted { // a drain could not evict a single replica
-				l.needs = l.replicas - 1
+			l := &fakecluster.Workload{Name: fmt.Sprint("app", i), Replicas: 1 + dice.IntN(8), Budgeted: i%3 == 0, Apart: i%3 == 1, CPU: fmt.Sprint(each, "m"), Startup: seconds(5, 45), Needs: 1}
+			if l.Budgeted = l.Budgeted && l.Replicas > 1; l.Budgeted { // a drain could not evict a single replica
+				l.Needs = l.Replicas - 1
 			}
-			w.workloads, cpu = append(w.workloads, l), cpu+each*l.replicas
+			w.Workloads, cpu = append(w.Workloads, l), cpu+each*l.Replicas
 		}
 		w.run(2*time.Minute, nil)
-		clear(w.harm)
-		for _, m := range w.machines {
-			m.bootTime = seconds(270, 330)
+		clear(w.Harm)
+		for _, m := range w.Machines {
+			m.BootTime = seconds(270, 330)
 		}
 		test(w, func() {
-			for _, m := range w.machines {
-				m.bootTime += seconds(-15, 15)
+			for _, m := range w.Machines {
+				m.BootTime += seconds(-15, 15)
 			}
 		})
 	})
@@ -102,9 +103,9 @@ func inFleet(t *testing.T, seed uint64, test func(w *world, boot func())) {
 // movesIn returns how often each of the Deployments' pods is replaced in the course of f.
 func (w *world) movesIn(f func()) float64 {
 	count := func() (made, replicas int) {
-		for _, l := range w.workloads {
-			if !l.daemon && !l.pinned && l.runs == 0 {
-				made, replicas = made+l.made, replicas+l.replicas
+		for _, l := range w.Workloads {
+			if !l.Daemon && !l.Pinned && l.Runs == 0 {
+				made, replicas = made+l.Made, replicas+l.Replicas
 			}
 		}
 		return made, replicas
@@ -118,21 +119,21 @@ func (w *world) movesIn(f func()) float64 {
 // drainEachNode tries an eviction again at once, and goes on as soon as a node has booted.
 func (w *world) drainEachNode() time.Duration {
 	began := time.Now()
-	w.noController = true
-	for _, m := range w.machines {
-		m.node.Spec.Unschedulable = true
-		for left := true; left; w.run(tick, nil) {
+	w.NoController = true
+	for _, m := range w.Machines {
+		m.Node.Spec.Unschedulable = true
+		for left := true; left; w.run(fakecluster.Tick, nil) {
 			left = false
-			for _, pod := range (snapshot{w}).PodsOn(m.node.Name) {
+			for _, pod := range w.PodsOn(m.Node.Name) {
 				if podspec.Owner(pod) != "DaemonSet" {
-					left, _ = true, w.evict(w.t.Context(), pod) // it is tried again
+					left, _ = true, w.Evict(pod) // it is tried again
 				}
 			}
 		}
-		m.request.Returns = true
-		m.enter(off)
-		w.run(cmp.Or(m.bootTime, w.bootTime)+tick, nil)
-		m.node.Spec.Unschedulable = false
+		m.Request.Returns = true
+		m.Enter(fakecluster.Off)
+		w.run(cmp.Or(m.BootTime, w.BootTime)+fakecluster.Tick, nil)
+		m.Node.Spec.Unschedulable = false
 	}
 	return time.Since(began)
 }

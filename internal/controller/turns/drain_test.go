@@ -1,4 +1,4 @@
-package turns
+package turns_test
 
 import (
 	"fmt"
@@ -18,6 +18,8 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/check"
+	"github.com/winddown-dev/winddown/internal/controller/turns"
+	"github.com/winddown-dev/winddown/internal/fakecluster"
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
@@ -39,27 +41,27 @@ var operators = map[string]func(*world){
 }
 
 func (w *world) check(node string) api.NodeCheck {
-	doc, err := check.Run(snapshot{w}, check.Query{Names: []string{node}})
+	doc, err := check.Run(w.Snapshot(), check.Query{Names: []string{node}})
 	require.NoError(w.t, err)
 	return doc.Nodes[0]
 }
 
 func TestEachOperatorOutlivesARebootOfAllNodes(t *testing.T) {
 	for name, deploy := range operators {
-		for _, request := range []resource.Request{plainReboot, safeReboot} {
+		for _, request := range []resource.Request{fakecluster.PlainReboot, fakecluster.SafeReboot} {
 			t.Run(name+" "+string(request.Cause), func(t *testing.T) {
 				inWorld(t, 3, func(t *testing.T, w *world) {
-					w.bootTime = 20 * time.Second
+					w.BootTime = 20 * time.Second
 					deploy(w)
 					verdict := w.check("n1")
 					require.True(t, verdict.Safe, "%+v", verdict)
 					assert.Equal(t, "waits-for-operator", verdict.Findings[0].ID)
-					w.ask(request, three...)
+					w.Ask(request, three...)
 					w.run(7*time.Minute, nil)
-					assert.Empty(t, w.harm)
-					for _, m := range w.machines {
-						assert.Equal(t, 1, m.boots, m.calledOff)
-						assert.Less(t, w.waited(m.node.Name), 4*time.Minute+time.Minute/2)
+					assert.Empty(t, w.Harm)
+					for _, m := range w.Machines {
+						assert.Equal(t, 1, m.Boots, m.CalledOff)
+						assert.Less(t, w.waited(m.Node.Name), 4*time.Minute+time.Minute/2)
 					}
 					w.verifyNothingIsLeft()
 				})
@@ -71,14 +73,14 @@ func TestEachOperatorOutlivesARebootOfAllNodes(t *testing.T) {
 func TestTheFenceWaitsUntilARoleHasMoved(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
 		w.database("Cluster", "Cluster", nil, "n1", "n2")
-		db := w.workloads[0]
-		step, heir := db.operator.step, db.pods[1]
-		db.operator.step = func() { // this primary needs 15 s to serve
+		db := w.Workloads[0]
+		step, heir := db.Operator.Step, db.Pods[1]
+		db.Operator.Step = func() { // this primary needs 15 s to serve
 			if step(); heir.Labels["role"] == "primary" && time.Since(w.t0) < 15*time.Second {
 				heir.Labels["role"] = "replica"
 			}
 		}
-		w.ask(safeReboot, "n1")
+		w.Ask(fakecluster.SafeReboot, "n1")
 		w.run(time.Minute, nil)
 		assert.InDelta(t, 15, w.waited("n1").Seconds(), 1)
 	})
@@ -88,52 +90,52 @@ func TestAnOperatorThatNeverLetsGo(t *testing.T) {
 	stuck := func(t *testing.T, request resource.Request, verify func(*world)) {
 		inWorld(t, 3, func(_ *testing.T, w *world) {
 			w.rollsItself("broker", "StrimziPodSet", time.Hour, three...)
-			w.ask(request, "n1")
+			w.Ask(request, "n1")
 			w.run(16*time.Minute, nil)
 			verify(w)
 		})
 	}
-	stuck(t, safeReboot, func(w *world) {
-		assert.Contains(t, w.machine("n1").calledOff, "StrimziPodSet default/broker has not let pod default/broker-1 go yet.")
-		assert.Contains(t, w.machine("n1").calledOff, "the operator sees to it")
-		assert.Empty(t, w.harm)
+	stuck(t, fakecluster.SafeReboot, func(w *world) {
+		assert.Contains(t, w.Machine("n1").CalledOff, "StrimziPodSet default/broker has not let pod default/broker-1 go yet.")
+		assert.Contains(t, w.Machine("n1").CalledOff, "the operator sees to it")
+		assert.Empty(t, w.Harm)
 		w.verifyNothingIsLeft()
 	})
-	stuck(t, plainReboot, func(w *world) { assert.Equal(t, 5*time.Minute, w.waited("n1")) })
-	accepting := safeReboot
+	stuck(t, fakecluster.PlainReboot, func(w *world) { assert.Equal(t, 5*time.Minute, w.waited("n1")) })
+	accepting := fakecluster.SafeReboot
 	accepting.Accept = "disruption-budget-exhausted"
-	stuck(t, accepting, func(w *world) { assert.InDelta(t, operatorTime.Seconds(), w.waited("n1").Seconds(), 1) })
+	stuck(t, accepting, func(w *world) { assert.InDelta(t, turns.OperatorTime.Seconds(), w.waited("n1").Seconds(), 1) })
 }
 
 func TestWorkIsLeftToFinish(t *testing.T) {
 	protected := func(pod *corev1.Pod) { pod.Annotations[podspec.DoNotDisrupt] = "true" }
 	for name, tt := range map[string]struct {
-		load    workload
+		load    fakecluster.Workload
 		request resource.Request
 		// waits is zero if the reboot is called off.
 		waits       time.Duration
 		interrupted bool
 	}{
-		"a Job":                        {workload{runs: 10 * time.Minute, retries: 6}, safeReboot, 10 * time.Minute, false},
-		"one without retries":          {workload{runs: 10 * time.Minute}, safeReboot, 10 * time.Minute, false},
-		"one under a closed budget":    {workload{runs: 10 * time.Minute, retries: 6, budgeted: true, needs: 9}, safeReboot, 10 * time.Minute, false},
-		"Jobs that keep arriving":      {workload{runs: time.Minute}, safeReboot, time.Minute, false},
-		"a long Job":                   {workload{runs: time.Hour, retries: 6}, safeReboot, 14 * time.Minute, true},
-		"a long one without retries":   {workload{runs: time.Hour}, safeReboot, 0, false},
-		"a long one that is protected": {workload{runs: time.Hour, retries: 6, shape: protected}, safeReboot, 0, false},
-		"a server that is protected":   {workload{shape: protected}, safeReboot, 0, false},
-		"a Job in a plain reboot":      {workload{runs: time.Hour, retries: 6}, plainReboot, time.Millisecond, true},
+		"a Job":                        {fakecluster.Workload{Runs: 10 * time.Minute, Retries: 6}, fakecluster.SafeReboot, 10 * time.Minute, false},
+		"one without retries":          {fakecluster.Workload{Runs: 10 * time.Minute}, fakecluster.SafeReboot, 10 * time.Minute, false},
+		"one under a closed budget":    {fakecluster.Workload{Runs: 10 * time.Minute, Retries: 6, Budgeted: true, Needs: 9}, fakecluster.SafeReboot, 10 * time.Minute, false},
+		"Jobs that keep arriving":      {fakecluster.Workload{Runs: time.Minute}, fakecluster.SafeReboot, time.Minute, false},
+		"a long Job":                   {fakecluster.Workload{Runs: time.Hour, Retries: 6}, fakecluster.SafeReboot, 14 * time.Minute, true},
+		"a long one without retries":   {fakecluster.Workload{Runs: time.Hour}, fakecluster.SafeReboot, 0, false},
+		"a long one that is protected": {fakecluster.Workload{Runs: time.Hour, Retries: 6, Shape: protected}, fakecluster.SafeReboot, 0, false},
+		"a server that is protected":   {fakecluster.Workload{Shape: protected}, fakecluster.SafeReboot, 0, false},
+		"a Job in a plain reboot":      {fakecluster.Workload{Runs: time.Hour, Retries: 6}, fakecluster.PlainReboot, time.Millisecond, true},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 2, func(t *testing.T, w *world) {
-				tt.load.name = "work"
-				w.deploy(&tt.load, "n1")
-				w.ask(tt.request, "n1")
+				tt.load.Name = "work"
+				w.Deploy(&tt.load, "n1")
+				w.Ask(tt.request, "n1")
 				w.run(18*time.Minute, nil)
-				assert.Equal(t, tt.interrupted, len(w.interrupted) > 0)
-				if m := w.machine("n1"); tt.waits == 0 {
-					assert.Contains(t, m.calledOff, "default/work-1")
-					assert.Zero(t, m.boots)
+				assert.Equal(t, tt.interrupted, len(w.Interrupted) > 0)
+				if m := w.Machine("n1"); tt.waits == 0 {
+					assert.Contains(t, m.CalledOff, "default/work-1")
+					assert.Zero(t, m.Boots)
 				} else {
 					assert.InDelta(t, tt.waits.Seconds(), w.waited("n1").Seconds(), 2)
 				}
@@ -145,29 +147,29 @@ func TestWorkIsLeftToFinish(t *testing.T) {
 
 func TestATurnThatComesLateStillWaitsForAJob(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
-		w.limit, w.bootTime = intstr.FromInt32(1), 14*time.Minute+20*time.Second
-		w.deploy(&workload{name: "work", runs: 20 * time.Minute, retries: 6}, "n2")
-		w.ask(safeReboot, "n1", "n2")
+		w.Limit, w.BootTime = intstr.FromInt32(1), 14*time.Minute+20*time.Second
+		w.Deploy(&fakecluster.Workload{Name: "work", Runs: 20 * time.Minute, Retries: 6}, "n2")
+		w.Ask(fakecluster.SafeReboot, "n1", "n2")
 		w.run(21*time.Minute, nil)
-		assert.Empty(t, w.interrupted)
+		assert.Empty(t, w.Interrupted)
 		assert.InDelta(t, 20*60, w.waited("n2").Seconds(), 2)
 	})
 }
 
 func (w *world) deployAtRandom(dice *rand.Rand) {
 	for i := range 1 + dice.IntN(4) {
-		load := &workload{name: fmt.Sprint("load", i), pinned: dice.IntN(3) == 0, budgeted: dice.IntN(3) == 0, cpu: fmt.Sprint(dice.IntN(5))}
+		load := &fakecluster.Workload{Name: fmt.Sprint("load", i), Pinned: dice.IntN(3) == 0, Budgeted: dice.IntN(3) == 0, CPU: fmt.Sprint(dice.IntN(5))}
 		var nodes []string
 		for range 1 + dice.IntN(3) {
-			if m := w.machines[dice.IntN(len(w.machines))]; w.fitsBeside(load, m, nodes) {
-				nodes = append(nodes, m.node.Name)
+			if m := w.Machines[dice.IntN(len(w.Machines))]; w.fitsBeside(load, m, nodes) {
+				nodes = append(nodes, m.Node.Name)
 			}
 		}
-		if load.budgeted && len(nodes) > 0 {
-			load.needs = 1 + dice.IntN(len(nodes))
+		if load.Budgeted && len(nodes) > 0 {
+			load.Needs = 1 + dice.IntN(len(nodes))
 		}
 		if len(nodes) > 0 {
-			w.deploy(load, nodes...)
+			w.Deploy(load, nodes...)
 		}
 	}
 	if names := slices.Sorted(maps.Keys(operators)); dice.IntN(2) == 0 {
@@ -176,10 +178,10 @@ func (w *world) deployAtRandom(dice *rand.Rand) {
 }
 
 // fitsBeside reports whether m has room for one more pod of load, beside those that nodes has for it.
-func (w *world) fitsBeside(load *workload, m *machine, nodes []string) bool {
-	cpu, _ := strconv.Atoi(load.cpu)
-	here := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool { return name != m.node.Name })
-	return w.score(load, (&workload{cpu: fmt.Sprint(cpu * (len(here) + 1))}).newPod(), m.node) != nil
+func (w *world) fitsBeside(load *fakecluster.Workload, m *fakecluster.Machine, nodes []string) bool {
+	cpu, _ := strconv.Atoi(load.CPU)
+	here := slices.DeleteFunc(slices.Clone(nodes), func(name string) bool { return name != m.Node.Name })
+	return w.Score(load, (&fakecluster.Workload{CPU: fmt.Sprint(cpu * (len(here) + 1))}).NewPod(), m.Node) != nil
 }
 
 // "winddown reboot" goes ahead exactly where check says that it is safe. Either kind of reboot
@@ -189,24 +191,24 @@ func TestCheckAndTheControllerAgree(t *testing.T) {
 	for seed := range uint64(300) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			inWorld(t, 3, func(t *testing.T, w *world) {
-				w.bootTime = 10 * time.Second
+				w.BootTime = 10 * time.Second
 				w.deployAtRandom(rand.New(rand.NewPCG(seed, 1)))
-				verdict, request := w.check("n1"), safeReboot
+				verdict, request := w.check("n1"), fakecluster.SafeReboot
 				if verdict.Safe && seed%2 == 0 {
-					request = plainReboot
+					request = fakecluster.PlainReboot
 				}
-				w.ask(request, "n1")
-				for m := w.machine("n1"); m.phase == asking || m.phase == stopping; {
-					w.run(tick, nil)
+				w.Ask(request, "n1")
+				for m := w.Machine("n1"); m.Phase == fakecluster.Asking || m.Phase == fakecluster.Stopping; {
+					w.run(fakecluster.Tick, nil)
 				}
-				require.Equal(t, verdict.Safe, w.machine("n1").phase == off, "%+v: %s", verdict, w.machine("n1").calledOff)
+				require.Equal(t, verdict.Safe, w.Machine("n1").Phase == fakecluster.Off, "%+v: %s", verdict, w.Machine("n1").CalledOff)
 				if verdict.Safe {
 					safe++
-					w.run(w.bootTime-time.Second, nil)
+					w.run(w.BootTime-time.Second, nil)
 					assert.Equal(t, verdict.Count(api.Stays), w.downPods(), "%+v", verdict)
 				}
 				w.run(30*time.Second, nil)
-				assert.Empty(t, w.harm, "%+v", verdict)
+				assert.Empty(t, w.Harm, "%+v", verdict)
 			})
 		})
 	}
@@ -214,8 +216,8 @@ func TestCheckAndTheControllerAgree(t *testing.T) {
 }
 
 func (w *world) downPods() (count int) {
-	for _, l := range w.workloads {
-		count += l.replicas - l.ready()
+	for _, l := range w.Workloads {
+		count += l.Replicas - l.Ready()
 	}
 	return count
 }

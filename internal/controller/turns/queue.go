@@ -73,12 +73,15 @@ func (q *Queue) AddTo(m manager.Manager) error {
 			before.Spec.Unschedulable != after.Spec.Unschedulable || len(before.Spec.Taints) != len(after.Spec.Taints)
 	}}
 	relist := handler.EnqueueRequestsFromMapFunc(func(context.Context, client.Object) []reconcile.Request {
-		q.rolls.current.Store(false)
+		q.ForgetRolls()
 		return []reconcile.Request{{}}
 	})
 	return builder.ControllerManagedBy(m).Named("turns").Watches(&corev1.Node{}, all, builder.WithPredicates(changed)).
 		Watches(&resource.Roll{}, relist, builder.WithPredicates(predicate.GenerationChangedPredicate{})).Complete(q)
 }
+
+// ForgetRolls has the next pass list the Rolls again, as one's spec has changed.
+func (q *Queue) ForgetRolls() { q.rolls.current.Store(false) }
 
 // sameAnnotations passes over the agent's sign of life, which every node keeps renewing.
 func sameAnnotations(a, b *corev1.Node) bool {

@@ -1,4 +1,4 @@
-package turns
+package turns_test
 
 import (
 	"fmt"
@@ -15,6 +15,8 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
+	"github.com/winddown-dev/winddown/internal/controller/turns"
+	"github.com/winddown-dev/winddown/internal/fakecluster"
 	"github.com/winddown-dev/winddown/internal/kube"
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/roll"
@@ -29,15 +31,15 @@ func resume(r *resource.Roll) func(*resource.RollSpec) {
 }
 
 func (w *world) names() (names []string) {
-	for _, m := range w.machines {
-		names = append(names, m.node.Name)
+	for _, m := range w.Machines {
+		names = append(names, m.Node.Name)
 	}
 	return names
 }
 
 func (w *world) boots() (boots []int) {
-	for _, m := range w.machines {
-		boots = append(boots, m.boots)
+	for _, m := range w.Machines {
+		boots = append(boots, m.Boots)
 	}
 	return boots
 }
@@ -45,7 +47,7 @@ func (w *world) boots() (boots []int) {
 // await runs until r is in one of the phases, and returns how long that took. each may be nil.
 func (w *world) await(r *resource.Roll, each func(), phases ...resource.RollPhase) time.Duration {
 	began := time.Now()
-	for w.run(tick, each); !slices.Contains(phases, r.Status.Phase); w.run(tick, each) {
+	for w.run(fakecluster.Tick, each); !slices.Contains(phases, r.Status.Phase); w.run(fakecluster.Tick, each) {
 		require.Less(w.t, time.Since(began), 4*time.Hour, "%+v", r.Status)
 	}
 	return time.Since(began)
@@ -57,17 +59,17 @@ func stateOf(r *resource.Roll, node string) resource.RolledNode {
 
 // verifyOnlyCordoned checks that those nodes are, and that no node has any other mark.
 func (w *world) verifyOnlyCordoned(names ...string) {
-	for _, m := range w.machines {
-		failed := slices.Contains(names, m.node.Name)
-		assert.Equal(w.t, []bool{failed, failed}, []bool{m.node.Spec.Unschedulable, m.node.Annotations[api.HaltedAnnotation] != ""}, m.node.Name)
-		assert.False(w.t, hasMarks(m.node) || len(m.node.Spec.Taints) > 0, m.node.Name)
+	for _, m := range w.Machines {
+		failed := slices.Contains(names, m.Node.Name)
+		assert.Equal(w.t, []bool{failed, failed}, []bool{m.Node.Spec.Unschedulable, m.Node.Annotations[api.HaltedAnnotation] != ""}, m.Node.Name)
+		assert.False(w.t, turns.HasMarks(m.Node) || len(m.Node.Spec.Taints) > 0, m.Node.Name)
 	}
 }
 
 func (w *world) forecast(spec resource.RollSpec) api.RollPlan {
 	terms, err := roll.Parse(spec)
 	require.NoError(w.t, err)
-	plan, err := roll.Forecast(snapshot{w}, w.records, terms)
+	plan, err := roll.Forecast(w.Snapshot(), w.Records, terms)
 	require.NoError(w.t, err)
 	return plan
 }
@@ -79,32 +81,32 @@ func TestARollGoesSideBySideExactlyWhereThatIsSafe(t *testing.T) {
 	}{
 		"nothing in common": {func(*world) {}, [][]string{{"n1"}, {"n2", "n3", "n4"}, {"n5", "n6"}}},
 		"a quorum begins early, and goes one by one": {func(w *world) {
-			w.deploy(&workload{name: "db", pinned: true, budgeted: true, needs: 2}, "n4", "n5", "n6")
+			w.Deploy(&fakecluster.Workload{Name: "db", Pinned: true, Budgeted: true, Needs: 2}, "n4", "n5", "n6")
 		}, [][]string{{"n4"}, {"n5", "n1", "n2"}, {"n6", "n3"}}},
 		"the control plane goes one by one, after a worker": {func(w *world) {
 			for _, name := range three {
-				w.machine(name).node.Labels["node-role.kubernetes.io/control-plane"] = ""
+				w.Machine(name).Node.Labels["node-role.kubernetes.io/control-plane"] = ""
 			}
 		}, [][]string{{"n4"}, {"n1", "n5", "n6"}, {"n2"}, {"n3"}}},
 		"the only API server goes alone": {func(w *world) {
-			w.server, w.machine("n3").node.Annotations[api.IgnoreAnnotation] = "n3", "service-outage"
+			w.Server, w.Machine("n3").Node.Annotations[api.IgnoreAnnotation] = "n3", "service-outage"
 		}, [][]string{{"n1"}, {"n2", "n4", "n5"}, {"n3"}, {"n6"}}},
 	} {
 		t.Run(name, func(t *testing.T) {
 			inWorld(t, 6, func(t *testing.T, w *world) {
-				w.limit = intstr.FromInt32(1) // the roll's own limit counts
+				w.Limit = intstr.FromInt32(1) // the roll's own limit counts
 				tt.prepare(w)
-				plan, r := w.forecast(allNodes(3)), w.apply(allNodes(3))
+				plan, r := w.forecast(allNodes(3)), w.Apply(allNodes(3))
 				w.await(r, nil, resource.RollComplete)
 				require.Len(t, plan.Rounds, len(tt.rounds))
 				for i, round := range tt.rounds {
 					assert.ElementsMatch(t, round, plan.Rounds[i])
 					for _, node := range round {
-						assert.Equal(t, i, int(w.waited(node)/w.bootTime), node)
+						assert.Equal(t, i, int(w.waited(node)/w.BootTime), node)
 					}
 				}
 				assert.Equal(t, "6 of 6 nodes rebooted.", r.Status.Message)
-				assert.Empty(t, w.harm)
+				assert.Empty(t, w.Harm)
 				w.verifyOnlyCordoned()
 			})
 		})
@@ -113,57 +115,57 @@ func TestARollGoesSideBySideExactlyWhereThatIsSafe(t *testing.T) {
 
 func TestAForecastGoesByEarlierBoots(t *testing.T) {
 	inWorld(t, 4, func(t *testing.T, w *world) {
-		w.bootTime, w.machine("n2").bootTime = time.Minute, 4*time.Minute
+		w.BootTime, w.Machine("n2").BootTime = time.Minute, 4*time.Minute
 		assert.Equal(t, []string{"No earlier reboot has shown a boot time, so each is guessed to be 3m0s."}, w.forecast(allNodes(1)).Guesses)
-		w.ask(plainReboot, "n1", "n2", "n3")
+		w.Ask(fakecluster.PlainReboot, "n1", "n2", "n3")
 		w.run(5*time.Minute, nil)
-		w.restart()
+		w.Restart()
 		plan := w.forecast(allNodes(1))
 		assert.Equal(t, []string{"No earlier reboot has shown the boot time of 1 node(s), so it is guessed to be 1m2s, the median of the others."}, plan.Guesses)
-		assert.InEpsilon(t, w.await(w.apply(allNodes(1)), nil, resource.RollComplete).Seconds(), float64(plan.Seconds), 0.1)
+		assert.InEpsilon(t, w.await(w.Apply(allNodes(1)), nil, resource.RollComplete).Seconds(), float64(plan.Seconds), 0.1)
 	})
 }
 
 func TestReplacementsLandOnNodesThatAreDone(t *testing.T) {
 	inWorld(t, 5, func(t *testing.T, w *world) {
-		w.spreads = true
-		web := w.deploy(&workload{name: "web", cpu: "1"}, w.names()...)
-		w.await(w.apply(allNodes(1)), nil, resource.RollComplete)
-		assert.Equal(t, 5+6, web.made, "only the first node's pod moves twice")
+		w.Spreads = true
+		web := w.Deploy(&fakecluster.Workload{Name: "web", CPU: "1"}, w.names()...)
+		w.await(w.Apply(allNodes(1)), nil, resource.RollComplete)
+		assert.Equal(t, 5+6, web.Made, "only the first node's pod moves twice")
 	})
 }
 
 func TestARollHaltsAtANodeThatDoesNotComeBack(t *testing.T) {
-	for why, spoil := range map[string]func(*machine, bool){
-		"It has not come back within 5m0s.":                              func(m *machine, is bool) { m.staysOff = is },
-		"It has not recovered within 5m0s. The kubelet has not reported": func(m *machine, is bool) { m.losesKubelet = is },
-		"Pod default/logs-2 is not ready again.":                         func(m *machine, is bool) { m.losesNetwork = is },
+	for why, spoil := range map[string]func(*fakecluster.Machine, bool){
+		"It has not come back within 5m0s.":                              func(m *fakecluster.Machine, is bool) { m.StaysOff = is },
+		"It has not recovered within 5m0s. The kubelet has not reported": func(m *fakecluster.Machine, is bool) { m.LosesKubelet = is },
+		"Pod default/logs-2 is not ready again.":                         func(m *fakecluster.Machine, is bool) { m.LosesNetwork = is },
 	} {
 		t.Run(why, func(t *testing.T) {
 			inWorld(t, 4, func(t *testing.T, w *world) {
-				w.deploy(&workload{name: "logs", daemon: true}, w.names()...)
-				w.deploy(&workload{name: "web"}, "n2", "n3")
-				m, r := w.machine("n2"), w.apply(allNodes(1))
+				w.Deploy(&fakecluster.Workload{Name: "logs", Daemon: true}, w.names()...)
+				w.Deploy(&fakecluster.Workload{Name: "web"}, "n2", "n3")
+				m, r := w.Machine("n2"), w.Apply(allNodes(1))
 				spoil(m, true)
 				w.await(r, func() {
-					assert.False(t, m.isBroken() && !m.node.Spec.Unschedulable && !slices.ContainsFunc(m.node.Spec.Taints, isTurnTaint), "it is never open to new pods")
+					assert.False(t, m.IsBroken() && !m.Node.Spec.Unschedulable && !slices.ContainsFunc(m.Node.Spec.Taints, turns.IsTurnTaint), "it is never open to new pods")
 				}, resource.RollHalted)
 				w.run(20*time.Minute, nil)
 				assert.Regexp(t, "^Node n2 has failed, and stays cordoned.*"+why+".*winddown roll resume", r.Status.Message)
 				assert.Equal(t, []int{0, 0}, w.boots()[2:])
 				w.verifyOnlyCordoned("n2")
 
-				if spoil(m, false); m.phase != off {
-					m.boot(w)
+				if spoil(m, false); m.Phase != fakecluster.Off {
+					m.Boot(w.Cluster)
 				}
 				w.run(20*time.Minute, nil)
 				assert.Equal(t, resource.RollHalted, r.Status.Phase, "only a person has it go on")
 				w.verifyOnlyCordoned("n2")
 
-				w.edit(r, resume(r))
+				w.Edit(r, resume(r))
 				w.await(r, nil, resource.RollComplete)
 				assert.Equal(t, "4 of 4 nodes rebooted.", r.Status.Message)
-				assert.Empty(t, w.harm)
+				assert.Empty(t, w.Harm)
 				w.verifyOnlyCordoned()
 			})
 		})
@@ -174,14 +176,14 @@ func TestARollHaltsAtANodeThatDoesNotComeBack(t *testing.T) {
 func TestARollHaltsAtANodeOnWhichReplacementsDoNotStart(t *testing.T) {
 	for _, on := range [][]string{{"n2"}, {"n2", "n3"}} {
 		inWorld(t, 4, func(t *testing.T, w *world) {
-			w.deploy(&workload{name: "web"}, on...)
-			w.machine("n1").losesNetwork = true
-			r := w.apply(allNodes(1))
+			w.Deploy(&fakecluster.Workload{Name: "web"}, on...)
+			w.Machine("n1").LosesNetwork = true
+			r := w.Apply(allNodes(1))
 			w.await(r, nil, resource.RollHalted)
 			w.run(20*time.Minute, nil)
 			assert.Contains(t, r.Status.Message, "Node n1 has failed")
 			assert.Equal(t, []int{1, len(on) - 1, 0, 0}, w.boots())
-			assert.Empty(t, w.harm)
+			assert.Empty(t, w.Harm)
 			w.verifyOnlyCordoned("n1")
 		})
 	}
@@ -189,10 +191,10 @@ func TestARollHaltsAtANodeOnWhichReplacementsDoNotStart(t *testing.T) {
 
 func TestARollHaltsAtANodeThatDiesBeforeItsPodsStop(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
-		w.deploy(&workload{name: "web", startup: time.Minute}, "n1")
-		r := w.apply(allNodes(1))
+		w.Deploy(&fakecluster.Workload{Name: "web", Startup: time.Minute}, "n1")
+		r := w.Apply(allNodes(1))
 		w.run(30*time.Second, nil)
-		w.machine("n1").dead, w.machine("n1").node.Status.Conditions[0].Status = true, corev1.ConditionUnknown
+		w.Machine("n1").Dead, w.Machine("n1").Node.Status.Conditions[0].Status = true, corev1.ConditionUnknown
 		w.await(r, nil, resource.RollHalted, resource.RollComplete)
 		assert.Equal(t, []int{0, 0, 0}, w.boots())
 	})
@@ -200,9 +202,9 @@ func TestARollHaltsAtANodeThatDiesBeforeItsPodsStop(t *testing.T) {
 
 func TestARollHaltsAtANodeThatLacksItsDaemonSetsPod(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
-		logs, r := w.deploy(&workload{name: "logs", daemon: true}, "n1", "n2"), w.apply(allNodes(1))
+		logs, r := w.Deploy(&fakecluster.Workload{Name: "logs", Daemon: true}, "n1", "n2"), w.Apply(allNodes(1))
 		w.run(time.Minute, nil)
-		logs.pods, logs.replicas, w.byNode = logs.pods[1:], 1, nil
+		logs.Pods, logs.Replicas, w.ByNode = logs.Pods[1:], 1, nil
 		w.await(r, nil, resource.RollHalted, resource.RollComplete)
 		assert.Contains(t, r.Status.Message, "Pod of default/DaemonSet/logs is not ready again")
 	})
@@ -210,10 +212,10 @@ func TestARollHaltsAtANodeThatLacksItsDaemonSetsPod(t *testing.T) {
 
 func TestAnExtraReplicaThatDoesNotStartHaltsNoRoll(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
-		web, r := w.deploy(&workload{name: "web"}, "n1", "n2"), w.apply(resource.RollSpec{Nodes: []string{"n1"}})
+		web, r := w.Deploy(&fakecluster.Workload{Name: "web"}, "n1", "n2"), w.Apply(resource.RollSpec{Nodes: []string{"n1"}})
 		w.await(r, func() {
-			if web.made == 3 && web.replicas == 2 {
-				web.replicas, web.cpu = 3, "100"
+			if web.Made == 3 && web.Replicas == 2 {
+				web.Replicas, web.CPU = 3, "100"
 			}
 		}, resource.RollHalted, resource.RollComplete)
 		assert.Equal(t, "1 of 1 nodes rebooted.", r.Status.Message)
@@ -222,12 +224,12 @@ func TestAnExtraReplicaThatDoesNotStartHaltsNoRoll(t *testing.T) {
 
 func TestANodeThatFailsWhileItsRollIsCancelledIsCordonedHoweverLongThatTakes(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
-		w.machine("n1").losesKubelet = true
-		r := w.apply(allNodes(1))
+		w.Machine("n1").LosesKubelet = true
+		r := w.Apply(allNodes(1))
 		w.run(time.Minute, nil)
-		w.edit(r, func(s *resource.RollSpec) { s.Cancelled = true })
+		w.Edit(r, func(s *resource.RollSpec) { s.Cancelled = true })
 		failures := 0
-		w.fails = func() (bool, bool) {
+		w.Fails = func() (bool, bool) {
 			if r.Status.Phase == resource.RollHalted {
 				failures++
 			}
@@ -242,12 +244,12 @@ func TestANodeThatFailsWhileItsRollIsCancelledIsCordonedHoweverLongThatTakes(t *
 func TestANodeWhoseAgentRestartsStillAsksForItsReboot(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
 		sign := string(kube.Encode(nodespec.Agent{Until: time.Now().AddDate(1, 0, 0), RebootRequired: true}))
-		w.machine("n1").node.Annotations[api.AgentAnnotation], w.machine("n2").node.Annotations[api.AgentAnnotation] = sign, sign
-		r := w.apply(resource.RollSpec{AllNodes: true, IfRequired: true})
+		w.Machine("n1").Node.Annotations[api.AgentAnnotation], w.Machine("n2").Node.Annotations[api.AgentAnnotation] = sign, sign
+		r := w.Apply(resource.RollSpec{AllNodes: true, IfRequired: true})
 		w.run(time.Minute, nil)
-		delete(w.machine("n2").node.Annotations, api.AgentAnnotation)
+		delete(w.Machine("n2").Node.Annotations, api.AgentAnnotation)
 		w.run(time.Second, nil)
-		w.machine("n2").node.Annotations[api.AgentAnnotation] = sign
+		w.Machine("n2").Node.Annotations[api.AgentAnnotation] = sign
 		w.await(r, nil, resource.RollComplete)
 		assert.Equal(t, []int{1, 1}, w.boots())
 	})
@@ -255,11 +257,11 @@ func TestANodeWhoseAgentRestartsStillAsksForItsReboot(t *testing.T) {
 
 func TestANodeWhoseNodeShutdownIsDeletedIsNotRebootedAgain(t *testing.T) {
 	inWorld(t, 1, func(t *testing.T, w *world) {
-		r := w.apply(allNodes(1))
+		r := w.Apply(allNodes(1))
 		w.await(r, func() {
-			if w.stage("n1") == api.StageRecovering && w.machine("n1").boots == 1 {
-				clear(w.records)
-				w.restart()
+			if w.Stage("n1") == api.StageRecovering && w.Machine("n1").Boots == 1 {
+				clear(w.Records)
+				w.Restart()
 			}
 		}, resource.RollHalted, resource.RollComplete)
 		assert.Equal(t, []int{1}, w.boots())
@@ -268,14 +270,14 @@ func TestANodeWhoseNodeShutdownIsDeletedIsNotRebootedAgain(t *testing.T) {
 
 func TestALostNodeCountsAgainstTheLimitUntilItIsDeleted(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
-		w.machine("n1").staysOff = true
-		r := w.apply(allNodes(1))
+		w.Machine("n1").StaysOff = true
+		r := w.Apply(allNodes(1))
 		w.await(r, nil, resource.RollHalted)
-		w.edit(r, resume(r))
+		w.Edit(r, resume(r))
 		w.run(10*time.Minute, nil)
 		assert.Equal(t, "Node n2 waits. Node n1 is out, and --max-unavailable allows 1 at a time.", r.Status.Message)
 		assert.Equal(t, "node-down", w.forecast(allNodes(1)).Skipped[1].Findings[0].ID)
-		w.machines = w.machines[1:]
+		w.Machines = w.Machines[1:]
 		w.await(r, nil, resource.RollComplete)
 		assert.Equal(t, "2 of 3 nodes rebooted, 1 failed.", r.Status.Message)
 	})
@@ -283,12 +285,12 @@ func TestALostNodeCountsAgainstTheLimitUntilItIsDeleted(t *testing.T) {
 
 func TestARollPassesOverWhatItCannotRebootSafely(t *testing.T) {
 	inWorld(t, 6, func(t *testing.T, w *world) {
-		w.deploy(&workload{name: "db", pinned: true}, "n1")
-		delete(w.machine("n2").node.Annotations, api.AgentAnnotation)
-		w.machine("n3").node.Status.Conditions[0].Status = corev1.ConditionUnknown
-		w.machine("n4").dead, w.machine("n5").harm = true, []api.HarmID{api.HarmKilled, "made up"}
-		w.machine("n6").node.Spec.Unschedulable = true
-		plan, r := w.forecast(allNodes(2)), w.apply(allNodes(2))
+		w.Deploy(&fakecluster.Workload{Name: "db", Pinned: true}, "n1")
+		delete(w.Machine("n2").Node.Annotations, api.AgentAnnotation)
+		w.Machine("n3").Node.Status.Conditions[0].Status = corev1.ConditionUnknown
+		w.Machine("n4").Dead, w.Machine("n5").Harm = true, []api.HarmID{api.HarmKilled, "made up"}
+		w.Machine("n6").Node.Spec.Unschedulable = true
+		plan, r := w.forecast(allNodes(2)), w.Apply(allNodes(2))
 		w.await(r, nil, resource.RollComplete)
 		assert.Equal(t, "2 of 6 nodes rebooted, 1 with harm, 4 passed over.", r.Status.Message)
 		require.Len(t, plan.Skipped, 3)
@@ -298,30 +300,30 @@ func TestARollPassesOverWhatItCannotRebootSafely(t *testing.T) {
 		}
 		assert.Contains(t, stateOf(r, "n4").Message, "did not take the order")
 		assert.Equal(t, []api.HarmID{api.HarmKilled}, stateOf(r, "n5").Harm)
-		assert.True(t, w.machine("n6").node.Spec.Unschedulable, "someone else's cordon stays")
-		assert.Empty(t, w.harm)
+		assert.True(t, w.Machine("n6").Node.Spec.Unschedulable, "someone else's cordon stays")
+		assert.Empty(t, w.Harm)
 
-		w.await(w.apply(resource.RollSpec{Nodes: []string{"n1"}, Accept: []string{"service-outage"}}), nil, resource.RollComplete)
+		w.await(w.Apply(resource.RollSpec{Nodes: []string{"n1"}, Accept: []string{"service-outage"}}), nil, resource.RollComplete)
 		assert.Equal(t, []int{1, 0, 0, 0, 1, 1}, w.boots())
 	})
 }
 
 func TestAPauseCallsOffWhatHasInterruptedNobody(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
-		original := w.deploy(&workload{name: "web", startup: time.Minute}, "n1").pods[0]
-		r := w.apply(allNodes(1))
+		original := w.Deploy(&fakecluster.Workload{Name: "web", Startup: time.Minute}, "n1").Pods[0]
+		r := w.Apply(allNodes(1))
 		w.run(30*time.Second, nil)
 		require.Equal(t, api.StagePreparing, stateOf(r, "n1").Stage)
-		w.edit(r, func(s *resource.RollSpec) { s.Paused = true })
-		second := w.apply(allNodes(1))
+		w.Edit(r, func(s *resource.RollSpec) { s.Paused = true })
+		second := w.Apply(allNodes(1))
 		w.run(20*time.Minute, nil)
-		assert.Equal(t, []*corev1.Pod{original}, w.workloads[0].pods)
+		assert.Equal(t, []*corev1.Pod{original}, w.Workloads[0].Pods)
 		assert.Equal(t, resource.RollQueued, second.Status.Phase)
 		w.verifyOnlyCordoned()
 
-		w.edit(r, resume(r))
+		w.Edit(r, resume(r))
 		w.run(2*time.Minute, nil)
-		w.edit(r, func(s *resource.RollSpec) { s.Cancelled = true })
+		w.Edit(r, func(s *resource.RollSpec) { s.Cancelled = true })
 		w.run(time.Second, nil)
 		assert.Equal(t, resource.RollCancelling, r.Status.Phase)
 		w.await(r, nil, resource.RollCancelled)
@@ -329,16 +331,16 @@ func TestAPauseCallsOffWhatHasInterruptedNobody(t *testing.T) {
 
 		w.await(second, nil, resource.RollComplete)
 		assert.Equal(t, []int{2, 1, 1}, w.boots())
-		assert.Equal(t, 1, w.mostOut)
+		assert.Equal(t, 1, w.MostOut)
 	})
 }
 
 func TestADeletedRollLeavesNothing(t *testing.T) {
 	inWorld(t, 3, func(t *testing.T, w *world) {
-		w.apply(allNodes(1))
+		w.Apply(allNodes(1))
 		w.run(time.Minute, nil)
-		w.rolls = nil
-		w.restart()
+		w.Rolls = nil
+		w.Restart()
 		w.run(20*time.Minute, nil)
 		assert.Equal(t, []int{1, 0, 0}, w.boots())
 		w.verifyOnlyCordoned()
@@ -347,13 +349,13 @@ func TestADeletedRollLeavesNothing(t *testing.T) {
 
 func TestAnInvalidRollChangesNothingUntilItIsMended(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
-		r := w.apply(resource.RollSpec{Selector: "pool=web"})
+		r := w.Apply(resource.RollSpec{Selector: "pool=web"})
 		w.run(time.Minute, nil)
-		w.machine("n1").node.Labels["pool"] = "web"
+		w.Machine("n1").Node.Labels["pool"] = "web"
 		w.run(time.Minute, nil)
 		assert.Equal(t, "no node of the cluster matches", r.Status.Message)
-		assert.Empty(t, w.records)
-		w.edit(r, func(s *resource.RollSpec) { s.Selector = "pool" })
+		assert.Empty(t, w.Records)
+		w.Edit(r, func(s *resource.RollSpec) { s.Selector = "pool" })
 		w.await(r, nil, resource.RollComplete)
 		assert.Equal(t, []int{1, 0}, w.boots())
 	})
@@ -363,7 +365,7 @@ func TestAnInvalidRollChangesNothingUntilItIsMended(t *testing.T) {
 func TestARepeatingRollTakesTheNodesThatAskOnceInEachWindow(t *testing.T) {
 	inWorld(t, 4, func(t *testing.T, w *world) {
 		ask := func(node string) {
-			w.machine(node).node.Annotations[api.AgentAnnotation] = string(kube.Encode(nodespec.Agent{Until: time.Now().AddDate(1, 0, 0), RebootRequired: true}))
+			w.Machine(node).Node.Annotations[api.AgentAnnotation] = string(kube.Encode(nodespec.Agent{Until: time.Now().AddDate(1, 0, 0), RebootRequired: true}))
 		}
 		at := func(sinceStart time.Duration) {
 			time.Sleep(time.Until(w.t0.Add(sinceStart)))
@@ -371,7 +373,7 @@ func TestARepeatingRollTakesTheNodesThatAskOnceInEachWindow(t *testing.T) {
 		}
 		spec := allNodes(1)
 		spec.IfRequired, spec.Repeat, spec.Window = true, true, &resource.Window{Days: "Sat", Start: "02:00", End: "03:00", TimeZone: "Europe/Berlin"}
-		r := w.apply(spec)
+		r := w.Apply(spec)
 		ask("n1")
 		at(0)
 		assert.Equal(t, "Its window opens on Saturday, 1 January, at 02:00 CET.", r.Status.Message)
@@ -384,7 +386,7 @@ func TestARepeatingRollTakesTheNodesThatAskOnceInEachWindow(t *testing.T) {
 		at(2*time.Hour - time.Minute)
 		assert.Equal(t, []int{1, 1, 0, 0}, w.boots(), "the window closed before the third")
 		w.verifyOnlyCordoned()
-		w.await(w.apply(resource.RollSpec{Nodes: []string{"n4"}}), nil, resource.RollComplete)
+		w.await(w.Apply(resource.RollSpec{Nodes: []string{"n4"}}), nil, resource.RollComplete)
 		const week = 7 * 24 * time.Hour
 		at(week + time.Hour)
 		assert.Equal(t, []int{1, 1, 1, 1}, w.boots())
@@ -395,12 +397,12 @@ func TestARepeatingRollTakesTheNodesThatAskOnceInEachWindow(t *testing.T) {
 
 func TestANodeCannotOrderAReboot(t *testing.T) {
 	inWorld(t, 2, func(t *testing.T, w *world) {
-		request := safeReboot
+		request := fakecluster.SafeReboot
 		request.Order = "made up"
-		w.ask(request, "n1")
+		w.Ask(request, "n1")
 		w.run(time.Minute, nil)
-		assert.Contains(t, w.machine("n1").calledOff, "taken the order back")
-		assert.Nil(t, w.records["n2"])
+		assert.Contains(t, w.Machine("n1").CalledOff, "taken the order back")
+		assert.Nil(t, w.Records["n2"])
 	})
 }
 
@@ -413,36 +415,36 @@ func TestARollKeepsItsLimitAndHalts(t *testing.T) {
 			t.Parallel()
 			dice := rand.New(rand.NewPCG(seed, 0))
 			inWorld(t, 5+dice.IntN(4), func(t *testing.T, w *world) {
-				node := func() string { return w.names()[dice.IntN(len(w.machines))] }
-				w.deploy(&workload{name: "logs", daemon: true}, w.names()...)
-				w.deploy(&workload{name: "db", pinned: true, budgeted: dice.IntN(2) == 0, needs: 2}, "n2", "n3", "n4")
-				w.deploy(&workload{name: "one", cpu: "2", budgeted: dice.IntN(2) == 0}, node())
-				w.deploy(&workload{name: "two", cpu: "2"}, node(), node())
-				isDoomed := func(m *machine) bool { return m.staysOff || m.losesKubelet || m.losesNetwork }
-				for _, m := range w.machines {
+				node := func() string { return w.names()[dice.IntN(len(w.Machines))] }
+				w.Deploy(&fakecluster.Workload{Name: "logs", Daemon: true}, w.names()...)
+				w.Deploy(&fakecluster.Workload{Name: "db", Pinned: true, Budgeted: dice.IntN(2) == 0, Needs: 2}, "n2", "n3", "n4")
+				w.Deploy(&fakecluster.Workload{Name: "one", CPU: "2", Budgeted: dice.IntN(2) == 0}, node())
+				w.Deploy(&fakecluster.Workload{Name: "two", CPU: "2"}, node(), node())
+				isDoomed := func(m *fakecluster.Machine) bool { return m.StaysOff || m.LosesKubelet || m.LosesNetwork }
+				for _, m := range w.Machines {
 					fate := dice.IntN(30)
-					m.bootTime, m.staysOff, m.losesKubelet, m.losesNetwork = time.Duration(5+dice.IntN(1+dice.IntN(200)))*time.Second, fate == 0, fate == 1, fate == 2
+					m.BootTime, m.StaysOff, m.LosesKubelet, m.LosesNetwork = time.Duration(5+dice.IntN(1+dice.IntN(200)))*time.Second, fate == 0, fate == 1, fate == 2
 				}
-				w.fails = func() (bool, bool) { return dice.IntN(8) == 0, dice.IntN(2) == 0 }
+				w.Fails = func() (bool, bool) { return dice.IntN(8) == 0, dice.IntN(2) == 0 }
 				limit := 1 + dice.Int32N(3)
-				r, awayUntil, begun := w.apply(allNodes(limit)), time.Time{}, map[string]bool{}
+				r, awayUntil, begun := w.Apply(allNodes(limit)), time.Time{}, map[string]bool{}
 				mischief := func() {
 					switch roll := dice.IntN(600); {
 					case roll < 3:
-						w.restart()
+						w.Restart()
 					case roll == 3:
 						awayUntil = time.Now().Add(time.Duration(dice.IntN(40)) * time.Second)
 					case roll == 4 || (r.Spec.Paused && roll < 30):
-						w.edit(r, func(s *resource.RollSpec) { s.Paused = !s.Paused })
+						w.Edit(r, func(s *resource.RollSpec) { s.Paused = !s.Paused })
 					}
-					w.noController = time.Now().Before(awayUntil)
+					w.NoController = time.Now().Before(awayUntil)
 					down := 0
-					for _, m := range w.machines {
-						if stage := w.stage(m.node.Name); stage == api.StageDraining || stage == api.StageStopping {
-							assert.True(t, begun[m.node.Name] || r.Status.Phase != resource.RollHalted, "%s went down after the halt", m.node.Name)
-							begun[m.node.Name] = true
+					for _, m := range w.Machines {
+						if stage := w.Stage(m.Node.Name); stage == api.StageDraining || stage == api.StageStopping {
+							assert.True(t, begun[m.Node.Name] || r.Status.Phase != resource.RollHalted, "%s went down after the halt", m.Node.Name)
+							begun[m.Node.Name] = true
 						}
-						if m.phase >= stopping {
+						if m.Phase >= fakecluster.Stopping {
 							down++
 						}
 					}
@@ -451,21 +453,21 @@ func TestARollKeepsItsLimitAndHalts(t *testing.T) {
 				w.await(r, mischief, resource.RollComplete, resource.RollHalted)
 				haltedAt := time.Now()
 				w.run(10*time.Minute, mischief)
-				w.fails, w.noController = nil, false
+				w.Fails, w.NoController = nil, false
 				w.run(2*time.Minute, nil)
 
 				var lost []string
-				for _, m := range w.machines {
-					if assert.LessOrEqual(t, m.boots, 1); isDoomed(m) && !m.fencedAt.IsZero() {
-						lost = append(lost, m.node.Name)
-						assert.Less(t, haltedAt.Sub(m.fencedAt), 5*time.Minute+8*lapseTime, "a crash delays the halt, but not for long")
+				for _, m := range w.Machines {
+					if assert.LessOrEqual(t, m.Boots, 1); isDoomed(m) && !m.FencedAt.IsZero() {
+						lost = append(lost, m.Node.Name)
+						assert.Less(t, haltedAt.Sub(m.FencedAt), 5*time.Minute+8*turns.LapseTime, "a crash delays the halt, but not for long")
 					}
 				}
-				if assert.LessOrEqual(t, w.mostOut, int(limit)); len(lost) == 0 {
-					assert.Equal(t, slices.Repeat([]int{1}, len(w.machines)), w.boots())
+				if assert.LessOrEqual(t, w.MostOut, int(limit)); len(lost) == 0 {
+					assert.Equal(t, slices.Repeat([]int{1}, len(w.Machines)), w.boots())
 				}
 				assert.Equal(t, len(lost) > 0, r.Status.Phase == resource.RollHalted, r.Status.Message)
-				assert.Empty(t, w.harm)
+				assert.Empty(t, w.Harm)
 				w.verifyOnlyCordoned(lost...)
 			})
 		})

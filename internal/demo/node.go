@@ -1,6 +1,3 @@
-// Package demo runs the real agent on a node that exists only in memory.
-//
-// It touches a temporary directory, and a port on loopback.
 package demo
 
 import (
@@ -30,9 +27,9 @@ import (
 // as one whose status has a container waiting.
 const startupPatience = 2 * time.Second
 
-// Run starts pods on a node, and calls use with a client of its agent once they
+// Node starts pods on a node, and calls use with a client of its agent once they
 // are ready. Of the settings it heeds only the policy.
-func Run(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use func(agent.Client) error) error {
+func Node(ctx context.Context, settings config.Settings, pods []*corev1.Pod, use func(agent.Client) error) error {
 	dir, err := os.MkdirTemp("", "winddown")
 	if err != nil {
 		return err
