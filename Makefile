@@ -14,7 +14,7 @@ static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-slow e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate manifests bench install dist image push
+.PHONY: build test lint e2e e2e-slow e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate docs manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -74,6 +74,10 @@ fuzz:
 	for file in $$(grep -rl --include='*_test.go' '^func Fuzz' .); do \
 		go test -run '^$$' -fuzz . -fuzztime $(FUZZTIME) -fuzzminimizetime 20x $$(dirname $$file) || exit; \
 	done
+
+# The generated parts of docs/, one package at a time, as they share a file.
+docs:
+	$(static) go test -p 1 -run TestTheManual ./cmd/winddown ./internal/agent ./internal/controller -update
 
 # The custom resources' definitions and DeepCopy methods. "make manifests" comes next.
 generate:

@@ -15,6 +15,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
 	"github.com/winddown-dev/winddown/internal/policy"
+	"github.com/winddown-dev/winddown/test/manual"
 )
 
 // fixture is a rule's archive: plan's arguments, a pod for which it fires at the
@@ -137,7 +138,7 @@ func TestTheRemedyOfAMissingProgramSuitsTheKubelet(t *testing.T) {
 
 const findingsPreface = `# Findings
 
-<!-- Written by "go test ./cmd/winddown -update", from the rules and their fixtures. -->
+<!-- Written by "make docs", from the rules and their fixtures. -->
 
 A finding is something that will go wrong when a pod or a node stops. This page lists each one with its severity. A finding about pods has an example of its message and its remedy.
 
@@ -148,7 +149,7 @@ One cause gives one finding. If a long hook uses up the grace period, for exampl
 No finding rests on a duration that winddown has only assumed, except for the warning that a pod may not fit winddown's budget. A grace period in a remedy has 3 s to spare, and 15 s more if some duration is not known. If a node will shut down gracefully in spite of an error, doctor reports that error as a warning.
 `
 
-func TestTheFindingsPageIsCurrent(t *testing.T) {
+func TestTheManualHasEachFinding(t *testing.T) {
 	var page strings.Builder
 	page.WriteString(findingsPreface)
 	describe := func(rule api.Rule) {
@@ -172,7 +173,7 @@ func TestTheFindingsPageIsCurrent(t *testing.T) {
 	}
 
 	const path = "../../docs/findings.md"
-	if *update {
+	if *manual.Update {
 		require.NoError(t, os.WriteFile(path, []byte(page.String()), 0o600))
 	}
 	current, err := os.ReadFile(path)

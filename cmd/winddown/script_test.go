@@ -1,7 +1,6 @@
 package main
 
 import (
-	"flag"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -11,9 +10,9 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 	"github.com/stretchr/testify/require"
-)
 
-var update = flag.Bool("update", false, "rewrite the expected output in testdata/script, and docs/findings.md")
+	"github.com/winddown-dev/winddown/test/manual"
+)
 
 func TestMain(m *testing.M) {
 	testscript.Main(m, map[string]func(){"winddown": main, "kubectl-winddown": main})
@@ -24,7 +23,7 @@ func TestScripts(t *testing.T) {
 	require.NoError(t, err)
 	testscript.Run(t, testscript.Params{
 		Dir:           "testdata/script",
-		UpdateScripts: *update,
+		UpdateScripts: *manual.Update,
 		Setup: func(env *testscript.Env) error {
 			env.Setenv("TMPDIR", os.TempDir()) // the script's own is too long for a socket's path
 			return os.CopyFS(filepath.Join(env.WorkDir, "examples"), os.DirFS(examples))

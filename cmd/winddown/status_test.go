@@ -22,7 +22,7 @@ func TestStatusFollowsAShutdownAndStopSaysWhenItWasCancelled(t *testing.T) {
 	settings := config.New()
 	settings.Policy.Settle = 0
 	pods := []*corev1.Pod{actors.Pod("web", 30, actors.Main("app", "3s"))}
-	require.NoError(t, demo.Run(t.Context(), *settings, pods, func(client agent.Client) error {
+	require.NoError(t, demo.Node(t.Context(), *settings, pods, func(client agent.Client) error {
 		status := func(args ...string) string {
 			out, err := execute(t, statusCommand(), append(args, "--listen", client.Listen)...)
 			require.NoError(t, err)

@@ -12,19 +12,19 @@ groups:
         for: 5m
         labels: {severity: warning}
         annotations:
-          summary: "The agent on {{ $labels.instance }} cannot reach the container runtime, so it could stop no pod."
+          summary: "The agent on {{ $labels.instance }} cannot reach the container runtime, so it could stop no pod. Run winddown doctor on it."
       - alert: WinddownAPIServerUnreachable
         expr: winddown_api_server_up == 0 and winddown_shutdown_in_progress == 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "The agent on {{ $labels.instance }} cannot reach the API server, so a shutdown could withdraw and move no pod."
+          summary: "The agent on {{ $labels.instance }} cannot reach the API server, so a shutdown could withdraw and move no pod. Its log has the error."
       - alert: WinddownControllerMissing
         expr: winddown_agent_reaches_controller == 0
         for: 15m
         labels: {severity: warning}
         annotations:
-          summary: "No winddown controller answers {{ $labels.instance }}, so its shutdown would take no turn and replace no pod first."
+          summary: "No winddown controller answers {{ $labels.instance }}, so its shutdown would take no turn and replace no pod first. Install it, or read its log."
       - alert: WinddownRebootUnsafe
         expr: winddown_reboot_safe == 0 and winddown_shutdown_in_progress == 0
         for: 1h
@@ -80,4 +80,4 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: "So many nodes are not ready that the controller releases no pod."
+          summary: "So many nodes are not ready that the controller releases no pod. Run kubectl get nodes."

@@ -27,7 +27,7 @@ type learner struct {
 
 func newLearner(c *core, o *observer) *learner {
 	return &learner{c, o, prometheus.NewHistogramVec(prometheus.HistogramOpts{
-		Name: "winddown_container_termination_seconds", Help: "Time from a pod's deletion to a container's end.",
+		Name: "winddown_container_termination_seconds", Help: "A histogram of the time from a pod's deletion until a container exited or was killed.",
 		Buckets: []float64{0.5, 1, 2, 5, 10, 20, 29, 35, 60, 120, 300, 900},
 	}, []string{"role", "result"})}
 }

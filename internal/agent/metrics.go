@@ -24,15 +24,15 @@ func describe(name, help string, labels ...string) *prometheus.Desc {
 
 // No label names a pod, since metrics are served off loopback too.
 var (
-	podsMetric      = describe("pods", "Pods on this node, by where their spec came from.", "source")
-	addressesMetric = describe("addresses", "Pod addresses, by state.", "state")
+	podsMetric      = describe("pods", "Pods on this node, by where their spec came from: api, file, cache or runtime.", "source")
+	addressesMetric = describe("addresses", "Pod addresses, by state: ready, not_ready or terminating.", "state")
 	runtimeMetric   = describe("runtime_up", "Whether the container runtime answers.")
 	apiMetric       = describe("api_server_up", "Whether the watch on this node's pods is connected.")
 	enforcingMetric = describe("enforcing", "Whether winddown would carry a shutdown out.")
 	heldMetric      = describe("inhibitor_held", "Whether winddown holds logind's delay lock.")
 	limitMetric     = describe("inhibitor_limit_seconds", "How long logind lets a shutdown be delayed.")
 	progressMetric  = describe("shutdown_in_progress", "Whether a shutdown is under way or being held.")
-	gracefulMetric  = describe("graceful_shutdown", "Whether the node will shut down gracefully, as doctor says.")
+	gracefulMetric  = describe("graceful_shutdown", "Whether the node will shut down gracefully, as doctor says without examining containers.")
 	findingsMetric  = describe("doctor_findings", "What doctor finds in the node, by ID.", "id")
 
 	safeMetric          = describe("reboot_safe", "Whether the last check found a reboot of this node safe.")
@@ -44,7 +44,7 @@ var (
 	lastStartMetric      = describe("last_shutdown_start_timestamp_seconds", "When the last shutdown began.")
 	lastDurationMetric   = describe("last_shutdown_duration_seconds", "How long the last shutdown took.")
 	lastPlannedMetric    = describe("last_shutdown_planned_seconds", "How long the last shutdown was planned to take.")
-	lastContainersMetric = describe("last_shutdown_containers", "Containers in the last shutdown, by how they ended.", "result")
+	lastContainersMetric = describe("last_shutdown_containers", "Containers in the last shutdown, by how they ended: exited, killed or left_running.", "result")
 	lastHarmMetric       = describe("last_shutdown_harm", "What users lost through the last shutdown, by kind.", "id")
 	lastStepsMetric      = describe("last_shutdown_steps", "Steps of the last shutdown, by phase and result.", "phase", "result")
 )
