@@ -291,7 +291,7 @@ func TestChart(t *testing.T) {
 	require.Zero(t, code, stderr)
 	n.WaitOff()
 	n.Boot()
-	assert.Equal(t, "1 of 1 nodes rebooted.", n.awaitRoll(resource.RollComplete).Message)
+	assert.Equal(t, "1 of 1 nodes rebooted, 1 with harm.", n.awaitRoll(resource.RollComplete).Message, "the outage was accepted")
 }
 
 func TestTheManifestsAreGenerated(t *testing.T) {

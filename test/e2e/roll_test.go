@@ -23,7 +23,7 @@ func roll(args ...string) []string {
 
 // rollStatus is zero while the API server is away.
 func (n node) rollStatus() (status resource.RollStatus) {
-	if out, _, code := n.Try(roll("status", "-o", "json")...); code < 2 {
+	if out, _, code := n.Try(kubectl("get", "rolls", "-o", "jsonpath={.items[0]}")...); code == 0 {
 		status = decode[resource.Roll](n.t, out).Status
 	}
 	return status
@@ -149,5 +149,6 @@ func TestARollOutlivesARebootOfTheOnlyAPIServer(t *testing.T) {
 	n.Boot()
 	assert.Equal(t, "1 of 1 nodes rebooted.", n.awaitRoll(resource.RollComplete).Message)
 	assert.Regexp(t, `Done +\w+ +none`, n.Run(roll("status")...))
+	assert.Equal(t, resource.RollComplete, decode[resource.Roll](t, n.Run(roll("status", "-o", "json")...)).Status.Phase)
 	assert.False(t, n.Object().Spec.Unschedulable)
 }

@@ -50,7 +50,7 @@ func Header(cells ...string) string {
 	return Row(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
 }
 
-var described = regexp.MustCompile(`fqName: "winddown_(\w+)", help: "(.*)", constLabels.*variableLabels: (\{[\w,]*\})`)
+var described = regexp.MustCompile(`fqName: "winddown_(\w+)", help: "([^"]*)".*variableLabels: (\{[\w,]*\})`)
 
 // Metrics is a table of winddown's own among those that c describes.
 func Metrics(c prometheus.Collector) string {
