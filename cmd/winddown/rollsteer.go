@@ -56,7 +56,6 @@ func rollSubcommands(credentials *reader.Query) []*cobra.Command {
 
 // printRoll ends the command by what has come of the roll so far.
 func (o *output) printRoll(r *resource.Roll) error {
-
 	switch err, s := o.writeRoll(r), r.Status; {
 	case err != nil:
 		return err

@@ -18,6 +18,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/manifest"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/policy/graph"
 	"github.com/winddown-dev/winddown/ordering"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -89,12 +90,12 @@ func (f *facts) examinePods(ctx context.Context, list func(context.Context) (Pod
 	switch enforcer {
 	case "kubelet":
 		if f.kubelet.On() {
-			found = append(found, f.planFindings(manifest.Of(specs, nil), plan.NodeShutdown(specs, f.version, f.kubelet), "grace-cut-by-node")...)
+			found = append(found, f.planFindings(manifest.Of(specs, nil), plan.NodeShutdown(specs, f.version, f.kubelet), graph.GraceCutFinding)...)
 		}
 	case "":
 		off := *f
 		off.kubelet.Groups = nil
-		found = append(found, off.planFindings(manifest.Of(specs, nil), plan.LeftToSystemd(specs, f.stopTimeout), "grace-cut-by-node")...)
+		found = append(found, off.planFindings(manifest.Of(specs, nil), plan.LeftToSystemd(specs, f.stopTimeout), graph.GraceCutFinding)...)
 	}
 
 	detail := fmt.Sprintf("looked at the hooks and signal handlers of %d container(s), and at %d pod(s) in the API server", seen, len(pods.Listed))

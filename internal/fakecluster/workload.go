@@ -85,11 +85,12 @@ func (l *Workload) NewPod() *corev1.Pod {
 		Spec: corev1.PodSpec{RestartPolicy: corev1.RestartPolicyAlways, Containers: []corev1.Container{{Name: "app"}}},
 	}
 	pod.Spec.Containers[0].Resources.Requests = corev1.ResourceList{"cpu": quantity.MustParse(cmp.Or(l.CPU, "0"))}
-	if l.Pinned {
+	switch {
+	case l.Pinned:
 		pod.OwnerReferences[0].Kind, pod.Spec.Volumes = "StatefulSet", []corev1.Volume{{Name: "data", VolumeSource: corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}}}
-	} else if l.Daemon {
+	case l.Daemon:
 		pod.OwnerReferences[0].Kind = "DaemonSet"
-	} else if l.Runs > 0 {
+	case l.Runs > 0:
 		pod.OwnerReferences[0].Kind, pod.Spec.RestartPolicy = "Job", corev1.RestartPolicyNever
 	}
 	if home := l.emptyHome(); home != "" {

@@ -41,9 +41,10 @@ func (out *page) rolledNodes(nodes []resource.RolledNode) {
 	row("NODE", "STATE", "TIME", "HARM")
 	for _, n := range shown {
 		took, harm := "-", "-"
-		if n.State == resource.NodeRebooting {
+		switch n.State {
+		case resource.NodeRebooting:
 			took = Span(max(0, time.Since(n.Order.GivenAt.Time)))
-		} else if n.State == resource.NodeDone {
+		case resource.NodeDone:
 			took, harm = Span(time.Duration(n.Seconds)*time.Second), harmOf(n)
 		}
 		if row(n.Name, stateOf(n), took, harm); reasonOf(n) != "" {

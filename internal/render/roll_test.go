@@ -46,8 +46,9 @@ For a finding's remedy, run: winddown check --node n2
 				require.NoError(t, view.Update(r, false))
 			}
 		}
-		for text, times := range map[string][]int{"n1: Done after 5m12s. Harm: killed.": {1, 1}, "Pod a/b is left to finish.": {1, 3}, "about 10m left": {1, 3}, "\x1b[J": {0, 2}} {
-			assert.Equal(t, times, []int{strings.Count(stream.String(), text), strings.Count(terminal.String(), text)}, text)
+		for text, want := range map[string][]int{"n1: Done after 5m12s. Harm: killed.": {1, 1}, "Pod a/b is left to finish.": {1, 3}, "about 10m left": {1, 3}, "\x1b[J": {0, 2}} {
+			got := []int{strings.Count(stream.String(), text), strings.Count(terminal.String(), text)}
+			assert.Equal(t, want, got, text)
 		}
 	})
 }

@@ -24,8 +24,9 @@ import (
 
 // The defaults, which the controller's flags and "winddown reboot" share.
 const (
-	DefaultLimit                       = "10%"
-	DefaultBootTimeout, DefaultTimeout = 15 * time.Minute, 15 * time.Minute
+	DefaultLimit       = "10%"
+	DefaultBootTimeout = 15 * time.Minute
+	DefaultTimeout     = 15 * time.Minute
 )
 
 // mostNodes is as many as Kubernetes supports. It keeps a Roll within etcd's limit on an object.

@@ -24,7 +24,7 @@ func BenchmarkRoll(b *testing.B) {
 			var drain, first, second, forecast time.Duration
 			var drainMoves, moves, secondMoves float64
 			run := func(t *testing.T) {
-				inFleet(t, seed, func(w *world, boot func()) {
+				inFleet(t, seed, func(w *world, _ func()) {
 					drainMoves = w.movesIn(func() { drain = w.drainEachNode() })
 				})
 				inFleet(t, seed, func(w *world, boot func()) {

@@ -223,7 +223,7 @@ func TestAnExtraReplicaThatDoesNotStartHaltsNoRoll(t *testing.T) {
 }
 
 func TestANodeThatFailsWhileItsRollIsCancelledIsCordonedHoweverLongThatTakes(t *testing.T) {
-	inWorld(t, 2, func(t *testing.T, w *world) {
+	inWorld(t, 2, func(_ *testing.T, w *world) {
 		w.Machine("n1").LosesKubelet = true
 		r := w.Apply(allNodes(1))
 		w.run(time.Minute, nil)
@@ -427,29 +427,8 @@ func TestARollKeepsItsLimitAndHalts(t *testing.T) {
 				}
 				w.Fails = func() (bool, bool) { return dice.IntN(8) == 0, dice.IntN(2) == 0 }
 				limit := 1 + dice.Int32N(3)
-				r, awayUntil, begun := w.Apply(allNodes(limit)), time.Time{}, map[string]bool{}
-				mischief := func() {
-					switch roll := dice.IntN(600); {
-					case roll < 3:
-						w.Restart()
-					case roll == 3:
-						awayUntil = time.Now().Add(time.Duration(dice.IntN(40)) * time.Second)
-					case roll == 4 || (r.Spec.Paused && roll < 30):
-						w.Edit(r, func(s *resource.RollSpec) { s.Paused = !s.Paused })
-					}
-					w.NoController = time.Now().Before(awayUntil)
-					down := 0
-					for _, m := range w.Machines {
-						if stage := w.Stage(m.Node.Name); stage == api.StageDraining || stage == api.StageStopping {
-							assert.True(t, begun[m.Node.Name] || r.Status.Phase != resource.RollHalted, "%s went down after the halt", m.Node.Name)
-							begun[m.Node.Name] = true
-						}
-						if m.Phase >= fakecluster.Stopping {
-							down++
-						}
-					}
-					assert.True(t, down <= 1 || r.Status.Count(resource.NodeDone) > 0, "the first node goes alone")
-				}
+				r := w.Apply(allNodes(limit))
+				mischief := w.mischief(dice, r)
 				w.await(r, mischief, resource.RollComplete, resource.RollHalted)
 				haltedAt := time.Now()
 				w.run(10*time.Minute, mischief)
@@ -471,5 +450,32 @@ func TestARollKeepsItsLimitAndHalts(t *testing.T) {
 				w.verifyOnlyCordoned(lost...)
 			})
 		})
+	}
+}
+
+// mischief returns what to do at each tick. That also checks that no node goes down before it may.
+func (w *world) mischief(dice *rand.Rand, r *resource.Roll) func() {
+	awayUntil, begun := time.Time{}, map[string]bool{}
+	return func() {
+		switch roll := dice.IntN(600); {
+		case roll < 3:
+			w.Restart()
+		case roll == 3:
+			awayUntil = time.Now().Add(time.Duration(dice.IntN(40)) * time.Second)
+		case roll == 4 || (r.Spec.Paused && roll < 30):
+			w.Edit(r, func(s *resource.RollSpec) { s.Paused = !s.Paused })
+		}
+		w.NoController = time.Now().Before(awayUntil)
+		down := 0
+		for _, m := range w.Machines {
+			if stage := w.Stage(m.Node.Name); stage == api.StageDraining || stage == api.StageStopping {
+				assert.True(w.t, begun[m.Node.Name] || r.Status.Phase != resource.RollHalted, "%s went down after the halt", m.Node.Name)
+				begun[m.Node.Name] = true
+			}
+			if m.Phase >= fakecluster.Stopping {
+				down++
+			}
+		}
+		assert.True(w.t, down <= 1 || r.Status.Count(resource.NodeDone) > 0, "the first node goes alone")
 	}
 }

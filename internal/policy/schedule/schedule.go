@@ -121,7 +121,6 @@ func (d *Departure) Complete() {
 			d.left[pod.UID] = d.leaving
 		}
 	}
-
 }
 
 // Rehouse places anew the replacements for which the leaving node had room reserved. It
