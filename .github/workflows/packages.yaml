@@ -20,6 +20,7 @@ jobs:
       - uses: actions/checkout@v5
         with:
           persist-credentials: false
+          fetch-depth: 0 # the upgrade test builds the last release
       - uses: actions/setup-go@v6
         with:
           go-version: "1.26"
