@@ -29,11 +29,10 @@ and shows each hook and signal.`,
 	}
 	settings := settingsFor(cmd, "", "budget", "settle", "replace")
 	input, out := inputFor(cmd, "the node's pods, in place of the example"), outputFor(cmd)
-
-	oneNode := cmd.Flags().Bool("one-node", false, "shut one node down, step by step")
+	cmd.Flags().Bool("one-node", false, "shut one node down, step by step")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		if !*oneNode && cmd.Flags().NFlag() == 0 {
+		if cmd.Flags().NFlag() == 0 {
 			return demoFleet(cmd)
 		}
 		if len(input.Paths) == 0 {

@@ -77,8 +77,9 @@ func (k *kustomization) addPatches(target *yamldoc.Value, content []*yamldoc.Val
 		if target != nil {
 			kind, name = target.Get("kind"), target.Get("name")
 		}
-		if k.changes = true; len(fieldsIn(doc)) > 0 {
-			k.patches = append(k.patches, patchOf(kind, name, fieldsIn(doc)))
+		k.changes = true
+		if fields := fieldsIn(doc); len(fields) > 0 {
+			k.patches = append(k.patches, patchOf(kind, name, fields))
 		}
 	}
 }
@@ -126,7 +127,8 @@ func (all kustomizations) notePatched(scopes []*Set) {
 	byFile := map[string][]*Pod{}
 	for _, scope := range scopes {
 		for i, p := range scope.Pods {
-			byFile[absolute(p.File)] = append(byFile[absolute(p.File)], &scope.Pods[i])
+			file := absolute(p.File)
+			byFile[file] = append(byFile[file], &scope.Pods[i])
 		}
 	}
 	for dir, k := range all {

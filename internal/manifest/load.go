@@ -154,7 +154,6 @@ func (f file) readDocuments(parsed yamldoc.File) (*Set, error) {
 	s := &Set{Warnings: parsed.Warnings, inDirectory: f.inDirectory, template: parsed.Source}
 	var errs []error
 	for _, doc := range parsed.Documents {
-
 		faults := len(s.Faults)
 		err := s.object(doc, "")
 		for i := faults; i < len(s.Faults); i++ {

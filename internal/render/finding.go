@@ -37,21 +37,17 @@ func errorsFirst(found []api.Finding) []api.Finding {
 	return slices.SortedStableFunc(slices.Values(found), api.BySeverity)
 }
 
-// otherPlaces is empty for a finding that has only one.
+// otherPlaces is for a finding that has several.
 func otherPlaces(f api.Finding) string {
 	var places []string
 	for _, at := range f.AlsoAt {
 		places = append(places, fmt.Sprintf("%s:%d", at.File, at.Line))
 	}
 	const most = 4
-	switch {
-	case len(places) == 0:
-		return ""
-	case len(places) > most:
+	if len(places) > most {
 		return fmt.Sprintf("Also at %s and %d more.", strings.Join(places[:most-1], ", "), len(places)-most+1)
-	default:
-		return "Also at " + strings.Join(places, ", ") + "."
 	}
+	return "Also at " + strings.Join(places, ", ") + "."
 }
 
 // findings takes those with the same remedy to have one cause. It lists them together,

@@ -91,11 +91,16 @@ func (g *gate) keepsApart(node *corev1.Node) bool {
 
 // grant takes a node to be going down, and reports whether it goes alone.
 func (g *gate) grant(node *corev1.Node, v *policy.Verdict) (alone bool) {
-	g.round.Grant(v)
-	g.round.Occupy(node.Name, v.Decisions())
+	g.expect(node.Name, v)
 	alone = !g.proven || v.HasOnlyAPIServer
 	g.count(node, alone)
 	return alone
+}
+
+// expect has later verdicts allow for a node that has no turn yet.
+func (g *gate) expect(node string, v *policy.Verdict) {
+	g.round.Grant(v)
+	g.round.Occupy(node, v.Decisions())
 }
 
 func (g *gate) count(node *corev1.Node, alone bool) {

@@ -150,8 +150,7 @@ func (r *run) search(pending []*corev1.Node, entries map[string]*resource.Rolled
 func (r *run) expectOrdered(names []string) {
 	for _, name := range names {
 		if v, err := r.verdict(r.nodes[name]); err == nil {
-			r.round.Grant(v)
-			r.round.Occupy(name, v.Decisions())
+			r.expect(name, v)
 		}
 	}
 }

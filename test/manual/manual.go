@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -14,6 +13,8 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/winddown-dev/winddown/test/monitoring"
 )
 
 // Update is the flag that "make docs" passes.
@@ -50,19 +51,12 @@ func Header(cells ...string) string {
 	return Row(cells...) + strings.Repeat("|---", len(cells)) + "|\n"
 }
 
-var described = regexp.MustCompile(`fqName: "winddown_(\w+)", help: "([^"]*)".*variableLabels: (\{[\w,]*\})`)
-
 // Metrics is a table of winddown's own among those that c describes.
 func Metrics(c prometheus.Collector) string {
-	descs := make(chan *prometheus.Desc)
-	go func() {
-		defer close(descs)
-		c.Describe(descs)
-	}()
 	var rows []string
-	for desc := range descs {
-		if m := described.FindStringSubmatch(desc.String()); m != nil { // a Desc has no other accessor
-			rows = append(rows, Row("`"+m[1]+strings.TrimPrefix(m[3], "{}")+"`", m[2]))
+	for _, m := range monitoring.Described(c) {
+		if name, own := strings.CutPrefix(m.Name, "winddown_"); own {
+			rows = append(rows, Row("`"+name+strings.TrimPrefix("{"+m.Labels+"}", "{}")+"`", m.Help))
 		}
 	}
 	slices.Sort(rows)

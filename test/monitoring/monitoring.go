@@ -29,7 +29,7 @@ var (
 	grouping   = regexp.MustCompile(`\b(?:by|without|on|ignoring|group_left|group_right)\s*\(([^)]*)\)`)
 	duration   = regexp.MustCompile(`\[[^\]]*\]`)
 	templated  = regexp.MustCompile(`\{\{\s*(?:\$labels\.)?(\w+)`)
-	described  = regexp.MustCompile(`^Desc\{fqName: "(\w+)".*variableLabels: \{(.*)\}\}$`)
+	described  = regexp.MustCompile(`^Desc\{fqName: "(\w+)", help: "([^"]*)".*variableLabels: \{(.*)\}\}$`)
 	controller = regexp.MustCompile(`\bwinddown_(controller|guard|roll)_`)
 	// labelValues is Grafana's query for a variable.
 	labelValues = regexp.MustCompile(`^label_values\((.*), *(\w+)\)$`)
@@ -93,17 +93,29 @@ func queriesIn(dir string) (queries []Query, _ error) {
 
 type labelsByMetric map[string][]string
 
-// registered returns what c describes, with the label that the chart's PodMonitor adds.
-func registered(c prometheus.Collector) labelsByMetric {
-	descs, metrics := make(chan *prometheus.Desc), labelsByMetric{}
+// Metric is one that a collector describes. Its labels are separated by commas.
+type Metric struct{ Name, Help, Labels string }
+
+// Described returns c's.
+func Described(c prometheus.Collector) (metrics []Metric) {
+	descs := make(chan *prometheus.Desc)
 	go func() {
 		defer close(descs)
 		c.Describe(descs)
 	}()
 	for desc := range descs {
 		if m := described.FindStringSubmatch(desc.String()); m != nil { // a Desc has no other accessor
-			metrics[m[1]] = append(strings.Split(m[2], ","), "instance")
+			metrics = append(metrics, Metric{m[1], m[2], m[3]})
 		}
+	}
+	return metrics
+}
+
+// registered returns what c describes, with the label that the chart's PodMonitor adds.
+func registered(c prometheus.Collector) labelsByMetric {
+	metrics := labelsByMetric{}
+	for _, m := range Described(c) {
+		metrics[m.Name] = append(strings.Split(m.Labels, ","), "instance")
 	}
 	return metrics
 }
