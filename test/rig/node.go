@@ -135,10 +135,18 @@ func (n *Node) patience() time.Duration { return cmp.Or(n.options.Patience, pati
 // Until polls for something that has to come about.
 func (n *Node) Until(what string, holds func() bool) {
 	n.t.Helper()
+	defer n.logIfLong(time.Now(), "until "+what)
 	for deadline := time.Now().Add(n.patience()); !holds(); time.Sleep(100 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			n.t.Fatalf("gave up waiting until %s", what)
 		}
+	}
+}
+
+// logIfLong shows where a test's time goes.
+func (n *Node) logIfLong(since time.Time, what string) {
+	if took := time.Since(since); took > 2*time.Second {
+		n.t.Logf("%s: %.1fs %s", n.Name, took.Seconds(), what)
 	}
 }
 
@@ -157,6 +165,7 @@ func (n *Node) Try(command ...string) (stdout, stderr string, exitCode int) {
 	if !n.booted() {
 		return "", "the node is not up", -1
 	}
+	defer n.logIfLong(time.Now(), "for "+strings.Join(command, " "))
 	ctx, cancel := context.WithTimeout(context.Background(), n.patience())
 	defer cancel()
 	cmd := n.command(ctx, command...)
