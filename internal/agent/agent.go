@@ -109,7 +109,7 @@ func (a *Agent) Run(ctx context.Context) error {
 	if a.host.Publish != nil && a.settings.Mode == config.Enforce {
 		p := &publisher{a.core, a.observer}
 		wg.Go(func() { p.publish(ctx) })
-		wg.Go(func() { a.coverage.presence().keep(ctx) })
+		wg.Go(func() { a.coverage.signOfLife().keep(ctx) })
 		wg.Go(func() { p.publishReports(ctx) })
 	}
 	if a.host.Answer != nil && a.listeners.control != nil && a.settings.Mode == config.Enforce {

@@ -18,8 +18,8 @@ const giveBackTimeout = 25 * time.Second
 // replaceKubelet turns the kubelet's own graceful node shutdown off, but only if the
 // agent could stop the pods in its place.
 func (c *coverage) replaceKubelet(ctx context.Context) error {
-	c.handOff.Lock()
-	defer c.handOff.Unlock()
+	c.takeoverMu.Lock()
+	defer c.takeoverMu.Unlock()
 	if c.leaving {
 		return errors.New("the agent is stopping")
 	} else if _, err := c.observer.inventory.Refresh(ctx); err != nil {
@@ -48,9 +48,9 @@ func (c *coverage) leave(ctx context.Context) {
 // giveBack returns once the kubelet has its own shutdown again. Until then the agent
 // covers the node, and sees a shutdown through that the system begins meanwhile.
 func (c *coverage) giveBack(ctx context.Context) {
-	c.handOff.Lock()
+	c.takeoverMu.Lock()
 	c.leaving = true
-	c.handOff.Unlock()
+	c.takeoverMu.Unlock()
 	if !c.takeover.End(ctx, c.host.Services) || c.manager.Current() != nil {
 		return
 	} else if stopping, _ := c.host.System.Stopping(ctx); stopping {

@@ -42,7 +42,7 @@ type observer struct {
 	table     *probes.Table
 	history   *history.History
 
-	lastTurn  atomic.Pointer[time.Time]
+	lastLoop  atomic.Pointer[time.Time]
 	runtimeUp atomic.Bool
 	refreshed chan struct{}
 	// reportChanged receives after a shutdown has begun, or been undone.
@@ -62,7 +62,7 @@ func newObserver(c *core, client *runtime.Client) *observer {
 		core: c, inventory: inventory.New(client, c.host.Specs, c.log), table: probes.NewTable(execer), history: history.Load(c.settings.StateDir, c.log),
 		refreshed: make(chan struct{}, 1), reportChanged: make(chan struct{}, 1), stopping: map[string]int{},
 	}
-	o.lastTurn.Store(new(time.Now()))
+	o.lastLoop.Store(new(time.Now()))
 	return o
 }
 
@@ -80,7 +80,7 @@ func (o *observer) observe(ctx context.Context) {
 		rest := min(restFactor*time.Since(began), refreshInterval)
 		cacheLog.note(o.inventory.Save())
 		prepared := o.prepareSignals(ctx)
-		o.lastTurn.Store(new(time.Now()))
+		o.lastLoop.Store(new(time.Now()))
 
 		settled := err == nil && prepared && time.Since(lastChange) > recordLag
 		if settled && time.Since(lastFreed) >= sweepInterval && o.manager.Current() == nil { // give back what the listing took
@@ -189,7 +189,7 @@ func (o *observer) spareOwn(pods []inventory.Pod) []inventory.Pod {
 // healthy is false only for what a restart would fix, which a missing runtime
 // or API server is not.
 func (o *observer) healthy() bool {
-	return time.Since(*o.lastTurn.Load()) < stalledAfter && !o.manager.Overdue()
+	return time.Since(*o.lastLoop.Load()) < stalledAfter && !o.manager.Overdue()
 }
 
 func (o *observer) podReconciler() *podreconciler.Reconciler {

@@ -83,11 +83,11 @@ func (r *rebooter) reboot(ctx context.Context, request Reboot, tell func(Progres
 
 // carryOut ends with ctx only while the shutdown waits for the controller.
 func (r *rebooter) carryOut(ctx context.Context, run *journal.Journal, tell func(Progress) bool) error {
-	handed := make(chan error, 1)
+	result := make(chan error, 1)
 	go func() {
 		ctx, cancel := clock.Until(context.WithoutCancel(ctx), r.ended)
 		defer cancel()
-		handed <- r.handOver(ctx, run)
+		result <- r.endSystem(ctx, run)
 	}()
 	run.Follow(ctx, func(doc api.Document) bool {
 		if status := run.Status(); !status.Prepared {
@@ -96,11 +96,11 @@ func (r *rebooter) carryOut(ctx context.Context, run *journal.Journal, tell func
 		return tell(Progress{Report: &doc})
 	})
 	r.manager.Abandon(run, errors.New("its command was interrupted"))
-	return <-handed
+	return <-result
 }
 
-// handOver has systemd take the machine down once its pods have stopped.
-func (r *rebooter) handOver(ctx context.Context, run *journal.Journal) error {
+// endSystem has systemd take the machine down once its pods have stopped.
+func (r *rebooter) endSystem(ctx context.Context, run *journal.Journal) error {
 	select {
 	case <-run.Done():
 	case <-ctx.Done():
@@ -122,7 +122,7 @@ func (r *rebooter) resumeReboot(ctx context.Context, run *journal.Journal) {
 		r.manager.Cancel() // there is no time left to stop its pods in order
 		return
 	}
-	_ = r.handOver(ctx, run) // the report and the log have it
+	_ = r.endSystem(ctx, run) // the report and the log have it
 }
 
 // Reboot calls each with every message. Ending ctx ends the wait for a turn, but not a shutdown.

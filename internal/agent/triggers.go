@@ -51,9 +51,9 @@ type coverage struct {
 	uncovered atomic.Pointer[error]
 
 	// takeover lasts from one reload to the next, as a Daemon replaces it with its own.
-	takeover *fence.Takeover
-	handOff  sync.Mutex
-	leaving  bool // under handOff: the agent is stopping, and takes nothing over any more
+	takeover   *fence.Takeover
+	takeoverMu sync.Mutex
+	leaving    bool // under takeoverMu: the agent is stopping, and takes nothing over any more
 }
 
 func newCoverage(shared *core, o *observer) *coverage {

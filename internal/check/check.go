@@ -54,9 +54,9 @@ func VerifyAccepted(ids []string) error {
 	return nil
 }
 
-// NewRound returns one that predicts as "winddown plan" does.
-func NewRound(snapshot policy.Snapshot, now time.Time) *policy.Round {
-	return policy.NewRound(snapshot, findings.OfReboot, now)
+// NewView returns one that predicts as "winddown plan" does.
+func NewView(snapshot policy.Snapshot, now time.Time) *policy.View {
+	return policy.NewView(snapshot, findings.OfReboot, now)
 }
 
 // Run judges a plain reboot of each node by itself, and returns the worst verdict first.
@@ -67,12 +67,12 @@ func Run(snapshot Snapshot, q Query) (api.RebootCheck, error) {
 		return api.RebootCheck{}, err
 	}
 	now := time.Now()
-	round, published := NewRound(snapshot, now), Published{}
+	view, published := NewView(snapshot, now), Published{}
 	hasController := sync.OnceValue(func() bool { return HasController(snapshot) })
 	for _, node := range snapshot.Nodes() {
 		if node.Labels[api.TurnKey] != "" {
-			round.Leaves(node.Name, true)
-			round.Down(node.Name)
+			view.Leaves(node.Name, true)
+			view.Down(node.Name)
 		}
 	}
 	verdicts := make([]api.NodeCheck, len(picked))
@@ -89,7 +89,7 @@ func Run(snapshot Snapshot, q Query) (api.RebootCheck, error) {
 		case !hasController():
 			reboot.Presence = policy.AgentAlone
 		}
-		if verdicts[i] = round.Judge(node, reboot).Check; snapshot.Err() != nil {
+		if verdicts[i] = view.Judge(node, reboot).Check; snapshot.Err() != nil {
 			return api.RebootCheck{}, snapshot.Err()
 		}
 	}

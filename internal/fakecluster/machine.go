@@ -40,8 +40,8 @@ type Machine struct {
 	since, askedAt time.Time
 	// obeyed is the ID of the last order.
 	obeyed string
-	// inTurn has the pods that have yet to get the consent of their disruption budget.
-	inTurn []*corev1.Pod
+	// asking has the pods that have yet to get the consent of their disruption budget.
+	asking []*corev1.Pod
 }
 
 // Phase is how far a machine has come in a reboot.
@@ -97,8 +97,8 @@ func (m *Machine) step(c *Cluster) {
 		m.obey(c)
 	case m.Phase == Asking:
 		m.listen(c)
-	case m.Phase == Stopping && len(m.inTurn) > 0:
-		m.inTurn = slices.DeleteFunc(m.inTurn, func(pod *corev1.Pod) bool {
+	case m.Phase == Stopping && len(m.asking) > 0:
+		m.asking = slices.DeleteFunc(m.asking, func(pod *corev1.Pod) bool {
 			if c.Evict(pod) != nil && time.Since(m.FencedAt) < 74*time.Second {
 				return false
 			}
@@ -166,7 +166,7 @@ func (m *Machine) fence(c *Cluster, status resource.Status) {
 	for _, pod := range c.PodsOn(m.Node.Name) {
 		d := status.Pods[pod.UID]
 		if Serves(pod) && d.Operator == "" && d.Fate == api.Moves && d.DisruptionBudget != "" && !d.BudgetIsSpent && !podspec.IsJob(pod) {
-			m.inTurn = append(m.inTurn, pod)
+			m.asking = append(m.asking, pod)
 			continue
 		} else if Serves(pod) && d.Operator != "" {
 			c.Harm["guarded "+pod.Labels["app"]] = true

@@ -40,7 +40,7 @@ func (d *demand) together() int32 {
 
 // budgetOf returns nil if none counts p as healthy.
 func (t *trial) budgetOf(p *Pod) *policyv1.PodDisruptionBudget {
-	if p.Move.Budget == "" {
+	if p.Move.DisruptionBudget == "" {
 		return nil
 	}
 	return t.namespace(p.Spec.Namespace).budgetsOf(p.Spec)[0]
@@ -90,7 +90,7 @@ func (t *trial) findExhaustedBudgets(demands []*demand) {
 		}
 	}
 	for _, p := range t.Pods {
-		if p.Move.Budget != "" && !t.HasSurvivor(t.node.Name) {
+		if p.Move.DisruptionBudget != "" && !t.HasSurvivor(t.node.Name) {
 			p.Move.BudgetIsSpent = true
 		}
 	}
@@ -100,7 +100,7 @@ func (t *trial) findExhaustedBudgets(demands []*demand) {
 func (t *trial) demands() (demands []*demand) {
 	byBudget := map[*policyv1.PodDisruptionBudget]*demand{}
 	for _, p := range t.Pods {
-		if p.Move.Budget == "" || podspec.IsStatic(p.Spec) || p.Spec.DeletionTimestamp != nil || podspec.IsSurged(p.Spec) {
+		if p.Move.DisruptionBudget == "" || podspec.IsStatic(p.Spec) || p.Spec.DeletionTimestamp != nil || podspec.IsSurged(p.Spec) {
 			continue
 		}
 		budgets := t.namespace(p.Spec.Namespace).budgetsOf(p.Spec)

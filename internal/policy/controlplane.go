@@ -37,20 +37,20 @@ func (t *trial) findAPIServerOutage() {
 }
 
 // apiServers returns the addresses of each.
-func (r *Round) apiServers() [][]string {
-	if r.servers != nil {
-		return r.servers
+func (view *View) apiServers() [][]string {
+	if view.servers != nil {
+		return view.servers
 	}
-	r.servers = [][]string{}
-	for _, slice := range r.snapshot.EndpointSlices(metav1.NamespaceDefault) {
+	view.servers = [][]string{}
+	for _, slice := range view.snapshot.EndpointSlices(metav1.NamespaceDefault) {
 		if slice.Labels[discoveryv1.LabelServiceName] != "kubernetes" {
 			continue
 		}
 		for _, e := range slice.Endpoints {
-			r.servers = append(r.servers, e.Addresses)
+			view.servers = append(view.servers, e.Addresses)
 		}
 	}
-	return r.servers
+	return view.servers
 }
 
 // etcdRole is on the nodes of k3s and RKE that run etcd, which need not have a pod there.

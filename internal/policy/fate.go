@@ -25,7 +25,7 @@ func (t *trial) decide(object *corev1.Pod) *Pod {
 		}
 	}
 	if len(budgets) > 0 && podspec.IsReady(spec) { // no budget counts any other as healthy
-		around.Budget = budgets[0].Name
+		around.DisruptionBudget = budgets[0].Name
 	}
 	if podspec.Owner(spec) == "ReplicaSet" {
 		around.OneCopy = whyOneCopy(t.snapshot, spec)

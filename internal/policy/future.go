@@ -8,7 +8,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/podspec"
 )
 
-// This file lets a round play a granted turn to its end.
+// This file lets a view play a granted turn to its end.
 
 // elsewhere is the node of a pod that has moved. It never leaves.
 const elsewhere = "(elsewhere)"
@@ -24,17 +24,17 @@ func (v *Verdict) Startup(fate api.Fate) (longest time.Duration) {
 }
 
 // Replaced takes the pods that move off a granted node to be ready on other nodes.
-func (r *Round) Replaced(v *Verdict) {
+func (view *View) Replaced(v *Verdict) {
 	for _, p := range v.Pods {
-		if delete(r.moving, p.Spec.UID); p.Fate != api.Moves {
+		if delete(view.moving, p.Spec.UID); p.Fate != api.Moves {
 			continue
 		}
-		for _, m := range r.siblingsOf(p.Spec) {
+		for _, m := range view.siblingsOf(p.Spec) {
 			if m.uid == p.Spec.UID {
 				m.node = elsewhere
 			}
 		}
-		for _, s := range r.namespace(p.Spec.Namespace).listings[p.Spec.UID] {
+		for _, s := range view.namespace(p.Spec.Namespace).listings[p.Spec.UID] {
 			s.nodes[elsewhere] = true
 		}
 	}
@@ -42,14 +42,14 @@ func (r *Round) Replaced(v *Verdict) {
 }
 
 // Returned takes a node that left to be back, with the pods that stayed.
-func (r *Round) Returned(name string) {
-	r.returning -= one(r.leavers[name].returns)
-	delete(r.leavers, name)
-	r.takers, r.away = r.takers+one(r.takesPods(name)), r.away-one(r.isUp(name))
-	r.scheduler.Open(name)
-	for group, occupants := range r.occupied {
-		if r.occupied[group] = slices.DeleteFunc(occupants, func(o occupant) bool { return o.node == name }); len(r.occupied[group]) == 0 {
-			delete(r.occupied, group)
+func (view *View) Returned(name string) {
+	view.returning -= one(view.leavers[name].returns)
+	delete(view.leavers, name)
+	view.takers, view.away = view.takers+one(view.takesPods(name)), view.away-one(view.isUp(name))
+	view.scheduler.Open(name)
+	for group, occupants := range view.occupied {
+		if view.occupied[group] = slices.DeleteFunc(occupants, func(o occupant) bool { return o.node == name }); len(view.occupied[group]) == 0 {
+			delete(view.occupied, group)
 		}
 	}
 }

@@ -29,9 +29,9 @@ type Machine struct {
 
 // whyNoMigration says why an eviction would not move pod's virtual machine, or is empty. KubeVirt
 // gives each machine the cluster's default strategy when it starts.
-func (r *Round) whyNoMigration(pod *corev1.Pod) string {
+func (view *View) whyNoMigration(pod *corev1.Pod) string {
 	i := slices.IndexFunc(pod.OwnerReferences, func(o metav1.OwnerReference) bool { return o.Kind == MachineKind.Kind })
-	switch m := r.snapshot.Machine(pod.Namespace, pod.OwnerReferences[i].Name); {
+	switch m := view.snapshot.Machine(pod.Namespace, pod.OwnerReferences[i].Name); {
 	case m.Name == "" || m.Spec.EvictionStrategy == "External":
 		return ""
 	case cmp.Or(m.Spec.EvictionStrategy, "None") == "None":

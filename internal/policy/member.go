@@ -47,26 +47,26 @@ func memberOf(pod *corev1.Pod) *member {
 }
 
 // isHealthy reports whether others can count on m.
-func (r *Round) isHealthy(m *member) bool { return m.ready && !r.leavers[m.node].down }
+func (view *View) isHealthy(m *member) bool { return m.ready && !view.leavers[m.node].down }
 
 // recovers reports whether m is not healthy, and it or a replacement is on its way to being
 // so without the node named by here.
-func (r *Round) recovers(m *member, here string) bool {
-	switch l, leaves := r.leavers[m.node]; {
-	case m.node == here || r.isHealthy(m) || !m.comesBack:
+func (view *View) recovers(m *member, here string) bool {
+	switch l, leaves := view.leavers[m.node]; {
+	case m.node == here || view.isHealthy(m) || !m.comesBack:
 		return false
 	case leaves:
-		return l.returns || r.moving[m.uid]
+		return l.returns || view.moving[m.uid]
 	case m.stuck == podspec.Unschedulable:
-		return r.anotherReturns(here)
+		return view.anotherReturns(here)
 	default:
-		return m.stuck == "" && r.now.Sub(m.since) < recoveryTime
+		return m.stuck == "" && view.now.Sub(m.since) < recoveryTime
 	}
 }
 
 // recovering returns the first of members that recovers, or nil.
-func (r *Round) recovering(members []*member, here string) *member {
-	if i := slices.IndexFunc(members, func(m *member) bool { return r.recovers(m, here) }); i >= 0 {
+func (view *View) recovering(members []*member, here string) *member {
+	if i := slices.IndexFunc(members, func(m *member) bool { return view.recovers(m, here) }); i >= 0 {
 		return members[i]
 	}
 	return nil

@@ -43,23 +43,23 @@ type members struct {
 	byBudget   map[*policyv1.PodDisruptionBudget][]*member
 }
 
-func (r *Round) namespace(name string) *namespace {
-	if n := r.namespaces[name]; n != nil {
+func (view *View) namespace(name string) *namespace {
+	if n := view.namespaces[name]; n != nil {
 		return n
 	}
 	n := &namespace{services: map[string]*service{}, listings: map[types.UID][]*service{}, budgets: labelindex.Selectors[*policyv1.PodDisruptionBudget]{}}
-	for _, s := range r.snapshot.Services(name) {
+	for _, s := range view.snapshot.Services(name) {
 		n.services[s.Name] = &service{graph.ServiceOf(s), map[string]bool{}, pinsRevision(s), slices.Collect(maps.Values(s.Spec.Selector))}
 	}
-	for _, slice := range r.snapshot.EndpointSlices(name) {
+	for _, slice := range view.snapshot.EndpointSlices(name) {
 		n.addEndpoints(cmp.Or(slice.Labels[discoveryv1.LabelServiceName], slice.Name), slice.Endpoints)
 	}
-	for _, b := range r.snapshot.Budgets(name) {
+	for _, b := range view.snapshot.Budgets(name) {
 		if selector, err := metav1.LabelSelectorAsSelector(b.Spec.Selector); err == nil { // the API server ignores any other too
 			n.budgets.Add(name, selector, b)
 		}
 	}
-	r.namespaces[name] = n
+	view.namespaces[name] = n
 	return n
 }
 
@@ -90,32 +90,32 @@ func (n *namespace) budgetsOf(pod *corev1.Pod) []*policyv1.PodDisruptionBudget {
 }
 
 // servicesOf returns those that have pod as serving.
-func (r *Round) servicesOf(pod *corev1.Pod) (services []graph.Service) {
-	for _, s := range r.namespace(pod.Namespace).listings[pod.UID] {
+func (view *View) servicesOf(pod *corev1.Pod) (services []graph.Service) {
+	for _, s := range view.namespace(pod.Namespace).listings[pod.UID] {
 		listed := s.Service
-		listed.Elsewhere = r.servesElsewhere(s, pod.Spec.NodeName)
+		listed.Elsewhere = view.servesElsewhere(s, pod.Spec.NodeName)
 		services = append(services, listed)
 	}
 	slices.SortFunc(services, func(a, b graph.Service) int { return cmp.Compare(a.Name, b.Name) })
 	return services
 }
 
-func (r *Round) servesElsewhere(s *service, here string) bool {
+func (view *View) servesElsewhere(s *service, here string) bool {
 	for node := range s.nodes {
-		if node != here && !r.leavers[node].down {
+		if node != here && !view.leavers[node].down {
 			return true
 		}
 	}
 	return false
 }
 
-func (r *Round) membersOf(name string) *members {
-	n := r.namespace(name)
+func (view *View) membersOf(name string) *members {
+	n := view.namespace(name)
 	if n.members != nil {
 		return n.members
 	}
 	n.members = &members{map[string][]*member{}, map[*policyv1.PodDisruptionBudget][]*member{}}
-	for _, pod := range r.snapshot.PodsIn(name) {
+	for _, pod := range view.snapshot.PodsIn(name) {
 		if podspec.IsFinished(pod) {
 			continue
 		}
@@ -129,6 +129,6 @@ func (r *Round) membersOf(name string) *members {
 }
 
 // siblingsOf returns the pods of pod's workload, itself included.
-func (r *Round) siblingsOf(pod *corev1.Pod) []*member {
-	return r.membersOf(pod.Namespace).byWorkload[podspec.Workload(pod)]
+func (view *View) siblingsOf(pod *corev1.Pod) []*member {
+	return view.membersOf(pod.Namespace).byWorkload[podspec.Workload(pod)]
 }

@@ -33,10 +33,10 @@ func operatorOf(pod *corev1.Pod, budgets []*policyv1.PodDisruptionBudget) podspe
 }
 
 // peersOf returns the pods that could take over from one of an operator's, itself included.
-func (r *Round) peersOf(pod *corev1.Pod) []*member {
-	peers := slices.Clip(r.siblingsOf(pod))
-	for _, budget := range r.namespace(pod.Namespace).budgetsOf(pod) {
-		peers = append(peers, r.membersOf(pod.Namespace).byBudget[budget]...)
+func (view *View) peersOf(pod *corev1.Pod) []*member {
+	peers := slices.Clip(view.siblingsOf(pod))
+	for _, budget := range view.namespace(pod.Namespace).budgetsOf(pod) {
+		peers = append(peers, view.membersOf(pod.Namespace).byBudget[budget]...)
 	}
 	return peers
 }
@@ -199,10 +199,10 @@ func (p *Pod) roles() (names []string) {
 
 // Occupy has an operator's pods on other nodes wait for a node that has its turn. It goes by the
 // node's decisions, since its pods may be gone by now.
-func (r *Round) Occupy(node string, decisions map[types.UID]resource.Decision) {
+func (view *View) Occupy(node string, decisions map[types.UID]resource.Decision) {
 	for _, d := range decisions {
 		if d.Group != "" {
-			r.occupied[d.Group] = append(r.occupied[d.Group], occupant{node, d.NeedsPeers})
+			view.occupied[d.Group] = append(view.occupied[d.Group], occupant{node, d.NeedsPeers})
 		}
 	}
 }
@@ -236,12 +236,12 @@ func (t *trial) awaitedServices(p *Pod) []string {
 }
 
 // Unserved names a Service of a drained pod that has no endpoint on another node yet, or is empty.
-func (r *Round) Unserved(node string, decisions map[types.UID]resource.Decision) string {
+func (view *View) Unserved(node string, decisions map[types.UID]resource.Decision) string {
 	var names []string
 	for _, d := range decisions {
 		namespace := namespaceOf(d.Workload)
 		for _, name := range d.AwaitedServices {
-			if s := r.namespace(namespace).services[name]; s != nil && !r.servesElsewhere(s, node) {
+			if s := view.namespace(namespace).services[name]; s != nil && !view.servesElsewhere(s, node) {
 				names = append(names, namespace+"/"+name)
 			}
 		}

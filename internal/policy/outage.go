@@ -107,7 +107,7 @@ func (t *trial) doubtUnreadiness() {
 // one node at a time, as its own rolling update does. They may well form a quorum.
 func (t *trial) keepStatefulSetsApart() {
 	for _, p := range t.Pods {
-		if podspec.Owner(p.Spec) != "StatefulSet" || p.Move.Budget != "" || !podspec.IsReady(p.Spec) || podspec.Ignores(p.Spec.Annotations, serviceOutage.ID) {
+		if podspec.Owner(p.Spec) != "StatefulSet" || p.Move.DisruptionBudget != "" || !podspec.IsReady(p.Spec) || podspec.Ignores(p.Spec.Annotations, serviceOutage.ID) {
 			continue
 		}
 		if m := t.recovering(t.siblingsOf(p.Spec), t.node.Name); m != nil {

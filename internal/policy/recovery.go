@@ -45,11 +45,11 @@ func readyBefore(before map[types.UID]resource.Decision, fate api.Fate) map[stri
 
 // Unrecovered finds a pod that stayed with a node, and is not as ready as before the
 // shutdown. It goes by workloads, since a pod may have been made anew.
-func (r *Round) Unrecovered(node string, before map[types.UID]resource.Decision) (l Laggard) {
+func (view *View) Unrecovered(node string, before map[types.UID]resource.Decision) (l Laggard) {
 	missing := readyBefore(before, api.Stays)
 	for _, workload := range slices.Sorted(maps.Keys(missing)) {
 		var unready []*member
-		for _, m := range r.membersOf(namespaceOf(workload)).byWorkload[workload] {
+		for _, m := range view.membersOf(namespaceOf(workload)).byWorkload[workload] {
 			if m.node == node && m.ready {
 				missing[workload]--
 			} else if (m.node == node || m.node == "") && m.comesBack {
@@ -64,14 +64,14 @@ func (r *Round) Unrecovered(node string, before map[types.UID]resource.Decision)
 			l.add(workload, m)
 		}
 		// Any other workload may have been scaled down, or have finished.
-		if strings.Contains(workload, "/DaemonSet/") && len(r.membersOf(namespaceOf(workload)).byWorkload[workload]) > 0 && l.Pod == "" {
+		if strings.Contains(workload, "/DaemonSet/") && len(view.membersOf(namespaceOf(workload)).byWorkload[workload]) > 0 && l.Pod == "" {
 			l.Pod = "of " + workload
 		}
 	}
 	return l
 }
 
-// countReplicas notes what [Round.Unreplaced] goes by. Only a shutdown that can wait is asked about that.
+// countReplicas notes what [View.Unreplaced] goes by. Only a shutdown that can wait is asked about that.
 func (t *trial) countReplicas() {
 	for _, p := range t.Pods {
 		if surge := podspec.SurgeOf(p.Spec); surge != nil {
@@ -91,18 +91,18 @@ func countReady(members []*member) (count int) {
 
 // Unreplaced finds a replacement that is not ready, for a workload that has fewer ready pods than before. It
 // knows a replacement by its having been made between from and to, and passes over one whose node is leaving too.
-func (r *Round) Unreplaced(node string, before map[types.UID]resource.Decision, from, to time.Time) (l Laggard) {
+func (view *View) Unreplaced(node string, before map[types.UID]resource.Decision, from, to time.Time) (l Laggard) {
 	had := map[string]int{}
 	for _, d := range before {
 		had[d.Workload] = max(had[d.Workload], d.ReadyReplicas)
 	}
 	for _, workload := range slices.Sorted(maps.Keys(readyBefore(before, api.Moves))) {
-		members := r.membersOf(namespaceOf(workload)).byWorkload[workload]
+		members := view.membersOf(namespaceOf(workload)).byWorkload[workload]
 		if countReady(members) >= had[workload] {
 			continue
 		}
 		for _, m := range members {
-			_, leaves := r.leavers[m.node]
+			_, leaves := view.leavers[m.node]
 			if isNew := !m.created.Before(from.Truncate(time.Second)) && !m.created.After(to); isNew && !m.ready && m.comesBack && !m.runsToEnd && (!leaves || m.node == node) {
 				l.add(workload, m)
 			}

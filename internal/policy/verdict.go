@@ -74,7 +74,7 @@ func (v *Verdict) Decisions() map[types.UID]resource.Decision {
 		d := resource.Decision{
 			Workload: podspec.Workload(p.Spec), Fate: p.Fate, Ready: podspec.IsReady(p.Spec) && p.Spec.DeletionTimestamp == nil,
 			ReadyReplicas: p.readyReplicas, NoMove: p.Move.NoMove, OneCopy: p.Move.OneCopy, NoReplacement: cmp.Or(p.Move.NoReplacement, p.Stuck),
-			DisruptionBudget: p.Move.Budget, BudgetIsSpent: p.Move.BudgetIsSpent, Accepted: p.Accepted,
+			DisruptionBudget: p.Move.DisruptionBudget, BudgetIsSpent: p.Move.BudgetIsSpent, Accepted: p.Accepted,
 			Drains: p.Drains, Group: p.group(), NeedsPeers: p.needsPeers(), SparedServices: p.roles(), AwaitedServices: p.awaited,
 		}
 		if p.Guarded {
@@ -97,7 +97,7 @@ const (
 
 // trial is the work on one verdict.
 type trial struct {
-	*Round
+	*View
 	Shutdown
 	Verdict
 	node *corev1.Node
@@ -105,19 +105,19 @@ type trial struct {
 	lasting bool
 }
 
-// Judge takes one of the snapshot's nodes. It leaves the round as it was.
-func (r *Round) Judge(node *corev1.Node, s Shutdown) *Verdict {
+// Judge takes one of the snapshot's nodes. It leaves the view as it was.
+func (view *View) Judge(node *corev1.Node, s Shutdown) *Verdict {
 	if s.Presence == Absent {
 		s.Policy.Replace = api.ReplaceAfter
 	}
 	if s.Presence != Whole && s.EvictEarly { // behind its fence, such a node can evict nothing
 		s.Release, s.EvictEarly = false, false
 	}
-	t := &trial{Round: r, Shutdown: s, node: node, Verdict: Verdict{
-		Check: api.NodeCheck{Name: node.Name, Pods: []api.PodFate{}, Findings: []api.Finding{}}, returns: s.Returns, departure: r.scheduler.Without(node.Name),
+	t := &trial{View: view, Shutdown: s, node: node, Verdict: Verdict{
+		Check: api.NodeCheck{Name: node.Name, Pods: []api.PodFate{}, Findings: []api.Finding{}}, returns: s.Returns, departure: view.scheduler.Without(node.Name),
 	}}
 	t.keepRoomForLeavers()
-	for _, pod := range r.snapshot.Residents(node.Name) {
+	for _, pod := range view.snapshot.Residents(node.Name) {
 		if !podspec.IsFinished(pod) {
 			t.Pods = append(t.Pods, t.decide(pod))
 		}

@@ -115,7 +115,7 @@ func podOf(p api.Pod, whole axis, open bool) htmlPod {
 		}
 	}
 	h := htmlPod{Pod: p, Heading: strings.TrimPrefix(heading(p), p.Key()+": "), Open: open, Ticks: own.ticks()}
-	for _, c := range inTurn(p.Containers) {
+	for _, c := range inStopOrder(p.Containers) {
 		row := htmlRow{c, own.marks(c, p)}
 		if c.Planned != nil {
 			row.Marks = append(row.Marks, own.mark("planned", *c.Planned.SignalAt, *c.Planned.EndAt))

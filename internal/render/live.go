@@ -88,7 +88,7 @@ func (l *Live) news(doc api.Document) []news {
 		if l.rows > 0 {
 			continue
 		}
-		for _, c := range inTurn(p.Containers) {
+		for _, c := range inStopOrder(p.Containers) {
 			if c.PreStop != nil {
 				add(&c.PreStop.Start, p.Key()+": "+c.Name+" runs preStop")
 			}

@@ -68,7 +68,7 @@ func (out *page) pod(p api.Pod, now api.Seconds) {
 	} else if slices.ContainsFunc(p.Containers, begun) {
 		out.bars(p, now)
 	}
-	for _, c := range inTurn(p.Containers) {
+	for _, c := range inStopOrder(p.Containers) {
 		if c.Why != "" {
 			out.say(2, c.Name+": "+c.Why)
 		}
@@ -94,7 +94,7 @@ func (out *page) pod(p api.Pod, now api.Seconds) {
 func orderOf(p api.Pod) string {
 	var steps [][]string
 	var lastEnd api.Seconds
-	for _, c := range inTurn(p.Containers) {
+	for _, c := range inStopOrder(p.Containers) {
 		if len(steps) == 0 || (len(c.WaitsFor) > 0 && *c.SignalAt >= lastEnd) {
 			steps = append(steps, nil)
 		}
@@ -127,7 +127,7 @@ func waitsText(p api.Pod) (lines []string) {
 		}
 	}
 	planned, services := p.State == "", "Service "+api.Some(p.LastOf)
-	add(planned && p.DisruptionBudget != "", "waits for its turn under disruption budget "+p.DisruptionBudget+" (not counted above)")
+	add(planned && p.DisruptionBudget != "", "waits for the consent of disruption budget "+p.DisruptionBudget+" (not counted above)")
 	add(planned && p.Replace != "" && len(p.LastOf) == 0, "is evicted at the start, so that its replacement starts at once")
 	add(planned && p.Replace != "" && len(p.LastOf) > 0, "is evicted at the start, and serves until "+services+" has a ready endpoint on another node (not counted above)")
 	add(planned && p.WhyNotFirst != "", services+" is interrupted, as "+p.WhyNotFirst)
@@ -139,7 +139,7 @@ func waitsText(p api.Pod) (lines []string) {
 // pathsText says nothing where CRI was the only path to choose from.
 func pathsText(p api.Pod) string {
 	var direct, parts []string
-	for _, c := range inTurn(p.Containers) {
+	for _, c := range inStopOrder(p.Containers) {
 		if c.SignalPath == api.Direct {
 			direct = append(direct, c.Name)
 		} else if c.WhyCRI != "" {
@@ -169,7 +169,7 @@ func (out *page) bars(p api.Pod, now api.Seconds) {
 	}
 	from := a.from.String()
 	row("", fmt.Sprintf("%s%*s", from, barWidth-len(from), marked(a.to, p.Assumed())), "signal ", "end ")
-	for _, c := range inTurn(p.Containers) {
+	for _, c := range inStopOrder(p.Containers) {
 		row(clip(c.Name, nameWidth), a.bar(c.Times, p.StartAt, now), moment(c.SignalAt)+guess(c.SignalAssumed), moment(c.EndAt)+guess(c.EndAssumed))
 		if c.Planned != nil && p.State != api.Stopping {
 			row("", fmt.Sprintf("%*s", barWidth, "planned"), moment(c.Planned.SignalAt)+" ", moment(c.Planned.EndAt)+guess(c.Assumed))
@@ -193,8 +193,8 @@ func heading(p api.Pod) string {
 	}
 }
 
-// inTurn lists containers as they take their turns: sidecars last, and backwards.
-func inTurn(containers []api.Container) []api.Container {
+// inStopOrder lists containers as they get their signals: sidecars last, and backwards.
+func inStopOrder(containers []api.Container) []api.Container {
 	var others, sidecars []api.Container
 	for _, c := range containers {
 		if c.Role == "sidecar" {

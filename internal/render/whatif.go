@@ -28,8 +28,8 @@ func (detail Detail) Comparison(w io.Writer, c api.Comparison) error {
 		}
 		out.say(0, pod.Key())
 		header()
-		for j, container := range inTurn(pod.Containers) {
-			row(container.Name, func(d api.Document) string { return span(inTurn(d.Pods[i].Containers)[j]) })
+		for j, container := range inStopOrder(pod.Containers) {
+			row(container.Name, func(d api.Document) string { return span(inStopOrder(d.Pods[i].Containers)[j]) })
 		}
 		row("(grace period)", func(d api.Document) string { return fmt.Sprint(d.Pods[i].GracePeriodSeconds, "s") })
 		out.blank()

@@ -29,9 +29,9 @@ type Situation struct {
 	Now       time.Time
 	Snapshot  Snapshot
 	Published check.Published
-	// Round knows of the nodes that hold a turn, and Out names those that count against a limit.
-	Round *policy.Round
-	Out   []string
+	// View knows of the nodes that hold a turn, and Out names those that count against a limit.
+	View *policy.View
+	Out  []string
 	// Shutdowns has them by node.
 	Shutdowns map[string]*resource.NodeShutdown
 }
@@ -50,7 +50,7 @@ type Director struct {
 type run struct {
 	*Director
 	Situation
-	gate
+	rules
 	roll   *resource.Roll
 	status *resource.RollStatus
 	nodes  map[string]*corev1.Node
@@ -102,7 +102,7 @@ func Holder(rolls []*resource.Roll) *resource.Roll {
 func (r *run) advance(ahead string) {
 	spec, status, before := r.roll.Spec, r.status, r.status.Phase
 	terms, invalid := Parse(spec)
-	r.gate = gate{Terms: terms, now: r.Now, round: r.Round, published: r.Published}
+	r.rules = rules{Terms: terms, now: r.Now, view: r.View, published: r.Published}
 	if changed := status.ObservedGeneration != r.roll.Generation; invalid == nil && changed && status.StartedAt == nil {
 		invalid = r.Verify(r.Snapshot.Nodes())
 	} else if invalid == nil && !changed && before == resource.RollInvalid {

@@ -27,7 +27,7 @@ const (
 
 // forecast plays a roll through, from one change to the next.
 type forecast struct {
-	gate
+	rules
 	snapshot  check.Snapshot
 	shutdowns map[string]*resource.NodeShutdown
 	plan      api.RollPlan
@@ -71,7 +71,7 @@ func Forecast(snapshot check.Snapshot, shutdowns map[string]*resource.NodeShutdo
 		return api.RollPlan{}, err
 	}
 	now := time.Now()
-	f := &forecast{gate: gate{Terms: terms, now: now, round: check.NewRound(snapshot, now), published: check.Published{}}, snapshot: snapshot, shutdowns: shutdowns, plan: api.RollPlan{
+	f := &forecast{rules: rules{Terms: terms, now: now, view: check.NewView(snapshot, now), published: check.Published{}}, snapshot: snapshot, shutdowns: shutdowns, plan: api.RollPlan{
 		APIVersion: api.APIVersion, Kind: api.KindRollPlan, AsInstalled: terms.AsInstalled, Limit: LimitOf(terms.limit, len(matching)),
 		Rounds: [][]string{}, Nodes: []api.PlannedNode{}, Skipped: []api.SkippedNode{}, Guesses: []string{},
 	}}
@@ -197,11 +197,11 @@ func (f *forecast) pass() {
 	f.flights, f.rebooting, f.alone, f.controlPlane = nil, 0, false, false
 	for _, fl := range flights {
 		if fl.verdict != nil && fl.replacedAt <= f.at {
-			f.round.Replaced(fl.verdict)
+			f.view.Replaced(fl.verdict)
 			fl.verdict, f.refusals = nil, f.refusals+f.refusalsEach
 		}
 		if fl.endAt <= f.at {
-			f.round.Returned(fl.node.Name)
+			f.view.Returned(fl.node.Name)
 			f.proven, f.refusals = true, f.refusals+f.refusalsEach
 		} else {
 			f.flights = append(f.flights, fl)

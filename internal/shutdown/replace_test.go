@@ -169,7 +169,7 @@ func TestUnderAShortNoticeAPodStillWaitsForItsReplacement(t *testing.T) {
 	})
 }
 
-func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
+func TestAPodWaitsForTheConsentOfItsDisruptionBudget(t *testing.T) {
 	scratch := corev1.VolumeSource{EmptyDir: &corev1.EmptyDirVolumeSource{}}
 	for name, tt := range map[string]struct {
 		pod      *corev1.Pod
@@ -178,12 +178,12 @@ func TestAPodWaitsForItsTurnUnderItsBudget(t *testing.T) {
 		call     string
 		result   api.Result
 	}{
-		"a StatefulSet":   {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
-		"with local data": {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", api.Done},
-		"a ReplicaSet":    {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
-		"no turn in time": {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", api.Failed},
-		"it never allows": {plain("ReplicaSet", "db", "1s"), func(w *world) { w.decision.BudgetIsSpent = true }, "0s", "terminate db", api.Failed},
-		"it is not ready": {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", api.Skipped},
+		"a StatefulSet":      {plain("StatefulSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
+		"with local data":    {with(scratch, plain("StatefulSet", "db", "1s")), func(*world) {}, "20s", "may-evict db", api.Done},
+		"a ReplicaSet":       {plain("ReplicaSet", "db", "1s"), func(*world) {}, "20s", "evict db", api.Done},
+		"no consent in time": {plain("StatefulSet", "db", "1s"), func(w *world) { w.refusesUntil = w.t0.Add(time.Hour) }, "1m16s", "not-ready db", api.Failed},
+		"it never allows":    {plain("ReplicaSet", "db", "1s"), func(w *world) { w.decision.BudgetIsSpent = true }, "0s", "terminate db", api.Failed},
+		"it is not ready":    {plain("ReplicaSet", "db", "1s"), func(*world) {}, "0s", "terminate db", api.Skipped},
 		"the server falters": {plain("StatefulSet", "db", "1s"), func(w *world) {
 			w.apiSays = func() error {
 				if since := time.Since(w.t0); since > 5*time.Second && since < 12*time.Second {

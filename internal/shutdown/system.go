@@ -46,8 +46,8 @@ func (m *Manager) EndSystem(ctx context.Context, j *journal.Journal) error {
 	return nil
 }
 
-// HandToSystem leaves a finished shutdown to the system, which is going down.
-func (m *Manager) HandToSystem(ctx context.Context) {
+// LeaveToSystem leaves a finished shutdown to the system, which is going down.
+func (m *Manager) LeaveToSystem(ctx context.Context) {
 	if err := m.host.Fence.StopKubelet(ctx); err != nil {
 		m.settings.Log.Warn("cannot end the paused kubelet", zap.Error(err))
 	}

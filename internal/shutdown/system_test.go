@@ -68,7 +68,7 @@ func TestARebootIsCalledOffRatherThanBreakABudget(t *testing.T) {
 			time.Sleep(time.Second)
 			assert.Empty(t, w.story("db")+w.story("logs"))
 			assert.Equal(t, []string{"cordon", "pause", "lift", "restore"}, w.take())
-			assert.Contains(t, detail(j.Report(), "db", api.Evict), "no turn under disruption budget default/db")
+			assert.Contains(t, detail(j.Report(), "db", api.Evict), "lacks the consent of disruption budget default/db")
 		})
 	}
 }

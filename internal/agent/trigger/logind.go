@@ -147,7 +147,7 @@ func (l *Logind) follow(ctx context.Context) error {
 		case preparing = <-signals:
 			done = l.handle(ctx, bus, preparing)
 		case <-done:
-			l.Shutdowns.HandToSystem(ctx)
+			l.Shutdowns.LeaveToSystem(ctx)
 			l.release()
 			done = nil
 		case <-time.After(interval):

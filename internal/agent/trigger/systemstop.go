@@ -23,7 +23,7 @@ func SystemStop(ctx context.Context, shutdowns Shutdowns, system System, budget 
 	}
 	select {
 	case <-done:
-		shutdowns.HandToSystem(ctx)
+		shutdowns.LeaveToSystem(ctx)
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()

@@ -31,7 +31,7 @@ type Shutdowns interface {
 	// GoingDown is true if the current shutdown is the system's.
 	GoingDown() bool
 	Cancel()
-	HandToSystem(context.Context)
+	LeaveToSystem(context.Context)
 }
 
 // System is the service manager.

@@ -32,11 +32,11 @@ type node struct {
 	locks               []*os.File
 	takeOver            func(context.Context) error
 
-	requests               []shutdown.Trigger
-	done                   chan struct{}
-	running                bool
-	cancelled, handedCount int
-	problem                error
+	requests             []shutdown.Trigger
+	done                 chan struct{}
+	running              bool
+	cancelled, leftCount int
+	problem              error
 }
 
 func newNode() *node {
@@ -89,7 +89,7 @@ func (n *node) Stopped() bool                                { defer n.lock()();
 func (n *node) Rebooting(context.Context) bool               { defer n.lock()(); return n.rebooting }
 func (n *node) GoingDown() bool                              { return n.InProgress() }
 func (n *node) Cancel()                                      { defer n.lock()(); n.cancelled++; n.running = false }
-func (n *node) HandToSystem(context.Context)                 { defer n.lock()(); n.handedCount++ }
+func (n *node) LeaveToSystem(context.Context)                { defer n.lock()(); n.leftCount++ }
 
 func (n *node) locked() bool {
 	return slices.ContainsFunc(n.locks, func(f *os.File) bool {
@@ -151,7 +151,7 @@ func TestTheLockIsHeldUntilThePodsHaveStopped(t *testing.T) {
 
 		close(n.done)
 		n.step()
-		assert.Equal(t, 1, n.handedCount)
+		assert.Equal(t, 1, n.leftCount)
 		assert.False(t, n.locked() || l.Held() || l.Lock.stored)
 	})
 }
@@ -264,5 +264,5 @@ func TestSystemStopActsOnlyWhileTheSystemIsStopping(t *testing.T) {
 	n.stopping = true
 	require.NoError(t, SystemStop(t.Context(), n, n, time.Minute, Power{}))
 	assert.Equal(t, []shutdown.Trigger{{Cause: api.SystemStop, Budget: time.Minute, Hold: Hold, GoingDown: true}}, n.requests)
-	assert.Equal(t, 1, n.handedCount)
+	assert.Equal(t, 1, n.leftCount)
 }

@@ -40,7 +40,7 @@ func (p *pass) drain(t *Turn, v *policy.Verdict) {
 	}
 	if len(left) > 0 {
 		status.Message, status.SettlingSince = awaitedDeparture(t, left), nil
-	} else if service := p.round.Unserved(t.Node.Name, status.Pods); service != "" && p.settlingFor(t) < roleTime {
+	} else if service := p.view.Unserved(t.Node.Name, status.Pods); service != "" && p.settlingFor(t) < roleTime {
 		status.Message = "Service " + service + " has no endpoint on another node yet."
 	} else {
 		p.enter(t, api.StageStopping, "")

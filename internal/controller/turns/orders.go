@@ -88,7 +88,7 @@ func (p *pass) advanceRolls(turns []*Turn, rolls []*resource.Roll) ([]*Turn, []*
 	for _, t := range turns {
 		records[t.Node.Name], t.Record.Status.Order = t.Record, nil
 	}
-	rolls = p.director.Advance(roll.Situation{Now: p.now, Snapshot: p.snapshot, Published: p.published, Round: p.round, Out: p.out, Shutdowns: records}, rolls)
+	rolls = p.director.Advance(roll.Situation{Now: p.now, Snapshot: p.snapshot, Published: p.published, View: p.view, Out: p.out, Shutdowns: records}, rolls)
 	orders := roll.Orders(rolls, p.now)
 	for _, node := range p.snapshot.Nodes() {
 		order, record := orders[node.Name], records[node.Name]

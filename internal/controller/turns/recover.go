@@ -48,7 +48,7 @@ func (p *pass) missing(t *Turn) (string, policy.Laggard) {
 	if !nodespec.IsReady(t.Node) || new(nodespec.ReadyCondition(t.Node).LastHeartbeatTime).Equal(status.LastKubeletReport) {
 		return "The kubelet has not reported that the node is ready.", policy.Laggard{}
 	}
-	stayed, moved := p.round.Unrecovered(t.Node.Name, status.Pods), p.unreplaced(t)
+	stayed, moved := p.view.Unrecovered(t.Node.Name, status.Pods), p.unreplaced(t)
 	if stayed.Pod != "" {
 		stayed.NeedsScheduler = stayed.NeedsScheduler || moved.NeedsScheduler
 		return "Pod " + stayed.Pod + " is not ready again.", stayed
@@ -63,7 +63,7 @@ func (p *pass) unreplaced(t *Turn) policy.Laggard {
 	} else if status.DownAt != nil {
 		until = status.DownAt.Add(replaceTime)
 	}
-	return p.round.Unreplaced(t.Node.Name, status.Pods, status.GrantedAt.Time, until)
+	return p.view.Unreplaced(t.Node.Name, status.Pods, status.GrantedAt.Time, until)
 }
 
 func awaitedLaggard(l policy.Laggard) string {
@@ -86,7 +86,7 @@ func (p *pass) conclude(t *Turn) {
 		status.BootSeconds = max(1, int64(p.now.Sub(status.DownAt.Time)/time.Second))
 	}
 	if t.stage().HoldsTurn() && nodespec.IsUp(t.Node) { // so that the node which waited for this one is the next
-		p.round.Returned(t.Node.Name)
+		p.view.Returned(t.Node.Name)
 	}
 	p.out = slices.DeleteFunc(p.out, func(name string) bool { return name == t.Node.Name })
 	p.rest(t, "")

@@ -71,7 +71,7 @@ type pass struct {
 	*Scheduler
 	now      time.Time
 	snapshot Snapshot
-	round    *policy.Round
+	view     *policy.View
 	// limit is MaxUnavailable as a number, and out names the nodes that count against it.
 	limit int
 	out   []string
@@ -90,8 +90,8 @@ func (s *Scheduler) Pass(snapshot Snapshot, records map[string]*resource.NodeShu
 		s.published = check.Published{}
 	}
 	now, nodes := time.Now(), snapshot.Nodes()
-	p := &pass{Scheduler: s, now: now, snapshot: snapshot, round: check.NewRound(snapshot, now), limit: roll.LimitOf(s.MaxUnavailable, len(nodes)), orders: roll.Orders(rolls, now)}
-	p.round.NoSurges, s.leadsSince = s.NoSurges, cmp.Or(s.leadsSince, now)
+	p := &pass{Scheduler: s, now: now, snapshot: snapshot, view: check.NewView(snapshot, now), limit: roll.LimitOf(s.MaxUnavailable, len(nodes)), orders: roll.Orders(rolls, now)}
+	p.view.NoSurges, s.leadsSince = s.NoSurges, cmp.Or(s.leadsSince, now)
 
 	var turns []*Turn
 	for _, node := range nodes {
@@ -170,16 +170,16 @@ func timeOf(t *metav1.MicroTime) time.Time {
 	return t.Time
 }
 
-// countIn tells the round what is known of a node before any is judged. One that waits to
+// countIn tells the view what is known of a node before any is judged. One that waits to
 // power off will go whatever happens, so no replacement is to be sent there.
 func (p *pass) countIn(t *Turn) {
 	name, spec := t.Node.Name, t.Record.Spec
 	if t.stage().HoldsTurn() || (t.stage() == api.StageWaiting && !spec.Returns && !spec.Refusable) {
-		p.round.Leaves(name, spec.Returns || t.stage() == api.StageRecovering)
+		p.view.Leaves(name, spec.Returns || t.stage() == api.StageRecovering)
 	}
 	if t.stage().HoldsTurn() && t.stage() != api.StagePreparing {
-		p.round.Down(name)
-		p.round.Occupy(name, t.Record.Status.Pods)
+		p.view.Down(name)
+		p.view.Occupy(name, t.Record.Status.Pods)
 	}
 	if t.stage().HoldsTurn() || t.Record.IsLost() {
 		p.out = append(p.out, name)
@@ -195,7 +195,7 @@ func (p *pass) judge(t *Turn) (*policy.Verdict, error) {
 	spec := t.Record.Spec
 	shutdown.Returns, shutdown.Wait, shutdown.Accept = spec.Returns, t.wait(), strings.Split(spec.Accept, ",")
 	shutdown.AwaitsWork = spec.Refusable && !p.isLastCall(t)
-	return p.round.Judge(t.Node, shutdown), p.snapshot.TakeErr()
+	return p.view.Judge(t.Node, shutdown), p.snapshot.TakeErr()
 }
 
 func (t *Turn) wait() time.Duration { return podspec.Seconds(t.Record.Spec.WaitSeconds) }
@@ -215,7 +215,7 @@ func (p *pass) answerCheck(t *Turn) {
 	}
 	var v *policy.Verdict
 	if err == nil {
-		v, err = p.round.Judge(t.Node, reboot), p.snapshot.TakeErr()
+		v, err = p.view.Judge(t.Node, reboot), p.snapshot.TakeErr()
 	}
 	if err != nil {
 		status.Check, status.CheckError = nil, err.Error()

@@ -100,7 +100,7 @@ func (p *pass) obstacle(t *Turn, v *policy.Verdict) string {
 // allIsLost reports whether the cluster is going down for good, so that no wait saves anything.
 func (p *pass) allIsLost(t *Turn) bool {
 	spec := t.Record.Spec
-	return !spec.Refusable && ((p.server != nil && !p.server.Record.Spec.Returns) || (!spec.Returns && !p.round.HasSurvivor(t.Node.Name)))
+	return !spec.Refusable && ((p.server != nil && !p.server.Record.Spec.Returns) || (!spec.Returns && !p.view.HasSurvivor(t.Node.Name)))
 }
 
 // hold judges a node that has its turn anew, since its pods and the cluster change.
@@ -110,7 +110,7 @@ func (p *pass) hold(t *Turn) {
 		p.carryOn(t, v)
 		return
 	}
-	p.round.Down(t.Node.Name)
+	p.view.Down(t.Node.Name)
 	if p.active = append(p.active, t.Node.Name); t.stage().IsAwaited() {
 		t.Record.Status.Message = "The cluster cannot be judged: " + err.Error()
 	}
@@ -130,8 +130,8 @@ func (p *pass) carryOn(t *Turn, v *policy.Verdict) {
 	if !t.stage().HoldsTurn() {
 		return
 	}
-	p.round.Grant(v)
-	p.round.Occupy(t.Node.Name, status.Pods)
+	p.view.Grant(v)
+	p.view.Occupy(t.Node.Name, status.Pods)
 	if p.active = append(p.active, t.Node.Name); v.HasOnlyAPIServer {
 		p.server = t
 	}

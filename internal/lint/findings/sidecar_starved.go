@@ -9,7 +9,7 @@ import (
 
 var sidecarStarved = rule{api.Rule{
 	ID: "sidecar-starved", Severity: api.Warning,
-	Summary: "The grace period runs out while a sidecar waits for its turn.",
+	Summary: "The grace period runs out while a sidecar waits for other containers to end.",
 	Detail:  "Sidecars share the pod's grace period with the containers that stop before them. When the grace period is over, the kubelet signals all sidecars that are still waiting, and kills them 2 s later.",
 }, func(s subject) (found []finding) {
 	ends := s.ends()

@@ -145,8 +145,8 @@ func describePlace(p *api.Pod, n *graph.Node, deadline time.Duration) {
 	} else if len(p.LastOf) > 0 {
 		p.WhyNotFirst = n.Move.WhyNotFirst
 	}
-	if n.Move.Eviction != graph.NoEviction && n.Move.Budget != graph.UnknownBudget {
-		p.DisruptionBudget = n.Move.Budget
+	if n.Move.Eviction != graph.NoEviction && n.Move.DisruptionBudget != graph.UnknownBudget {
+		p.DisruptionBudget = n.Move.DisruptionBudget
 	}
 	p.Cycle = graph.Names(n.Cycle[:min(len(n.Cycle), longestCycle)])
 }

@@ -37,7 +37,7 @@ func Measure(pod *corev1.Pod, ends map[string]End) []Termination {
 		t.Hook = min(hook.Duration, graph.Grace, end.After)
 		signal := t.Hook
 		if role == ordering.Sidecar {
-			signal = max(signal, min(turnOf(graph, c.Name, ends), graph.Grace))
+			signal = max(signal, min(freedAt(graph, c.Name, ends), graph.Grace))
 		}
 		t.Exit = max(0, end.After-signal).Round(10 * time.Millisecond)
 		measured = append(measured, t)
@@ -45,16 +45,16 @@ func Measure(pod *corev1.Pod, ends map[string]End) []Termination {
 	return measured
 }
 
-// turnOf is when the last of the containers ended that a sidecar waits for.
-func turnOf(graph ordering.Pod, sidecar string, ends map[string]End) (turn time.Duration) {
+// freedAt is when the last of the containers ended that a sidecar waits for.
+func freedAt(graph ordering.Pod, sidecar string, ends map[string]End) (at time.Duration) {
 	for _, e := range ordering.Simulate(graph) {
 		if e.Container == sidecar {
 			for _, name := range e.For {
-				turn = max(turn, ends[name].After)
+				at = max(at, ends[name].After)
 			}
 		}
 	}
-	return turn
+	return at
 }
 
 // Teaches reports whether t says how its container stops in general. One that was

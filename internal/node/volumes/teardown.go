@@ -12,8 +12,8 @@ import (
 
 // csiVolume is what the pods that share a volume share of its release.
 type csiVolume struct {
-	// turn is held by one pod at a time, as CSI allows one call for a volume at a time.
-	turn chan struct{}
+	// lock is held by one pod at a time, as CSI allows one call for a volume at a time.
+	lock chan struct{}
 	// owed says why the driver has not unpublished it from some pod. It may then not be
 	// unstaged, and a driver that hangs is waited for only once.
 	owed error
@@ -33,7 +33,7 @@ func (c *csiVolumes) get(root, name string) *csiVolume {
 	}
 	key := [2]string{root, name}
 	if c.known[key] == nil {
-		c.known[key] = &csiVolume{turn: make(chan struct{}, 1)}
+		c.known[key] = &csiVolume{lock: make(chan struct{}, 1)}
 	}
 	return c.known[key]
 }
@@ -55,7 +55,7 @@ type podsVolume struct {
 	driver socket
 }
 
-// beginTeardown takes the turn of each CSI volume among a pod's mounts, until end.
+// beginTeardown takes the lock of each CSI volume among a pod's mounts, until end.
 func beginTeardown(ctx context.Context, files Files, shared *csiVolumes, own []Mount) *teardown {
 	t := &teardown{root: files.Root}
 	var found []*podsVolume
@@ -79,7 +79,7 @@ func beginTeardown(ctx context.Context, files Files, shared *csiVolumes, own []M
 	for i, v := range found {
 		if i == 0 || found[i-1].csiVolume != v.csiVolume {
 			select {
-			case v.turn <- struct{}{}:
+			case v.lock <- struct{}{}:
 			case <-ctx.Done():
 				t.err = errors.Join(t.err, fmt.Errorf("wait for another pod to release volume %s: %w", v.volume, ctx.Err()))
 				return t
@@ -93,7 +93,7 @@ func beginTeardown(ctx context.Context, files Files, shared *csiVolumes, own []M
 func (t *teardown) end() {
 	for i, v := range t.volumes {
 		if i == len(t.volumes)-1 || t.volumes[i+1].csiVolume != v.csiVolume {
-			<-v.turn
+			<-v.lock
 		}
 	}
 }

@@ -173,7 +173,7 @@ func (n *Node) waitsUntil(now, deadline time.Duration) time.Duration {
 // to the API server, its withdrawal, and the least time between its signal and SIGKILL.
 const stopMargin = 12 * time.Second
 
-// Slack is how long n can wait for its turn and its replacement, and lose none of its grace
+// Slack is how long n can wait for its disruption budget and its replacement, and lose none of its grace
 // period. If that cannot fit anyway, it sets aside what n is expected to need, and at least
 // half of the time, since the expectation may be a guess.
 func (n *Node) Slack(now, deadline time.Duration) time.Duration {

@@ -18,8 +18,8 @@ const localDelay = 10 * time.Second
 type Surroundings struct {
 	// Services are those that have it as serving.
 	Services []Service
-	// Budget names its disruption budget. It is "?" if budgets cannot be read.
-	Budget string
+	// DisruptionBudget names its own. It is "?" if budgets cannot be read.
+	DisruptionBudget string
 	// NoMove says why no other node can take it, and OneCopy why its replacement may not
 	// run beside it.
 	NoMove, OneCopy string
@@ -74,7 +74,7 @@ func ServiceOf(s *corev1.Service) Service {
 	}
 }
 
-// Eviction is how a pod takes its turn.
+// Eviction is how a pod asks its disruption budget.
 type Eviction int
 
 // The evictions.
@@ -82,8 +82,8 @@ const (
 	NoEviction Eviction = iota
 	// DryRun only asks, since a real eviction would start a second copy or lose data.
 	DryRun
-	// EvictInTurn evicts it as its wave begins. Its owner replaces it once it is gone.
-	EvictInTurn
+	// EvictInWave evicts it as its wave begins. Its owner replaces it once it is gone.
+	EvictInWave
 	// EvictFirst evicts it behind the fence, so that its replacement starts while it still serves.
 	EvictFirst
 )
@@ -120,7 +120,7 @@ func (m Move) AwaitsReplacement() bool {
 
 // waits reports whether the pod may be held up before it is withdrawn.
 func (m Move) waits() bool {
-	return m.AsInDrain || m.Drain > 0 || (m.Eviction != NoEviction && m.Budget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)
+	return m.AsInDrain || m.Drain > 0 || (m.Eviction != NoEviction && m.DisruptionBudget != "") || (m.Eviction == EvictFirst && len(m.Services) > 0)
 }
 
 // whyOneServer says why a pod that serves volumes may have no second copy. It is empty for any other.
@@ -157,7 +157,7 @@ func Decide(pod *corev1.Pod, around Surroundings, policy Policy) Move {
 		m.WhyNotFirst = whyNotFirst(pod, around)
 		m.Eviction = m.evictionOf(pod)
 		last := len(m.Last())
-		m.AsInDrain = m.Unvetted && m.isReplaced(pod) && last > 0 && (m.Eviction == EvictInTurn || (m.Eviction == DryRun && last == len(m.Services)))
+		m.AsInDrain = m.Unvetted && m.isReplaced(pod) && last > 0 && (m.Eviction == EvictInWave || (m.Eviction == DryRun && last == len(m.Services)))
 	}
 	return m
 }
@@ -194,11 +194,11 @@ func (m Move) evictionOf(pod *corev1.Pod) Eviction {
 	switch owner := podspec.Owner(pod); {
 	case m.WhyNotFirst == "":
 		return EvictFirst
-	case m.WhyNotFirst == unvetted, owner == "StatefulSet" && m.Budget != "" && m.isReplaced(pod):
-		return EvictInTurn
+	case m.WhyNotFirst == unvetted, owner == "StatefulSet" && m.DisruptionBudget != "" && m.isReplaced(pod):
+		return EvictInWave
 	case owner == "DaemonSet" && m.Drain > 0 && !podspec.LosesDataWithObject(pod): // only a terminating pod fails the health check and still serves
-		return EvictInTurn
-	case m.Budget != "":
+		return EvictInWave
+	case m.DisruptionBudget != "":
 		return DryRun
 	default:
 		return NoEviction

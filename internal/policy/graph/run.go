@@ -30,11 +30,11 @@ type Waves interface {
 
 // Steps is what is done to pods, in this order. Each returns promptly once ctx ends.
 type Steps interface {
-	// VolumesReleased reports whether n may stop, now that the pods with volumes have had their turn.
+	// VolumesReleased reports whether n may stop, now that the pods with volumes have been dealt with.
 	VolumesReleased(n *Node, g *Graph) bool
 	// OutOfOrder reports that n goes ahead of pods that it should have waited for.
 	OutOfOrder(n *Node, running []*Node)
-	// Replace waits for n's turn under its disruption budget, for its replacement,
+	// Replace waits for the consent of n's disruption budget, for its replacement,
 	// and for load balancers to leave.
 	Replace(ctx context.Context, n *Node, slack time.Duration)
 	HandOver(ctx context.Context, n *Node)
@@ -55,16 +55,16 @@ const maxSweeps = 3
 func Run(ctx context.Context, cancelled <-chan struct{}, policy Policy, waves Waves, steps Steps) {
 	waiting, stopWaiting := clock.Until(ctx, cancelled)
 	defer stopWaiting()
-	r := &run{Waves: waves, Steps: steps, policy: policy, cancelled: cancelled, turns: map[string]*turn{}}
+	r := &run{Waves: waves, Steps: steps, policy: policy, cancelled: cancelled, courses: map[string]*course{}}
 	for i := waves.Reached(); i < len(policy.Waves); i++ {
 		r.wave(ctx, waiting, i)
 	}
 	// Pods that outlasted their waves get the rest of the budget, and then so does
 	// whatever was kept running for them.
 	r.pods.Wait()
-	for uid, t := range r.turns {
-		if t.keptRunning {
-			delete(r.turns, uid)
+	for uid, c := range r.courses {
+		if c.keptRunning {
+			delete(r.courses, uid)
 		}
 	}
 	if g, due := r.due(waiting, len(policy.Waves)-1); len(due) > 0 {
@@ -80,11 +80,11 @@ type run struct {
 	policy    Policy
 	cancelled <-chan struct{}
 	pods      sync.WaitGroup
-	turns     map[string]*turn // by UID; only Run's own goroutine uses the map
+	courses   map[string]*course // by UID; only Run's own goroutine uses the map
 }
 
-// turn is one pod's way through the steps.
-type turn struct {
+// course is one pod's way through the steps.
+type course struct {
 	*Node
 	done        chan struct{}
 	keptRunning bool
@@ -116,27 +116,27 @@ func (r *run) due(ctx context.Context, i int) (*Graph, []*Node) {
 	}
 	pods, again := r.Pods(ctx)
 	// Pods that are gone keep their edges, so that those after them keep their places.
-	gone := maps.Clone(r.turns)
+	gone := maps.Clone(r.courses)
 	for _, pod := range pods {
 		delete(gone, string(pod.Spec.UID))
 	}
-	for _, t := range gone {
-		pods = append(pods, t.Pod)
+	for _, c := range gone {
+		pods = append(pods, c.Pod)
 	}
 	g := New(pods, r.policy)
 	due := slices.DeleteFunc(slices.Concat(g.waves[:i+1]...), func(n *Node) bool {
-		t := r.turns[n.UID()]
-		return t != nil && (!clock.Closed(t.done) || !again[n.UID()])
+		c := r.courses[n.UID()]
+		return c != nil && (!clock.Closed(c.done) || !again[n.UID()])
 	})
 	g.waves[i] = due
 	return g, due
 }
 
-func (r *run) launch(ctx, waiting context.Context, g *Graph, wave int, deadline time.Duration) []*turn {
+func (r *run) launch(ctx, waiting context.Context, g *Graph, wave int, deadline time.Duration) []*course {
 	due, waits := g.waves[wave], g.deadlineForWaits(wave, r.Now(), deadline)
-	stragglers := slices.DeleteFunc(r.turnsOf(g.Nodes), func(t *turn) bool { return clock.Closed(t.done) })
+	stragglers := slices.DeleteFunc(r.coursesOf(g.Nodes), func(c *course) bool { return clock.Closed(c.done) })
 	for _, n := range due {
-		r.turns[n.UID()] = &turn{Node: n, done: make(chan struct{})}
+		r.courses[n.UID()] = &course{Node: n, done: make(chan struct{})}
 	}
 	together := slices.DeleteFunc(slices.Clone(due), (*Node).alone)
 	var settles bool
@@ -147,15 +147,15 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, wave int, deadline 
 	})
 	withdrawTogether := func() bool { <-withdrawn; return settles }
 
-	turns, users := r.turnsOf(due), r.turnsOf(g.volumeUsers)
-	for _, t := range turns {
-		after, clients := r.turnsOf(t.After), r.turnsOf(t.Clients)
+	courses, users := r.coursesOf(due), r.coursesOf(g.volumeUsers)
+	for _, c := range courses {
+		after, clients := r.coursesOf(c.After), r.coursesOf(c.Clients)
 		r.pods.Go(func() {
-			defer close(t.done)
-			n, deadline, waits, withdraw := t.Node, deadline, waits, withdrawTogether
+			defer close(c.done)
+			n, deadline, waits, withdraw := c.Node, deadline, waits, withdrawTogether
 			if n.providesVolumes {
 				r.await(waiting, slices.Concat(users, clients), ordering.Never)
-				if t.keptRunning = !r.VolumesReleased(n, g); t.keptRunning {
+				if c.keptRunning = !r.VolumesReleased(n, g); c.keptRunning {
 					return
 				}
 				deadline = deadlineAfterVolumes(r.Now(), deadline, r.policy.StopBudget())
@@ -165,7 +165,7 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, wave int, deadline 
 				r.OutOfOrder(n, running)
 			}
 			if r.Replace(waiting, n, n.Slack(r.Now(), waits)); n.alone() {
-				r.awaitTurn(waiting, n, after, waits)
+				r.awaitEarlier(waiting, n, after, waits)
 				withdraw = func() bool { return r.withdraw(waiting, []*Node{n}, deadline) }
 			}
 			if settle := ordering.SettleWithin(deadline-r.Now(), n.Settle); withdraw() {
@@ -176,11 +176,11 @@ func (r *run) launch(ctx, waiting context.Context, g *Graph, wave int, deadline 
 			}
 		})
 	}
-	return turns
+	return courses
 }
 
-// awaitTurn waits for the pods that come before n, and for n's handover.
-func (r *run) awaitTurn(ctx context.Context, n *Node, after []*turn, deadline time.Duration) {
+// awaitEarlier waits for the pods that come before n, and for n's handover.
+func (r *run) awaitEarlier(ctx context.Context, n *Node, after []*course, deadline time.Duration) {
 	if running := r.await(ctx, after, n.waitsUntil(r.Now(), deadline)); len(running) > 0 && ctx.Err() == nil {
 		r.OutOfOrder(n, running)
 	}
@@ -201,25 +201,25 @@ func (r *run) withdraw(ctx context.Context, pods []*Node, deadline time.Duration
 	return r.Withdraw(ctx, pods)
 }
 
-func (r *run) turnsOf(nodes []*Node) (turns []*turn) {
+func (r *run) coursesOf(nodes []*Node) (courses []*course) {
 	for _, n := range nodes {
-		if t := r.turns[n.UID()]; t != nil {
-			turns = append(turns, t)
+		if c := r.courses[n.UID()]; c != nil {
+			courses = append(courses, c)
 		}
 	}
-	return turns
+	return courses
 }
 
 // await returns the pods that are not done by until.
-func (r *run) await(ctx context.Context, turns []*turn, until time.Duration) (running []*Node) {
+func (r *run) await(ctx context.Context, courses []*course, until time.Duration) (running []*Node) {
 	ctx, cancel := context.WithTimeout(ctx, until-r.Now())
 	defer cancel()
-	for _, t := range turns {
+	for _, c := range courses {
 		select {
-		case <-t.done:
+		case <-c.done:
 		case <-ctx.Done():
-			if !clock.Closed(t.done) {
-				running = append(running, t.Node)
+			if !clock.Closed(c.done) {
+				running = append(running, c.Node)
 			}
 		}
 	}

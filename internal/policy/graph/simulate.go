@@ -49,7 +49,7 @@ func (g *Graph) Simulate(budget time.Duration, containers func(i int) ordering.P
 				now = max(now, lastEnd(g.volumeUsers), lastEnd(n.Clients))
 				deadline = deadlineAfterVolumes(now, deadline, budget)
 			}
-			now += n.Move.Drain // a turn and a replacement take a time that is not known
+			now += n.Move.Drain // consent and a replacement take a time that is not known
 			now = max(now, min(lastEnd(n.After), n.waitsUntil(now, deadline)))
 			now += ordering.SettleWithin(deadline-now, n.Settle)
 

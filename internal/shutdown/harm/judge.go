@@ -70,10 +70,10 @@ func (w *Witness) findUnwithdrawn(pod inventory.Pod) {
 func (w *Witness) findBrokenBudget(ctx context.Context, pod inventory.Pod) {
 	move, surveyed := w.moves[pod.UID()]
 	if before, ok := w.before[pod.UID()]; !surveyed && ok && before.Object != "" && podspec.IsReady(before.Spec) {
-		move.Budget = graph.UnknownBudget
+		move.DisruptionBudget = graph.UnknownBudget
 	}
 	granted := w.journal.Pod(pod.UID()).Result(api.Evict) == api.Done
-	if move.Budget == "" || (granted && move.Eviction != graph.DryRun) || podspec.IsStatic(pod.Spec) {
+	if move.DisruptionBudget == "" || (granted && move.Eviction != graph.DryRun) || podspec.IsStatic(pod.Spec) {
 		return
 	}
 	// A kubelet may not read disruption budgets, but the refusal of a dry run tells.

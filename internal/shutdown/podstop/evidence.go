@@ -53,7 +53,7 @@ func (s *Stopper) awaitRecord(ctx context.Context, id string, timeout time.Durat
 }
 
 // RecordExits adds to the journal the exit codes that the direct path does not see, and
-// the containers that ended before their turn or while the agent was down.
+// the containers that ended before their signal or while the agent was down.
 func (s *Stopper) RecordExits(ctx context.Context, pod inventory.Pod) {
 	ctx, cancel := context.WithTimeout(ctx, answerTimeout)
 	defer cancel()

@@ -26,43 +26,43 @@ const (
 // BudgetKind is the kind of a disruption budget, as the subject of a harm.
 const BudgetKind = "PodDisruptionBudget"
 
-// evict takes a pod's turn, or gives up on that and says so. It returns an error if the
+// evict gets the consent of a pod's disruption budget, or gives up on that and says so. It returns an error if the
 // pod's owner has not been told to replace it.
 func (m *Mover) evict(ctx, waiting context.Context, mv *move, how graph.Eviction) error {
 	if how == graph.NoEviction || ctx.Err() != nil {
 		return ctx.Err()
 	}
 	m.awaitEarlier(waiting, mv)
-	t := &turn{move: mv, dryRun: how == graph.DryRun, budget: mv.Budget}
-	err := m.awaitTurn(ctx, waiting, t)
+	a := &attempts{move: mv, dryRun: how == graph.DryRun, budget: mv.DisruptionBudget}
+	err := m.awaitConsent(ctx, waiting, a)
 	switch uid := mv.pod.UID(); {
 	case ctx.Err() != nil:
 		return ctx.Err()
 	case err == nil:
-		m.granted(t)
+		m.granted(a)
 		return nil
-	case (t.refused || mv.Budget != "") && m.mayCallOff(mv, graph.ExhaustedFinding):
-		err = fmt.Errorf("pod %s has no turn under %s, as %w", podspec.Key(mv.pod.Spec), t.budgetName(), err)
+	case (a.refused || mv.DisruptionBudget != "") && m.mayCallOff(mv, graph.ExhaustedFinding):
+		err = fmt.Errorf("pod %s lacks the consent of %s, as %w", podspec.Key(mv.pod.Spec), a.budgetName(), err)
 		m.journal.Step(uid, api.Evict, err, "")
 		m.callOff(err)
 		return err
-	case t.refused:
-		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops against %s, as %w", t.budgetName(), err), "")
-		m.journal.Harm(t.breach())
-	case t.isNamed() && podspec.IsReady(mv.pod.Spec):
-		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops without the consent of %s, as %w", t.budgetName(), err), "")
-		m.journal.Harm(t.breach())
+	case a.refused:
+		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops against %s, as %w", a.budgetName(), err), "")
+		m.journal.Harm(a.breach())
+	case a.isNamed() && podspec.IsReady(mv.pod.Spec):
+		m.journal.Step(uid, api.Evict, fmt.Errorf("it stops without the consent of %s, as %w", a.budgetName(), err), "")
+		m.journal.Harm(a.breach())
 	default:
 		m.journal.Step(uid, api.Evict, err, "")
 	}
-	if how == graph.EvictFirst || (how == graph.EvictInTurn && podspec.Owner(mv.pod.Spec) == "ReplicaSet") { // it stops either way, so its replacement had better start
+	if how == graph.EvictFirst || (how == graph.EvictInWave && podspec.Owner(mv.pod.Spec) == "ReplicaSet") { // it stops either way, so its replacement had better start
 		return m.cluster.DeleteWithGrace(ctx, mv.pod.Ref(), mv.grace())
 	}
 	return err
 }
 
-// turn is what a pod's attempts at an eviction have shown.
-type turn struct {
+// attempts is what a pod's requests for an eviction have shown.
+type attempts struct {
 	*move
 	dryRun bool
 	// budget is the move's, or the one that a refusal named.
@@ -72,22 +72,22 @@ type turn struct {
 	failure error
 }
 
-func (t *turn) isNamed() bool { return t.budget != "" && t.budget != graph.UnknownBudget }
+func (a *attempts) isNamed() bool { return a.budget != "" && a.budget != graph.UnknownBudget }
 
-func (t *turn) budgetName() string {
-	if !t.isNamed() {
+func (a *attempts) budgetName() string {
+	if !a.isNamed() {
 		return "its disruption budget"
 	}
-	return "disruption budget " + t.pod.Spec.Namespace + "/" + t.budget
+	return "disruption budget " + a.pod.Spec.Namespace + "/" + a.budget
 }
 
-func (t *turn) breach() api.Harm {
-	pod, subject := t.pod.Spec, "Pod "+podspec.Key(t.pod.Spec)
+func (a *attempts) breach() api.Harm {
+	pod, subject := a.pod.Spec, "Pod "+podspec.Key(a.pod.Spec)
 	message := subject + " stopped although its eviction was refused."
-	if t.isNamed() {
-		subject = BudgetKind + " " + pod.Namespace + "/" + t.budget
+	if a.isNamed() {
+		subject = BudgetKind + " " + pod.Namespace + "/" + a.budget
 		message = subject + " did not allow pod " + pod.Name + " to stop."
-		if !t.refused {
+		if !a.refused {
 			message = subject + " could not be asked before pod " + pod.Name + " stopped."
 		}
 	}
@@ -95,11 +95,11 @@ func (t *turn) breach() api.Harm {
 }
 
 // granted says nothing of a dry run for a pod that may have no disruption budget at all.
-func (m *Mover) granted(t *turn) {
-	if !t.dryRun {
-		m.journal.Step(t.pod.UID(), api.Evict, nil, "evicted")
-	} else if t.isNamed() || m.journal.Pod(t.pod.UID()).Result(api.Evict) == api.Waiting {
-		m.journal.Step(t.pod.UID(), api.Evict, nil, t.budgetName()+" allows it to stop; it keeps its object for now")
+func (m *Mover) granted(a *attempts) {
+	if !a.dryRun {
+		m.journal.Step(a.pod.UID(), api.Evict, nil, "evicted")
+	} else if a.isNamed() || m.journal.Pod(a.pod.UID()).Result(api.Evict) == api.Waiting {
+		m.journal.Step(a.pod.UID(), api.Evict, nil, a.budgetName()+" allows it to stop; it keeps its object for now")
 	}
 }
 
@@ -112,27 +112,27 @@ func (m *Mover) mayCallOff(mv *move, finding string) bool {
 // grace is never 0, with which the object would go at once.
 func (mv *move) grace() time.Duration { return max(time.Second, podspec.Grace(mv.pod.Spec)) }
 
-// awaitTurn asks for the eviction until it is granted, or there is no point in asking.
-func (m *Mover) awaitTurn(ctx, waiting context.Context, t *turn) error {
+// awaitConsent asks for the eviction until it is granted, or there is no point in asking.
+func (m *Mover) awaitConsent(ctx, waiting context.Context, a *attempts) error {
 	asking, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(waiting, func() { clock.Sleep(asking, lastAnswerTime); cancel() })()
 	err := m.patience.poll(waiting, func() (bool, error) {
-		err := m.cluster.EvictWithGrace(asking, t.pod.Ref(), t.grace(), t.dryRun)
-		switch t.failure = nil; {
+		err := m.cluster.EvictWithGrace(asking, a.pod.Ref(), a.grace(), a.dryRun)
+		switch a.failure = nil; {
 		case errors.Is(err, kube.ErrNotNow):
-			return false, m.putOff(t, err)
-		case t.Budget == "" || !mayPass(err) || m.journal.Status().Force || !m.serverWorks(asking, t.move):
+			return false, m.putOff(a, err)
+		case a.DisruptionBudget == "" || !mayPass(err) || m.journal.Status().Force || !m.serverWorks(asking, a.move):
 			return true, err
 		}
 		// No answer is no consent.
-		if t.failure = err; m.journal.Pod(t.pod.UID()).Result(api.Evict) != api.Waiting {
-			m.waiting(t.move, api.Evict, "for its turn under "+t.budgetName()+", but its eviction fails: "+err.Error())
+		if a.failure = err; m.journal.Pod(a.pod.UID()).Result(api.Evict) != api.Waiting {
+			m.waiting(a.move, api.Evict, "for the consent of "+a.budgetName()+", but its eviction fails: "+err.Error())
 		}
 		return false, nil
 	})
-	if err != nil && t.failure != nil {
-		return fmt.Errorf("its eviction kept failing (%v), and %w", t.failure, err) //nolint:errorlint // the end of the wait decides how the step counts
+	if err != nil && a.failure != nil {
+		return fmt.Errorf("its eviction kept failing (%v), and %w", a.failure, err) //nolint:errorlint // the end of the wait decides how the step counts
 	}
 	return err
 }
@@ -151,20 +151,20 @@ func (m *Mover) serverWorks(ctx context.Context, mv *move) bool {
 }
 
 // putOff takes a refusal, and returns nil while it is worth asking again.
-func (m *Mover) putOff(t *turn, refusal error) error {
-	if !podspec.IsReady(t.pod.Spec) { // its budget is no better off while it runs
+func (m *Mover) putOff(a *attempts, refusal error) error {
+	if !podspec.IsReady(a.pod.Spec) { // its budget is no better off while it runs
 		return journal.Skipped("its eviction was refused, but it is not ready")
 	}
 	if standing, ok := errors.AsType[kube.Standing](refusal); ok {
-		t.budget = standing.Name
+		a.budget = standing.Name
 	}
-	if !t.refused {
-		m.waiting(t.move, api.Evict, "for its turn under "+t.budgetName())
+	if !a.refused {
+		m.waiting(a.move, api.Evict, "for the consent of "+a.budgetName())
 	}
-	switch t.refused = true; {
+	switch a.refused = true; {
 	case m.journal.Status().Force:
 		return errors.New("--force was given")
-	case t.BudgetIsSpent:
+	case a.BudgetIsSpent:
 		return errors.New("that budget would not allow it however long this node waited")
 	default:
 		return nil
@@ -176,33 +176,33 @@ func (m *Mover) putOff(t *turn, refusal error) error {
 // node is back, so two nodes that took two budgets in opposite orders would each wait for the other.
 func (m *Mover) earlier(mv *move) (earlier []*move) {
 	for _, other := range m.moves {
-		if mv.inTurn() && other.inTurn() && other.group == mv.group && cmp.Or(cmp.Compare(other.key(), mv.key()), cmp.Compare(other.pod.UID(), mv.pod.UID())) < 0 {
+		if mv.asksInWave() && other.asksInWave() && other.group == mv.group && cmp.Or(cmp.Compare(other.key(), mv.key()), cmp.Compare(other.pod.UID(), mv.pod.UID())) < 0 {
 			earlier = append(earlier, other)
 		}
 	}
 	return earlier
 }
 
-func (mv *move) inTurn() bool {
-	return mv.Budget != "" && (mv.Eviction == graph.DryRun || mv.Eviction == graph.EvictInTurn)
+func (mv *move) asksInWave() bool {
+	return mv.DisruptionBudget != "" && (mv.Eviction == graph.DryRun || mv.Eviction == graph.EvictInWave)
 }
 
 func (mv *move) key() string {
-	if mv.Budget == graph.UnknownBudget {
+	if mv.DisruptionBudget == graph.UnknownBudget {
 		return podspec.Workload(mv.pod.Spec)
 	}
-	return mv.pod.Spec.Namespace + "/" + mv.Budget
+	return mv.pod.Spec.Namespace + "/" + mv.DisruptionBudget
 }
 
 func (m *Mover) awaitEarlier(ctx context.Context, mv *move) {
 	var unseen bool
 	for _, other := range m.earlier(mv) {
 		select {
-		case <-other.turnTaken:
+		case <-other.consented:
 		case <-ctx.Done():
 		}
 		// A dry run takes nothing from the budget, which has yet to see the other pod go.
-		if other.key() == mv.key() && other.Eviction == graph.DryRun && mv.Budget != graph.UnknownBudget {
+		if other.key() == mv.key() && other.Eviction == graph.DryRun && mv.DisruptionBudget != graph.UnknownBudget {
 			for m.journal.Pod(other.pod.UID()).State.Before(api.Withdrawn) && clock.Sleep(ctx, pollInterval) {
 				continue
 			}

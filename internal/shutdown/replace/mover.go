@@ -47,14 +47,14 @@ type move struct {
 	pod inventory.Pod
 	// group is the same for the pods that begin together.
 	group group
-	// turnTaken closes once no disruption budget holds the pod back, relieved once no
+	// consented closes once no disruption budget holds the pod back, relieved once no
 	// Service does either, and done once nothing does.
-	turnTaken, relieved, done chan struct{}
+	consented, relieved, done chan struct{}
 	start                     sync.Once
 	giveUp                    context.CancelCauseFunc
 	// awaited means that it has had to wait for its replacement.
 	awaited bool
-	// evicted is set before turnTaken closes.
+	// evicted is set before consented closes.
 	evicted bool
 }
 
@@ -71,7 +71,7 @@ func NewMover(cluster API, j *journal.Journal, g *graph.Graph, pods []inventory.
 		if j.Pod(n.UID()).State.Before(api.Withdrawn) { // or else an earlier process has moved it
 			m.moves[n.UID()] = &move{
 				Move: n.Move, pod: pods[i], group: group{n.Wave, n.AfterVolumes},
-				turnTaken: make(chan struct{}), relieved: make(chan struct{}), done: make(chan struct{}),
+				consented: make(chan struct{}), relieved: make(chan struct{}), done: make(chan struct{}),
 			}
 		}
 	}
@@ -151,7 +151,7 @@ func (m *Mover) move(ctx, waiting context.Context, mv *move) (err error) {
 	}
 	evictErr := m.evict(ctx, waiting, mv, how)
 	mv.evicted = evictErr == nil && how != graph.DryRun && how != graph.NoEviction
-	if close(mv.turnTaken); first && len(mv.Services) > 0 && !clock.Closed(m.cancelled) {
+	if close(mv.consented); first && len(mv.Services) > 0 && !clock.Closed(m.cancelled) {
 		if err = cmp.Or(err, evictErr); err == nil {
 			err = m.awaitReplacement(waiting, mv)
 		}

@@ -62,10 +62,10 @@ func (s Survey) Moves(ctx context.Context, pods []inventory.Pod) (_ map[string]g
 
 func (s Survey) around(ctx context.Context, pod inventory.Pod) (around graph.Surroundings, unread error) {
 	d, vetted := s.Decisions[pod.Object]
-	around = graph.Surroundings{NoMove: d.NoMove, OneCopy: d.OneCopy, NoReplacement: d.NoReplacement, Budget: d.DisruptionBudget, BudgetIsSpent: d.BudgetIsSpent, Unvetted: !vetted}
+	around = graph.Surroundings{NoMove: d.NoMove, OneCopy: d.OneCopy, NoReplacement: d.NoReplacement, DisruptionBudget: d.DisruptionBudget, BudgetIsSpent: d.BudgetIsSpent, Unvetted: !vetted}
 	serves := podspec.IsReady(pod.Spec) || s.Withdrawn(pod.UID())
 	if !vetted && serves { // no budget counts any other pod as healthy
-		around.Budget = graph.UnknownBudget
+		around.DisruptionBudget = graph.UnknownBudget
 	}
 	services, unread := twice(ctx, func() ([]*corev1.Service, error) { return s.Cluster.ServicesOf(ctx, pod.Spec) })
 	if errors.Is(unread, kube.ErrUnreachable) {
@@ -92,7 +92,7 @@ func (s Survey) around(ctx context.Context, pod inventory.Pod) (around graph.Sur
 }
 
 // twice gives a busy API server a second chance, since one lost answer would cost pods
-// their turns and their replacements.
+// their evictions and their replacements.
 func twice[T any](ctx context.Context, question func() (T, error)) (T, error) {
 	answer, err := question()
 	if (errors.Is(err, kube.ErrSlow) || kube.IsPassing(err)) && clock.Sleep(ctx, pollInterval) {

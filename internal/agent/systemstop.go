@@ -14,11 +14,11 @@ import (
 	"github.com/winddown-dev/winddown/systemd"
 )
 
-// watchTimeout is how long a takeover waits for the pods' specs, before it goes by the cache.
+// watchTimeout is how long a stand-in for the agent waits for the pods' specs, before it goes by the cache.
 const watchTimeout = 3 * time.Second
 
 // SystemStop has the agent stop the pods, if the system is stopping. systemd restarts
-// no unit then, so this process takes over from an agent that has died or cannot start.
+// no unit then, so this process stands in for an agent that has died or cannot start.
 func (d Daemon) SystemStop(ctx context.Context) error {
 	present, invalid := d.Source.Read()
 	s, err := d.Source.LastValid()
@@ -45,13 +45,13 @@ func (d Daemon) SystemStop(ctx context.Context) error {
 			return errors.New("the agent was stopped, or only observes")
 		}
 	}
-	if err := d.takeOver(ctx, s); err != nil {
-		return fmt.Errorf("take over from the agent: %w", err)
+	if err := d.standIn(ctx, s); err != nil {
+		return fmt.Errorf("stand in for the agent: %w", err)
 	}
 	return nil
 }
 
-func (d Daemon) takeOver(ctx context.Context, s *config.Settings) (err error) {
+func (d Daemon) standIn(ctx context.Context, s *config.Settings) (err error) {
 	clock.Sleep(ctx, 200*time.Millisecond) // a dying process closes its socket before it lets go of its lock
 	s.Mode, s.Listen = config.Enforce, "127.0.0.1:0"
 	if s.RuntimeEndpoint, err = FindRuntime(s); err != nil {

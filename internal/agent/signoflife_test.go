@@ -24,7 +24,7 @@ func TestTheSignOfLifeFollowsTheAgent(t *testing.T) {
 		node := &corev1.Node{Status: corev1.NodeStatus{Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionTrue}}}}
 		why, writes, required, apiErr := "", 0, false, error(nil)
 		ctx, stop := context.WithCancel(t.Context())
-		go presence{
+		go signOfLife{
 			whyNot:         func() (string, bool) { mu.Lock(); defer mu.Unlock(); return why, true },
 			rebootRequired: func() bool { mu.Lock(); defer mu.Unlock(); return required },
 			publish: func(_ context.Context, annotations map[string]*string) error {

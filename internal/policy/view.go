@@ -11,9 +11,9 @@ import (
 	"github.com/winddown-dev/winddown/internal/policy/schedule"
 )
 
-// Round judges nodes one after another against one snapshot. Each verdict takes the nodes
+// View judges nodes one after another against one snapshot. Each verdict takes the nodes
 // into account that are leaving already.
-type Round struct {
+type View struct {
 	// NoSurges means that the controller starts no replacement ahead of an eviction.
 	NoSurges bool
 
@@ -42,22 +42,22 @@ type leaver struct {
 	down bool
 }
 
-// NewRound takes a node that has the marks of a shutdown to be down for good, until
-// [Round.Leaves] says otherwise.
-func NewRound(snapshot Snapshot, predict Predictor, now time.Time) *Round {
+// NewView takes a node that has the marks of a shutdown to be down for good, until
+// [View.Leaves] says otherwise.
+func NewView(snapshot Snapshot, predict Predictor, now time.Time) *View {
 	nodes := snapshot.Nodes()
-	r := &Round{
+	view := &View{
 		snapshot: snapshot, predict: predict, now: now, scheduler: schedule.New(nodes, snapshot), nodes: make(map[string]*corev1.Node, len(nodes)),
 		namespaces: map[string]*namespace{}, leavers: map[string]leaver{}, moving: map[types.UID]bool{}, occupied: map[string][]occupant{}, labelled: map[string]map[string]int{},
 	}
 	for _, node := range nodes {
-		r.nodes[node.Name], r.takers, r.away = node, r.takers+one(nodespec.TakesPods(node)), r.away+one(!nodespec.IsUp(node))
+		view.nodes[node.Name], view.takers, view.away = node, view.takers+one(nodespec.TakesPods(node)), view.away+one(!nodespec.IsUp(node))
 		if nodespec.IsShuttingDown(node) {
-			r.Leaves(node.Name, false)
-			r.Down(node.Name)
+			view.Leaves(node.Name, false)
+			view.Down(node.Name)
 		}
 	}
-	return r
+	return view
 }
 
 func one(holds bool) int {
@@ -67,51 +67,55 @@ func one(holds bool) int {
 	return 0
 }
 
-// Leaves has a node take no more pods. Its own still count, until [Round.Down].
-func (r *Round) Leaves(name string, returns bool) {
-	before := r.leavers[name]
-	r.takers, r.away, r.returning = r.takers-one(r.takesPods(name)), r.away+one(r.isUp(name)), r.returning+one(returns)-one(before.returns)
-	r.leavers[name] = leaver{returns, before.down}
-	r.scheduler.Close(name)
+// Leaves has a node take no more pods. Its own still count, until [View.Down].
+func (view *View) Leaves(name string, returns bool) {
+	before := view.leavers[name]
+	view.takers, view.away, view.returning = view.takers-one(view.takesPods(name)), view.away+one(view.isUp(name)), view.returning+one(returns)-one(before.returns)
+	view.leavers[name] = leaver{returns, before.down}
+	view.scheduler.Close(name)
 }
 
 // Down has no later verdict count on the pods of a node that leaves.
-func (r *Round) Down(name string) { r.leavers[name] = leaver{r.leavers[name].returns, true} }
+func (view *View) Down(name string) { view.leavers[name] = leaver{view.leavers[name].returns, true} }
 
 // Grant takes the node of a verdict down, and sets room aside for its pods' replacements.
-func (r *Round) Grant(v *Verdict) {
-	r.Leaves(v.Check.Name, v.returns)
-	r.Down(v.Check.Name)
+func (view *View) Grant(v *Verdict) {
+	view.Leaves(v.Check.Name, v.returns)
+	view.Down(v.Check.Name)
 	v.departure.Reserve()
 	for _, p := range v.Pods {
-		r.moving[p.Spec.UID] = p.Fate == api.Moves
+		view.moving[p.Spec.UID] = p.Fate == api.Moves
 	}
 }
 
 // HasSurvivor reports whether any other node can run workloads, now or after its boot.
-func (r *Round) HasSurvivor(name string) bool {
-	return r.takers > one(r.takesPods(name)) || r.anotherReturns(name)
+func (view *View) HasSurvivor(name string) bool {
+	return view.takers > one(view.takesPods(name)) || view.anotherReturns(name)
 }
 
 // nodesWith returns how many nodes have a label.
-func (r *Round) nodesWith(key, value string) int {
-	if r.labelled[key] == nil {
-		r.labelled[key] = map[string]int{}
-		for _, node := range r.nodes {
+func (view *View) nodesWith(key, value string) int {
+	if view.labelled[key] == nil {
+		view.labelled[key] = map[string]int{}
+		for _, node := range view.nodes {
 			if value, ok := node.Labels[key]; ok {
-				r.labelled[key][value]++
+				view.labelled[key][value]++
 			}
 		}
 	}
-	return r.labelled[key][value]
+	return view.labelled[key][value]
 }
 
-func (r *Round) isUp(name string) bool {
-	_, leaves := r.leavers[name]
-	return !leaves && r.nodes[name] != nil && nodespec.IsUp(r.nodes[name])
+func (view *View) isUp(name string) bool {
+	_, leaves := view.leavers[name]
+	return !leaves && view.nodes[name] != nil && nodespec.IsUp(view.nodes[name])
 }
 
-func (r *Round) takesPods(name string) bool { return r.isUp(name) && nodespec.TakesPods(r.nodes[name]) }
+func (view *View) takesPods(name string) bool {
+	return view.isUp(name) && nodespec.TakesPods(view.nodes[name])
+}
 
-func (r *Round) anotherIsAway(name string) bool  { return r.away > one(!r.isUp(name)) }
-func (r *Round) anotherReturns(name string) bool { return r.returning > one(r.leavers[name].returns) }
+func (view *View) anotherIsAway(name string) bool { return view.away > one(!view.isUp(name)) }
+func (view *View) anotherReturns(name string) bool {
+	return view.returning > one(view.leavers[name].returns)
+}

@@ -15,21 +15,21 @@ import (
 
 const (
 	// The sign of life is renewed half as often as an idle kubelet writes its Node, and outlasts one missed renewal.
-	presenceRenewal, presenceLife = 10 * time.Minute, 25 * time.Minute
-	// presenceInterval is how soon a change is noticed, and farewellTime how long an agent that is stopping tries to say so.
-	presenceInterval, farewellTime = 250 * time.Millisecond, time.Second
+	signRenewal, signLasts = 10 * time.Minute, 25 * time.Minute
+	// signInterval is how soon a change is noticed, and farewellTime how long an agent that is stopping tries to say so.
+	signInterval, farewellTime = 250 * time.Millisecond, time.Second
 )
 
-// presence says on the Node whether the agent would carry a plain reboot out, and whether the node asks for one.
-type presence struct {
+// signOfLife says on the Node whether the agent would carry a plain reboot out, and whether the node asks for one.
+type signOfLife struct {
 	// whyNot is empty if it would. It is not known before logind has been asked, or during a shutdown.
 	whyNot         func() (why string, known bool)
 	rebootRequired func() bool
 	publish        func(context.Context, map[string]*string) error
 }
 
-func (c *coverage) presence() presence {
-	return presence{c.whyNotCovering, func() bool {
+func (c *coverage) signOfLife() signOfLife {
+	return signOfLife{c.whyNotCovering, func() bool {
 		return asksForReboot(c.host.Root, c.settings.RebootSentinel, c.host.Containers.Marks.Uptime())
 	}, c.host.Publish}
 }
@@ -57,23 +57,23 @@ func (c *coverage) whyNotCovering() (why string, known bool) {
 }
 
 // keep takes the sign away when ctx ends, unless the node is shutting down.
-func (p presence) keep(ctx context.Context) {
+func (s signOfLife) keep(ctx context.Context) {
 	var said nodespec.Agent
 	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
-		why, known := p.whyNot()
-		required := p.rebootRequired()
-		if !known || (why == said.WhyNot && required == said.RebootRequired && time.Until(said.Until) > presenceLife-presenceRenewal) {
-			wait = presenceInterval
+		why, known := s.whyNot()
+		required := s.rebootRequired()
+		if !known || (why == said.WhyNot && required == said.RebootRequired && time.Until(said.Until) > signLasts-signRenewal) {
+			wait = signInterval
 			continue
 		}
-		sign := nodespec.Agent{Until: time.Now().Add(presenceLife).UTC().Truncate(time.Second), WhyNot: why, RebootRequired: required}
-		if wait = min(max(2*wait, presenceInterval), 10*time.Second); p.publish(ctx, map[string]*string{api.AgentAnnotation: new(string(kube.Encode(sign)))}) == nil {
-			said, wait = sign, presenceInterval
+		sign := nodespec.Agent{Until: time.Now().Add(signLasts).UTC().Truncate(time.Second), WhyNot: why, RebootRequired: required}
+		if wait = min(max(2*wait, signInterval), 10*time.Second); s.publish(ctx, map[string]*string{api.AgentAnnotation: new(string(kube.Encode(sign)))}) == nil {
+			said, wait = sign, signInterval
 		}
 	}
-	if _, known := p.whyNot(); known && !said.Until.IsZero() {
+	if _, known := s.whyNot(); known && !said.Until.IsZero() {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), farewellTime)
 		defer cancel()
-		_ = p.publish(ctx, map[string]*string{api.AgentAnnotation: nil}) // or else it lapses
+		_ = s.publish(ctx, map[string]*string{api.AgentAnnotation: nil}) // or else it lapses
 	}
 }

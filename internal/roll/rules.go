@@ -19,11 +19,11 @@ import (
 // downTime is how long a node that is not ready is expected to be so again.
 const downTime = 5 * time.Minute
 
-// gate has the rules by which a node may go down. The director and the forecast share them.
-type gate struct {
+// rules say when a node may go down. The director and the forecast share them.
+type rules struct {
 	Terms
 	now       time.Time
-	round     *policy.Round
+	view      *policy.View
 	published check.Published
 	// rebooting counts the roll's nodes that are under way. One of them may be alone, or of the control plane.
 	rebooting           int
@@ -54,30 +54,30 @@ func (o obstacle) ids() (ids []string) {
 }
 
 // verdict is that on "winddown reboot" with the roll's terms.
-func (g *gate) verdict(node *corev1.Node) (*policy.Verdict, error) {
-	shutdown, err := g.published.PlainReboot(node)
+func (r *rules) verdict(node *corev1.Node) (*policy.Verdict, error) {
+	shutdown, err := r.published.PlainReboot(node)
 	if err != nil {
 		return nil, err
 	}
-	shutdown.Wait, shutdown.Accept, shutdown.AwaitsWork = g.timeout, g.Accept, true
-	return g.round.Judge(node, shutdown), nil
+	shutdown.Wait, shutdown.Accept, shutdown.AwaitsWork = r.timeout, r.Accept, true
+	return r.view.Judge(node, shutdown), nil
 }
 
 // judge returns a verdict if there is no obstacle with findings.
-func (g *gate) judge(node *corev1.Node) (*policy.Verdict, obstacle) {
-	if _, why := nodespec.AgentOf(node, g.now); why != "" && !g.AsInstalled {
+func (r *rules) judge(node *corev1.Node) (*policy.Verdict, obstacle) {
+	if _, why := nodespec.AgentOf(node, r.now); why != "" && !r.AsInstalled {
 		return nil, against(true, policy.NothingReboots(why))
-	} else if g.noController {
+	} else if r.noController {
 		return nil, against(true, policy.NothingReboots("no winddown controller runs"))
 	} else if !nodespec.IsReady(node) {
-		return nil, against(g.now.Sub(nodespec.ReadyCondition(node).LastTransitionTime.Time) > downTime, policy.NodeDown("It is not ready."))
+		return nil, against(r.now.Sub(nodespec.ReadyCondition(node).LastTransitionTime.Time) > downTime, policy.NodeDown("It is not ready."))
 	}
-	switch v, err := g.verdict(node); {
+	switch v, err := r.verdict(node); {
 	case err != nil:
 		return nil, against(true, policy.Unreadable(node.Name, err).Findings...)
 	case !v.Check.Safe:
 		return nil, against(!v.Check.MayPass, v.Check.Errors()...)
-	case v.HasOnlyAPIServer && g.rebooting > 0:
+	case v.HasOnlyAPIServer && r.rebooting > 0:
 		return v, obstacle{message: "It has the only API server, so it goes alone."}
 	default:
 		return v, obstacle{message: v.Passing}
@@ -85,31 +85,31 @@ func (g *gate) judge(node *corev1.Node) (*policy.Verdict, obstacle) {
 }
 
 // keepsApart reports whether node has to wait for another of the control plane.
-func (g *gate) keepsApart(node *corev1.Node) bool {
-	return g.controlPlane && nodespec.IsControlPlane(node)
+func (r *rules) keepsApart(node *corev1.Node) bool {
+	return r.controlPlane && nodespec.IsControlPlane(node)
 }
 
 // grant takes a node to be going down, and reports whether it goes alone.
-func (g *gate) grant(node *corev1.Node, v *policy.Verdict) (alone bool) {
-	g.expect(node.Name, v)
-	alone = !g.proven || v.HasOnlyAPIServer
-	g.count(node, alone)
+func (r *rules) grant(node *corev1.Node, v *policy.Verdict) (alone bool) {
+	r.expect(node.Name, v)
+	alone = !r.proven || v.HasOnlyAPIServer
+	r.count(node, alone)
 	return alone
 }
 
 // expect has later verdicts allow for a node that has no turn yet.
-func (g *gate) expect(node string, v *policy.Verdict) {
-	g.round.Grant(v)
-	g.round.Occupy(node, v.Decisions())
+func (r *rules) expect(node string, v *policy.Verdict) {
+	r.view.Grant(v)
+	r.view.Occupy(node, v.Decisions())
 }
 
-func (g *gate) count(node *corev1.Node, alone bool) {
-	g.rebooting, g.alone, g.controlPlane = g.rebooting+1, g.alone || alone, g.controlPlane || nodespec.IsControlPlane(node)
+func (r *rules) count(node *corev1.Node, alone bool) {
+	r.rebooting, r.alone, r.controlPlane = r.rebooting+1, r.alone || alone, r.controlPlane || nodespec.IsControlPlane(node)
 }
 
 // isShut reports whether no further node may go, whichever it is.
-func (g *gate) isShut(out, limit int) bool {
-	return g.alone || out >= limit || (!g.proven && g.rebooting > 0)
+func (r *rules) isShut(out, limit int) bool {
+	return r.alone || out >= limit || (!r.proven && r.rebooting > 0)
 }
 
 func overLimit(out []string, limit int) obstacle {
@@ -117,8 +117,8 @@ func overLimit(out []string, limit int) obstacle {
 }
 
 // firstToTry puts the control plane last until a node has come back, since a worker is easier to spare.
-func (g *gate) firstToTry(pending []*corev1.Node) []*corev1.Node {
-	if g.proven {
+func (r *rules) firstToTry(pending []*corev1.Node) []*corev1.Node {
+	if r.proven {
 		return pending
 	}
 	workers := slices.DeleteFunc(slices.Clone(pending), nodespec.IsControlPlane)
