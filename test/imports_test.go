@@ -24,7 +24,7 @@ const module = "github.com/winddown-dev/winddown/"
 var layers = [][]string{
 	{"ordering", "examples", "internal/api"},
 	{"runtime", "probes", "systemd"},
-	{"internal/clock", "internal/web", "internal/labelindex", "internal/yamldoc", "internal/node/trust", "internal/render"},
+	{"internal/clock", "internal/problem", "internal/web", "internal/labelindex", "internal/yamldoc", "internal/node/trust", "internal/render"},
 	{"internal/podspec", "internal/nodespec", "internal/state"},
 	{"internal/policy", "internal/node"},
 	{"internal/config", "internal/kube", "internal/manifest"},

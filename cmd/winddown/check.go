@@ -38,7 +38,8 @@ last endpoint, which disruption budget is in the way, who would be killed, and h
 long it would take. It changes nothing. Where winddown is not installed, the verdict
 is that of a reboot without it, unless you give --as-installed.
 
-On a node it checks that node, and elsewhere each node of the cluster on its own.
+On a node it checks that node, and asks its agent if there is no kubeconfig.
+Elsewhere it checks each node of the cluster on its own.
 It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell.`,
 		Args: cobra.NoArgs,
 	}
@@ -48,13 +49,12 @@ It exits 0 if nothing would break, 1 if something would, and 2 if it cannot tell
 	f.BoolVarP(&o.allNodes, "all-nodes", "A", false, "check each node, also when run on one")
 	f.StringSliceVar(&o.Accept, "accept", nil, "leave out the finding with this `ID`; may be repeated")
 	f.BoolVar(&o.AsInstalled, "as-installed", false, "judge as if each agent and the controller were there")
-	f.StringVar(&o.credentials.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them; without any, a node asks its agent)")
-	f.StringVar(&o.credentials.Context, "context", "", "the kubeconfig's context")
+	bindCredentials(f, &o.credentials)
 	cmd.MarkFlagsMutuallyExclusive("node", "all-nodes")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if f.Changed("node") && (len(o.Names) == 0 || slices.Contains(o.Names, "")) {
-			return errors.New("--node needs a node's name")
+		if err := refuseEmptyNode(cmd, o.Names...); err != nil {
+			return err
 		} else if o.Selector, err = labels.Parse(o.selector); err != nil {
 			return fmt.Errorf("--selector: %w", err)
 		} else if err := checkAccepted(o.Accept); err != nil {
@@ -90,9 +90,9 @@ func (o *checkOptions) run(ctx context.Context) (api.RebootCheck, error) {
 	case !errors.Is(err, reader.ErrNoKubeconfig):
 		return api.RebootCheck{}, err
 	case own().NodeName == "":
-		return api.RebootCheck{}, errors.New("no kubeconfig was found: name one with --kubeconfig, or run this as root on a node")
+		return api.RebootCheck{}, fmt.Errorf("%w, or run this as root on a node", err)
 	case !slices.Equal(o.Names, []string{own().NodeName}) || o.selector != "":
-		return api.RebootCheck{}, errors.New("no kubeconfig was found, and a node's own rights reach no other node: name one with --kubeconfig")
+		return api.RebootCheck{}, fmt.Errorf("%w, since a node's own rights reach no other node", err)
 	}
 	doc, err := clientOf(o.settings).Check(ctx, agent.CheckRequest{OfCommand: o.AsInstalled})
 	doc.AsInstalled = o.AsInstalled

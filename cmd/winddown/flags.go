@@ -6,11 +6,13 @@ import (
 	"slices"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/manifest"
+	"github.com/winddown-dev/winddown/internal/reader"
 )
 
 // sourceFor gives cmd --config and the named settings, or all if none is named.
@@ -50,6 +52,20 @@ func readOrLastValid(source config.Source) (*config.Settings, error) {
 		}
 	}
 	return s, invalid
+}
+
+// bindCredentials gives a command the flags by which kubectl finds a cluster.
+func bindCredentials(f *pflag.FlagSet, q *reader.Query) {
+	f.StringVar(&q.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them)")
+	f.StringVar(&q.Context, "context", "", "the kubeconfig's context")
+}
+
+// refuseEmptyNode keeps an empty --node, as from a variable that is not set, from standing for all nodes.
+func refuseEmptyNode(cmd *cobra.Command, names ...string) error {
+	if cmd.Flags().Changed("node") && (len(names) == 0 || slices.Contains(names, "")) {
+		return errors.New("--node needs a node's name")
+	}
+	return nil
 }
 
 func clientOf(s *config.Settings) agent.Client {

@@ -58,8 +58,7 @@ func (in *planInput) bind(cmd *cobra.Command) {
 	f.StringVarP(&in.query.Namespace, "namespace", "n", "", "read the pods of this namespace (default: the context's); with --chart, the release's")
 	f.BoolVarP(&in.query.AllNamespaces, "all-namespaces", "A", false, "read the pods of all namespaces")
 	f.StringVarP(&in.query.Selector, "selector", "l", "", "read only the pods with these labels")
-	f.StringVar(&in.query.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them)")
-	f.StringVar(&in.query.Context, "context", "", "the kubeconfig's context")
+	bindCredentials(f, &in.query)
 	f.StringVar(&in.kubeletConfig, "kubelet-config", "", "the KubeletConfiguration, for its node shutdown")
 	f.StringVar(&in.kubeletVersion, "kubelet-version", "", "the kubelet to model, such as 1.30.3, from 1.28 on (default: a current one)")
 	for _, flag := range []string{"node", "namespace", "all-namespaces", "selector"} {
@@ -130,8 +129,13 @@ func (in *planInput) readFiles(cmd *cobra.Command) (*manifest.Set, error) {
 // readCluster goes on with a warning if it may read only the pods.
 func (in *planInput) readCluster(cmd *cobra.Command, w *whatIf, byKubelet bool) error {
 	ctx := cmd.Context()
+	if err := refuseEmptyNode(cmd, in.query.Node); err != nil {
+		return err
+	}
 	cluster, err := reader.New(in.query)
-	if err != nil {
+	if errors.Is(err, reader.ErrNoKubeconfig) {
+		return fmt.Errorf("%w, or name manifests with -f", err)
+	} else if err != nil {
 		return err
 	}
 	pods, err := cluster.Pods(ctx)

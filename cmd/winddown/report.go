@@ -14,6 +14,7 @@ import (
 	corev1 "k8s.io/api/core/v1"
 
 	"github.com/winddown-dev/winddown/internal/api"
+	"github.com/winddown-dev/winddown/internal/check"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/reader"
@@ -46,16 +47,16 @@ machine that is no node.`,
 	f.StringVar(&o.query.Node, "node", "", "show this node's last shutdown, from the API server")
 	allNodes := f.BoolP("all-nodes", "A", false, "list the last shutdown of each node")
 	f.StringVarP(&o.query.Selector, "selector", "l", "", "list the last shutdown of each node with these labels")
-	f.StringVar(&o.query.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them)")
-	f.StringVar(&o.query.Context, "context", "", "the kubeconfig's context")
+	bindCredentials(f, &o.query)
 	for _, flag := range []string{"all-nodes", "selector"} {
 		cmd.MarkFlagsMutuallyExclusive("node", flag)
 	}
 
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
+		if err := refuseEmptyNode(cmd, o.query.Node); err != nil {
+			return err
+		}
 		switch fromCluster := *allNodes || o.query != (reader.Query{}); {
-		case f.Changed("node") && o.query.Node == "":
-			return errors.New("--node needs a node's name")
 		case len(args) > 0 && (fromCluster || o.list):
 			return errors.New("a NUMBER picks one of this node's own reports, so it goes with neither --list nor a cluster")
 		case fromCluster:
@@ -105,9 +106,7 @@ func (o *reportOptions) fromDisk(args []string) error {
 
 func (o *reportOptions) fromCluster(ctx context.Context) error {
 	cluster, err := reader.New(o.query)
-	if errors.Is(err, reader.ErrNoKubeconfig) {
-		return errors.New("no kubeconfig was found: name one with --kubeconfig")
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	var nodes []nodeReport
@@ -118,7 +117,7 @@ func (o *reportOptions) fromCluster(ctx context.Context) error {
 	case err != nil:
 		return err
 	case len(nodes) == 0:
-		return errors.New("no node of the cluster matches")
+		return check.ErrNoMatch
 	case o.query.Node != "" && !o.list:
 		return o.printExcerpt(nodes[0])
 	}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"io"
 	"runtime/debug"
-	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -58,8 +57,7 @@ node over, and 2 if it could not begin.`,
 	f.BoolVar(&o.detach, "detach", false, "return once the roll has begun")
 	f.BoolVar(&o.dryRun, "dry-run", false, "print the forecast, and change nothing")
 	f.BoolVar(&o.asInstalled, "as-installed", false, "with --dry-run, forecast as if each agent and the controller were there")
-	cmd.PersistentFlags().StringVar(&o.credentials.Kubeconfig, "kubeconfig", "", "credentials for the cluster (default: found as kubectl finds them)")
-	cmd.PersistentFlags().StringVar(&o.credentials.Context, "context", "", "the kubeconfig's context")
+	bindCredentials(cmd.PersistentFlags(), &o.credentials)
 	cmd.MarkFlagsRequiredTogether("window", "time-zone")
 	cmd.MarkFlagsMutuallyExclusive("all-nodes", "node")
 	cmd.MarkFlagsMutuallyExclusive("all-nodes", "selector")
@@ -68,12 +66,15 @@ node over, and 2 if it could not begin.`,
 	return cmd
 }
 
-// parse also completes the spec. An empty name or selector, as from a variable that is not set, never stands for all nodes.
+// parse also completes the spec. An empty selector, as from a variable that is not set, never stands for all nodes.
 func (o *rollOptions) parse(cmd *cobra.Command) (terms roll.Terms, err error) {
 	spec, given := &o.spec, cmd.Flags().Changed
+	if err := refuseEmptyNode(cmd, spec.Nodes...); err != nil {
+		return terms, err
+	}
 	switch picksSome := given("node") || given("selector"); {
-	case given("node") && (len(spec.Nodes) == 0 || slices.Contains(spec.Nodes, "")), given("selector") && strings.TrimSpace(spec.Selector) == "":
-		return terms, errors.New("--node needs a node's name, and --selector a label")
+	case given("selector") && strings.TrimSpace(spec.Selector) == "":
+		return terms, errors.New("--selector needs a label")
 	case !picksSome && !spec.AllNodes && !spec.IfRequired:
 		return terms, errors.New("say which nodes to reboot, with --node, --selector, --all-nodes or --if-required")
 	case !o.dryRun && (o.asInstalled || o.out.format == "html"):

@@ -17,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/internal/web"
@@ -71,7 +72,7 @@ func New(s *config.Settings, client *runtime.Client, host Host, log *zap.Logger)
 		Policy: s.ShutdownPolicy(), Predict: findings.OfShutdown, Enforce: s.Mode == config.Enforce, Resume: !s.InPod(), Release: s.Releases(), StateDir: s.StateDir, RunDir: s.RunDir, Log: log,
 	})
 	a.learner, a.coverage = newLearner(c, a.observer), newCoverage(c, a.observer)
-	a.examiner = &examiner{core: c, observer: a.observer, coverage: a.coverage, verdicts: a.verdicts, problems: problemLog{log: log, failed: "cannot examine the node", recovered: "examined the node"}}
+	a.examiner = &examiner{core: c, observer: a.observer, coverage: a.coverage, verdicts: a.verdicts, problems: problem.Log{Logger: log, Failed: "cannot examine the node", Recovered: "examined the node"}}
 	a.rebooter = &rebooter{core: c, coverage: a.coverage}
 	a.server = &server{core: c, observer: a.observer, learner: a.learner, coverage: a.coverage, verdicts: a.verdicts, examiner: a.examiner}
 	return a, nil
@@ -144,24 +145,6 @@ func (a *Agent) Run(ctx context.Context) error {
 		return fmt.Errorf("serve HTTP: %w", err)
 	}
 	return nil
-}
-
-// problemLog logs a lasting problem once, and its end.
-type problemLog struct {
-	log               *zap.Logger
-	failed, recovered string
-	last              string
-}
-
-func (p *problemLog) note(err error) {
-	switch {
-	case err != nil && err.Error() != p.last:
-		p.log.Warn(p.failed, zap.Error(err))
-		p.last = err.Error()
-	case err == nil && p.last != "":
-		p.log.Info(p.recovered)
-		p.last = ""
-	}
 }
 
 func (c *core) lastReport() (api.Document, error) {

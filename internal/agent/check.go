@@ -14,6 +14,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/internal/shutdown/cluster"
 )
 
@@ -106,7 +107,7 @@ func (v *verdicts) answer(ctx context.Context, w http.ResponseWriter, request Ch
 // keep asks for the metrics, while they are scraped. The jitter keeps the agents of a
 // cluster, which a rollout starts together, from asking together ever after.
 func (v *verdicts) keep(ctx context.Context, interval time.Duration, log *zap.Logger) {
-	problems := problemLog{log: log, failed: "cannot check whether a reboot is safe", recovered: "checked whether a reboot is safe"}
+	problems := problem.Log{Logger: log, Failed: "cannot check whether a reboot is safe", Recovered: "checked whether a reboot is safe"}
 	for again := true; again; again = clock.Sleep(ctx, wait.Jitter(interval, 0.2)) {
 		select {
 		case <-v.scraped:
@@ -114,7 +115,7 @@ func (v *verdicts) keep(ctx context.Context, interval time.Duration, log *zap.Lo
 			return
 		}
 		if _, err := v.get(ctx, CheckRequest{}); ctx.Err() == nil {
-			problems.note(err)
+			problems.Note(err)
 		}
 	}
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/doctor"
+	"github.com/winddown-dev/winddown/internal/problem"
 )
 
 // diagnosisMaxAge spares logind a call at each scrape.
@@ -26,7 +27,7 @@ type examiner struct {
 	mu        sync.Mutex
 	at        time.Time
 	diagnosis *api.Diagnosis
-	problems  problemLog
+	problems  problem.Log
 }
 
 func (e *examiner) self(context.Context) (doctor.Agent, error) {
@@ -70,7 +71,7 @@ func (e *examiner) diagnose() *api.Diagnosis {
 		Controller:  e.verdicts.silence,
 		Credentials: errorUnless(e.host.Watch.Connected, "the agent cannot watch this node's pods"),
 	}})
-	e.problems.note(err)
+	e.problems.Note(err)
 	if e.at, e.diagnosis = time.Now(), &d; err != nil {
 		e.diagnosis = nil
 	}

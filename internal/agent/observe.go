@@ -16,6 +16,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/history"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/probes"
 	"github.com/winddown-dev/winddown/runtime"
 )
@@ -68,17 +69,17 @@ func newObserver(c *core, client *runtime.Client) *observer {
 
 // observe keeps the pods, the table and the cache on disk up to date.
 func (o *observer) observe(ctx context.Context) {
-	runtimeLog := problemLog{log: o.log, failed: "cannot reach the container runtime", recovered: "reached the container runtime"}
-	cacheLog := problemLog{log: o.log, failed: "cannot cache the pods' specs", recovered: "cached the pods' specs"}
+	runtimeLog := problem.Log{Logger: o.log, Failed: "cannot reach the container runtime", Recovered: "reached the container runtime"}
+	cacheLog := problem.Log{Logger: o.log, Failed: "cannot cache the pods' specs", Recovered: "cached the pods' specs"}
 	lastChange, lastFreed := time.Now(), time.Time{}
 	for ctx.Err() == nil {
 		began := time.Now()
 		err := o.refresh(ctx)
 		if ctx.Err() == nil {
-			runtimeLog.note(err)
+			runtimeLog.Note(err)
 		}
 		rest := min(restFactor*time.Since(began), refreshInterval)
-		cacheLog.note(o.inventory.Save())
+		cacheLog.Note(o.inventory.Save())
 		prepared := o.prepareSignals(ctx)
 		o.lastLoop.Store(new(time.Now()))
 

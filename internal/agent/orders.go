@@ -17,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/internal/state"
 )
 
@@ -49,14 +50,14 @@ func (r *rebooter) orders() orders {
 
 // follow returns when ctx ends.
 func (o orders) follow(ctx context.Context) {
-	problems := problemLog{log: o.log, failed: "cannot obey an order to reboot", recovered: "has no order that it cannot obey"}
+	problems := problem.Log{Logger: o.log, Failed: "cannot obey an order to reboot", Recovered: "has no order that it cannot obey"}
 	var seen string
 	for pause := time.Duration(0); clock.Sleep(ctx, pause); {
 		asked := time.Now()
 		record, err := o.answer(ctx, seen, orderWatch)
 		if err == nil { // other parts say if the API server or the controller is missing
 			err = o.obey(ctx, record.Status.Order)
-			problems.note(err)
+			problems.Note(err)
 		}
 		if pause = min(max(2*pause, shortestPause), longestPause); err == nil && (record.ResourceVersion != seen || time.Since(asked) >= orderWatch) {
 			seen, pause = record.ResourceVersion, shortestPause

@@ -9,6 +9,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
 	"github.com/winddown-dev/winddown/internal/node/inventory"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 )
 
@@ -39,7 +40,7 @@ func (p *publisher) publish(ctx context.Context) {
 // publishReports publishes what a shutdown cannot wait to: its start, in case the power goes
 // before its end, and whatever did not reach the API server in time, as after the next boot.
 func (p *publisher) publishReports(ctx context.Context) {
-	problems := problemLog{log: p.log, failed: "cannot publish the last shutdown yet", recovered: "published the last shutdown"}
+	problems := problem.Log{Logger: p.log, Failed: "cannot publish the last shutdown yet", Recovered: "published the last shutdown"}
 	var published api.Summary
 	for wait := time.Second; ; {
 		select {
@@ -60,7 +61,7 @@ func (p *publisher) publishReports(ctx context.Context) {
 			continue
 		}
 		err = shutdown.Publish(ctx, p.host.Cluster, doc)
-		if problems.note(err); err == nil {
+		if problems.Note(err); err == nil {
 			published = now
 		}
 	}

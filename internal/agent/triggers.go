@@ -17,6 +17,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/config"
 	"github.com/winddown-dev/winddown/internal/node/fence"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/internal/shutdown"
 	"github.com/winddown-dev/winddown/internal/state"
 	"github.com/winddown-dev/winddown/systemd"
@@ -67,7 +68,7 @@ func newCoverage(shared *core, o *observer) *coverage {
 // logindTrigger reports readiness only once it has tried for the lock, so that a
 // reboot right after "systemctl start" is covered.
 func (c *coverage) logindTrigger() *trigger.Logind {
-	problems := problemLog{log: c.log, failed: "not covering logind's shutdowns", recovered: "covering logind's shutdowns"}
+	problems := problem.Log{Logger: c.log, Failed: "not covering logind's shutdowns", Recovered: "covering logind's shutdowns"}
 	ready := sync.OnceFunc(func() { close(c.ready) })
 	l := &trigger.Logind{
 		Dial:      func(ctx context.Context) (trigger.Bus, error) { return c.host.Logind(ctx) },
@@ -76,7 +77,7 @@ func (c *coverage) logindTrigger() *trigger.Logind {
 		Shutdowns: shutdowns{c.manager}, System: c.host.System, Budget: c.settings.Policy.Budget, RebootTimeout: c.settings.RebootTimeout, Power: c.power(), RaiseLimit: c.host.RaiseLimit, Log: c.log,
 		Checked: func(problem error) {
 			c.uncovered.Store(&problem)
-			if problems.note(problem); problem != nil {
+			if problems.Note(problem); problem != nil {
 				c.setStatus("Not covering logind's shutdowns: " + problem.Error())
 			} else {
 				c.setStatus("Ready to stop this node's pods")
@@ -103,10 +104,10 @@ func (c *coverage) power() trigger.Power {
 }
 
 func (c *coverage) followNotices(ctx context.Context) {
-	problems := problemLog{log: c.log, failed: "not covering the cloud's termination notices", recovered: "covering the cloud's termination notices"}
+	problems := problem.Log{Logger: c.log, Failed: "not covering the cloud's termination notices", Recovered: "covering the cloud's termination notices"}
 	notices, err := cloud.New(c.settings.Notice, c.settings.NoticeURL, c.settings.NoticePeriod)
-	if problems.note(err); err == nil {
-		notice := trigger.Notice{Cloud: notices, Shutdowns: shutdowns{c.manager}, Budget: c.settings.Policy.Budget, MayEnforce: c.mayEnforce, Checked: problems.note}
+	if problems.Note(err); err == nil {
+		notice := trigger.Notice{Cloud: notices, Shutdowns: shutdowns{c.manager}, Budget: c.settings.Policy.Budget, MayEnforce: c.mayEnforce, Checked: problems.Note}
 		notice.Run(ctx)
 	}
 }

@@ -44,6 +44,9 @@ type Query struct {
 // preloadFrom is how many nodes make listing the whole cluster cheaper than asking about each pod.
 const preloadFrom = 4
 
+// ErrNoMatch is for a selector that picks no node.
+var ErrNoMatch = errors.New(`no node of the cluster matches: "kubectl get nodes --show-labels" lists them`)
+
 // VerifyAccepted refuses an ID that no finding has, so that a typing error does not pass for consent.
 func VerifyAccepted(ids []string) error {
 	for _, id := range ids {
@@ -142,7 +145,7 @@ func (q Query) Pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {
 	if i := slices.IndexFunc(q.Names, func(name string) bool { return !found[name] }); i >= 0 {
 		return picked, fmt.Errorf("the cluster has no node %q", q.Names[i])
 	} else if len(picked) == 0 {
-		return nil, errors.New("no node of the cluster matches")
+		return nil, ErrNoMatch
 	}
 	return picked, nil
 }

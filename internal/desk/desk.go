@@ -44,9 +44,7 @@ type Desk struct {
 // New finds credentials as kubectl does.
 func New(q reader.Query) (*Desk, error) {
 	r, err := reader.New(q)
-	if errors.Is(err, reader.ErrNoKubeconfig) {
-		return nil, errors.New("no kubeconfig was found: name one with --kubeconfig")
-	} else if err != nil {
+	if err != nil {
 		return nil, err
 	}
 	c, err := kube.NewOwnClient(r.Config, nil)

@@ -32,7 +32,7 @@ type Live struct {
 	UnitActive func(ctx context.Context, unit string) (bool, error)
 	Agent      func(context.Context) (Agent, error)
 	// Kubelet finds the running kubelet, and KubeletUnit is the service that the settings
-	// name for it. Without Kubelet, the system's bus is asked.
+	// name for it.
 	Kubelet     func(context.Context) (kubelet.Process, error)
 	KubeletUnit string
 	// ConfigErr is what is wrong with winddown's config file.

@@ -6,14 +6,13 @@ import (
 	"strings"
 
 	"github.com/winddown-dev/winddown/internal/node/kubelet"
-	"github.com/winddown-dev/winddown/systemd"
 )
 
 func (f *facts) readKubelet(ctx context.Context, node Node) (err error) {
 	var setup kubelet.Setup
 	if !f.live {
 		setup = kubelet.InImage(f.root)
-	} else if f.process, _ = node.Live.findKubelet(ctx); f.process.PID != 0 { // the check of the fence reports an error
+	} else if f.process, _ = node.Live.Kubelet(ctx); f.process.PID != 0 { // the check of the fence reports an error
 		setup = f.process.Setup()
 	} else {
 		setup = kubelet.Installed(f.root, node.Live.KubeletUnit)
@@ -26,15 +25,6 @@ func (f *facts) readKubelet(ctx context.Context, node Node) (err error) {
 		f.kubelet = setup.Override(f.kubelet)
 	}
 	return err
-}
-
-func (l *Live) findKubelet(ctx context.Context) (kubelet.Process, error) {
-	if l.Kubelet != nil {
-		return l.Kubelet(ctx)
-	}
-	manager := &systemd.Manager{}
-	defer manager.Close()
-	return kubelet.Find(ctx, manager, l.KubeletUnit)
 }
 
 // replaced reports whether winddown has taken over from the kubelet's own shutdown or,

@@ -33,8 +33,16 @@ type patch struct {
 	fields []string
 }
 
-// patchable are the fields on which a finding rests.
-var patchable = []string{"lifecycle", "terminationGracePeriodSeconds", "command", "shareProcessNamespace", "replicas"}
+// The fields that [Pod.Patched] may have. They are those on which a finding rests.
+const (
+	Lifecycle             = "lifecycle"
+	GracePeriod           = "terminationGracePeriodSeconds"
+	Command               = "command"
+	ShareProcessNamespace = "shareProcessNamespace"
+	Replicas              = "replicas"
+)
+
+var patchable = []string{Lifecycle, GracePeriod, Command, ShareProcessNamespace, Replicas}
 
 var remote = regexp.MustCompile(`://|^git@|^github\.com/`)
 

@@ -7,6 +7,17 @@ import (
 	corev1 "k8s.io/api/core/v1"
 )
 
+const csiPrefix = "kubernetes.io/csi/"
+
+// CSIVolumeName is what a Node's status calls a CSI volume.
+func CSIVolumeName(driver, handle string) string { return csiPrefix + driver + "^" + handle }
+
+// CSIDriverOf returns the driver in such a name.
+func CSIDriverOf(name corev1.UniqueVolumeName) string {
+	driver, _, _ := strings.Cut(strings.TrimPrefix(string(name), csiPrefix), "^")
+	return driver
+}
+
 // TiesToNode reports whether a volume's data is on one node. It knows a CSI driver for
 // local disks by an affinity that only one node meets. nodesWith counts the nodes that have a
 // label. If it is nil, that holds for any key but a zone's or a region's.

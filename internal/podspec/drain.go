@@ -119,8 +119,10 @@ func DrainOf(pod *corev1.Pod, c *corev1.Container) (d Drain) {
 	return d
 }
 
-// istioWaitsForIdle matches the setting by which Istio's proxy exits with its last connection, and not after a set time.
-var istioWaitsForIdle = regexp.MustCompile(`EXIT_ON_ZERO_ACTIVE_CONNECTIONS\W*true`)
+// IstioIdlePattern matches the setting by which Istio's proxy exits with its last connection, and not after a set time.
+const IstioIdlePattern = `EXIT_ON_ZERO_ACTIVE_CONNECTIONS\W*true`
+
+var istioWaitsForIdle = regexp.MustCompile(IstioIdlePattern)
 
 // note keeps the longest setting of each phase.
 func (d *Drain) note(s drainSetting, name, text string) {

@@ -16,12 +16,17 @@ import (
 // longestGrace keeps sums of grace periods within a time.Duration.
 const longestGrace = 50 * 365 * 24 * time.Hour
 
+// restartsAlways is what makes an init container a sidecar.
+func restartsAlways(c *corev1.Container) bool {
+	return c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways
+}
+
 // Containers yields pod's containers in the order of the spec, with their roles.
 func Containers(pod *corev1.Pod) iter.Seq2[*corev1.Container, ordering.Role] {
 	return func(yield func(*corev1.Container, ordering.Role) bool) {
 		for i := range pod.Spec.InitContainers {
 			c, role := &pod.Spec.InitContainers[i], ordering.Init
-			if c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways {
+			if restartsAlways(c) {
 				role = ordering.Sidecar
 			}
 			if !yield(c, role) {

@@ -32,7 +32,7 @@ func Deafness(pod *corev1.Pod, c *corev1.Container) (shell.Deafness, string) {
 		return shell.Listens, ""
 	}
 	_, certain := shell.Length(command)
-	if isSidecar := c.RestartPolicy != nil && *c.RestartPolicy == corev1.ContainerRestartPolicyAlways; (certain || (RunsToCompletion(pod) && !isSidecar)) && !shell.Outlasts(command, Grace(pod)) {
+	if (certain || (RunsToCompletion(pod) && !restartsAlways(c))) && !shell.Outlasts(command, Grace(pod)) {
 		return shell.Listens, ""
 	}
 	return AsPID1(c)

@@ -30,7 +30,7 @@ import (
 const pageTimeout = 30 * time.Second
 
 // ErrNoKubeconfig matches when no cluster is named or found.
-var ErrNoKubeconfig = errors.New("no API server")
+var ErrNoKubeconfig = errors.New("no kubeconfig was found: name one with --kubeconfig")
 
 // Query picks pods as kubectl's flags do.
 type Query struct {
@@ -55,7 +55,7 @@ func New(q Query) (*Reader, error) {
 	loader := clientcmd.NewNonInteractiveDeferredLoadingClientConfig(rules, &clientcmd.ConfigOverrides{CurrentContext: q.Context})
 	config, err := loader.ClientConfig()
 	if clientcmd.IsEmptyConfig(err) {
-		return nil, fmt.Errorf("%w: name manifests with -f, or a cluster with --kubeconfig", ErrNoKubeconfig)
+		return nil, ErrNoKubeconfig
 	} else if err != nil {
 		return nil, err
 	}

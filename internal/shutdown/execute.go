@@ -107,9 +107,7 @@ func (e *execution) announce(ctx context.Context) error {
 	if e.Status().Done(api.Announce) {
 		return nil
 	}
-	if err := e.settings.undoFile().SaveWithin(ctx, e.host.System.BootID()); err != nil {
-		e.settings.Log.Error("cannot note that the node needs restoring", zap.Error(err))
-	}
+	e.settings.noteUndo(ctx, e.host.System.BootID())
 	ours, err := e.host.Cluster.Cordon(ctx)
 	detail := "cordoned the node"
 	if !ours {

@@ -1,10 +1,13 @@
 package shutdown
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
+
+	"go.uber.org/zap"
 
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
@@ -25,6 +28,13 @@ func (s Settings) receiptFile() state.File[nodespec.Receipt] {
 // restored. It holds the boot's ID.
 func (s Settings) undoFile() state.File[string] {
 	return state.File[string](filepath.Join(s.StateDir, "undo.json"))
+}
+
+// noteUndo does not hold a shutdown up for a disk that fails.
+func (s Settings) noteUndo(ctx context.Context, bootID string) {
+	if err := s.undoFile().SaveWithin(ctx, bootID); err != nil {
+		s.Log.Error("cannot note that the node needs restoring", zap.Error(err))
+	}
 }
 
 func (s Settings) owesUndo() bool {

@@ -9,6 +9,7 @@ import (
 
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/problem"
 	"github.com/winddown-dev/winddown/internal/shutdown/journal"
 	"github.com/winddown-dev/winddown/internal/shutdown/podstop"
 	"github.com/winddown-dev/winddown/ordering"
@@ -31,7 +32,7 @@ func (m *Manager) Run(ctx context.Context) {
 	}
 	// An enforcer looks for a cordon of its own even if the disk has no note of one.
 	undo := m.settings.Enforce || m.settings.owesUndo()
-	var problem string
+	problems := problem.Log{Logger: m.settings.Log, Failed: "cannot undo a shutdown yet", Recovered: "undid the shutdown"}
 	for ctx.Err() == nil {
 		s := m.shutdown()
 		if s != nil && !s.Finished() {
@@ -48,9 +49,8 @@ func (m *Manager) Run(ctx context.Context) {
 			if undo = err != nil; undo {
 				retry = time.After(retryInterval)
 			}
-			if undo && problem != err.Error() && m.settings.owesUndo() {
-				problem = err.Error()
-				m.settings.Log.Warn("cannot undo a shutdown yet", zap.Error(err))
+			if !undo || m.settings.owesUndo() {
+				problems.Note(err)
 			}
 		}
 		select {

@@ -124,9 +124,7 @@ func (p *preparation) ask(ctx context.Context) error {
 	}
 	request.WaitSeconds = int64(max(0, until-p.Now()).Round(time.Second) / time.Second)
 	if p.until = until; p.asked.ID == "" {
-		if err := p.settings.undoFile().SaveWithin(ctx, p.host.System.BootID()); err != nil {
-			p.settings.Log.Error("cannot note that the node needs restoring", zap.Error(err))
-		}
+		p.settings.noteUndo(ctx, p.host.System.BootID())
 	}
 	if err := p.host.Cluster.AskForTurn(ctx, request); err != nil {
 		return err

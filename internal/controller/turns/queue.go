@@ -28,6 +28,7 @@ import (
 	"github.com/winddown-dev/winddown/internal/api/resource"
 	"github.com/winddown-dev/winddown/internal/nodespec"
 	"github.com/winddown-dev/winddown/internal/podspec"
+	"github.com/winddown-dev/winddown/internal/problem"
 )
 
 const (
@@ -55,7 +56,7 @@ type Queue struct {
 
 	rolls     rollStore
 	evictions evictions
-	problem   string
+	problems  *problem.Log
 
 	mu sync.Mutex
 	// records is nil until they have been listed. From then on it is ahead of any cache, so
@@ -102,15 +103,14 @@ func (q *Queue) Lasts(node string) bool {
 // Reconcile makes one pass. It never backs off, since agents wait for it with a deadline.
 func (q *Queue) Reconcile(ctx context.Context, _ reconcile.Request) (reconcile.Result, error) {
 	again, err := q.pass(ctx)
-	if err == nil {
-		q.problem = ""
-		return reconcile.Result{RequeueAfter: again}, nil
+	if err != nil {
+		again = busyInterval
 	}
-	if err.Error() != q.problem && ctx.Err() == nil {
-		q.problem = err.Error()
-		q.Log.Warn("cannot give turns yet", zap.Error(err))
+	q.problems = cmp.Or(q.problems, &problem.Log{Logger: q.Log, Failed: "cannot give turns yet", Recovered: "gives turns"})
+	if ctx.Err() == nil {
+		q.problems.Note(err)
 	}
-	return reconcile.Result{RequeueAfter: busyInterval}, nil
+	return reconcile.Result{RequeueAfter: again}, nil
 }
 
 func (q *Queue) pass(ctx context.Context) (again time.Duration, _ error) {
@@ -186,7 +186,7 @@ func (q *Queue) isNews(t *Turn, before *resource.NodeShutdown, interval time.Dur
 		status.Message += " " + refusal
 	}
 	due := t.stage().IsAwaited() && time.Since(timeOf(status.RenewedAt)) >= podspec.Seconds(status.RenewalSeconds)
-	if before != nil && !due && before.Spec == t.Record.Spec && (before.Status.Stage == api.StageIdle && t.stage() == api.StageIdle && before.Status.CheckID == status.CheckID && equality.Semantic.DeepEqual(before.Status.Order, status.Order) || equality.Semantic.DeepEqual(before.Status, *status)) {
+	if before != nil && !due && before.Spec == t.Record.Spec && saysTheSame(before.Status, *status) {
 		return false
 	}
 	if t.stage().IsAwaited() {
@@ -196,6 +196,14 @@ func (q *Queue) isNews(t *Turn, before *resource.NodeShutdown, interval time.Dur
 		status.QueueMovedAt = new(metav1.NewMicroTime(moved))
 	}
 	return true
+}
+
+// saysTheSame compares only what an agent asks for while its node is idle.
+func saysTheSame(a, b resource.Status) bool {
+	if a.Stage == api.StageIdle && b.Stage == api.StageIdle {
+		return a.CheckID == b.CheckID && equality.Semantic.DeepEqual(a.Order, b.Order)
+	}
+	return equality.Semantic.DeepEqual(a, b)
 }
 
 // carryOut writes the record last, so that an agent which reads it finds the rest done.

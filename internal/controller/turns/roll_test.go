@@ -353,7 +353,7 @@ func TestAnInvalidRollChangesNothingUntilItIsMended(t *testing.T) {
 		w.run(time.Minute, nil)
 		w.Machine("n1").Node.Labels["pool"] = "web"
 		w.run(time.Minute, nil)
-		assert.Equal(t, "no node of the cluster matches", r.Status.Message)
+		assert.Contains(t, r.Status.Message, "no node of the cluster matches")
 		assert.Empty(t, w.Records)
 		w.Edit(r, func(s *resource.RollSpec) { s.Selector = "pool" })
 		w.await(r, nil, resource.RollComplete)

@@ -20,6 +20,9 @@ import (
 	"time"
 
 	"go.uber.org/zap"
+
+	"github.com/winddown-dev/winddown/internal/clock"
+	"github.com/winddown-dev/winddown/internal/problem"
 )
 
 const (
@@ -70,17 +73,14 @@ func (c *Certificates) Get(*tls.ClientHelloInfo) (*tls.Certificate, error) {
 
 // Run keeps them current until ctx ends.
 func (c *Certificates) Run(ctx context.Context) {
-	for problem := ""; ctx.Err() == nil; {
-		wait := renewInterval
-		if err := c.renew(ctx); err != nil {
-			if wait = retryInterval; err.Error() != problem && ctx.Err() == nil {
-				problem = err.Error()
-				c.Log.Warn("cannot renew the guard's certificate", zap.Error(err))
-			}
+	problems := problem.Log{Logger: c.Log, Failed: "cannot renew the guard's certificate", Recovered: "renewed the guard's certificate"}
+	for wait := time.Duration(0); clock.Sleep(ctx, wait); {
+		err := c.renew(ctx)
+		if wait = renewInterval; err != nil {
+			wait = retryInterval
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if ctx.Err() == nil {
+			problems.Note(err)
 		}
 	}
 }

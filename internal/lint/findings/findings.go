@@ -62,14 +62,14 @@ var followsFrom = map[string][]string{
 
 // restsOn lists, for a field, the findings that a kustomization's patch of it may mend. The file alone then cannot tell.
 var restsOn = map[string][]string{
-	"lifecycle": {
+	manifest.Lifecycle: {
 		trafficRace.ID, signalIgnored.ID, legacySidecar.ID, preStopExhaustsGrace.ID, preStopCannotRun.ID, preStopBinaryMissing.ID, preStopVariableNotExpanded.ID,
 		preStopDoesNotWait.ID, preStopOutlastsApp.ID, sidecarPreStopStopsEarly.ID,
 	},
-	"terminationGracePeriodSeconds": {preStopExhaustsGrace.ID, killedAtDeadline.ID, zeroGrace.ID, drainExceedsGrace.ID, sidecarStarved.ID},
-	"command":                       {signalIgnored.ID},
-	"shareProcessNamespace":         {signalIgnored.ID},
-	"replicas":                      {disruptionBudgetBlocks.ID},
+	manifest.GracePeriod:           {preStopExhaustsGrace.ID, killedAtDeadline.ID, zeroGrace.ID, drainExceedsGrace.ID, sidecarStarved.ID},
+	manifest.Command:               {signalIgnored.ID},
+	manifest.ShareProcessNamespace: {signalIgnored.ID},
+	manifest.Replicas:              {disruptionBudgetBlocks.ID},
 }
 
 // Rules describes what Check can find.

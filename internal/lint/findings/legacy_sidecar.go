@@ -23,7 +23,7 @@ var proxies = map[string]time.Duration{
 
 var (
 	// lingers matches a setting that has a proxy outlast its stop signal.
-	lingers = regexp.MustCompile(`EXIT_ON_ZERO_ACTIVE_CONNECTIONS\W*true|terminationDrainDuration|(?i)min.sigterm.delay|block-shutdown-duration`)
+	lingers = regexp.MustCompile(podspec.IstioIdlePattern + `|terminationDrainDuration|(?i)min.sigterm.delay|block-shutdown-duration`)
 	// dismisses matches a Job's way of ending its proxy.
 	dismisses = regexp.MustCompile(`(?i)quitquitquit|[/_]shutdown|/v1/quit|linkerd-await|scuttle|\b(p?kill|killall)\b|ISTIO_QUIT_API`)
 	// routes matches the argument that makes Istio's proxy a gateway.

@@ -94,7 +94,7 @@ func (s subject) raceWith(service *corev1.Service) (race, bool) {
 }
 
 // servesOn matches what shows that a server goes on accepting after its signal.
-var servesOn = regexp.MustCompile(`(?i)shutdown.?delay|delay.?shutdown|lame.?duck|requestAcceptGraceTimeout|pre.?shutdown|EXIT_ON_ZERO_ACTIVE_CONNECTIONS\W*true` +
+var servesOn = regexp.MustCompile(`(?i)shutdown.?delay|delay.?shutdown|lame.?duck|requestAcceptGraceTimeout|pre.?shutdown|` + podspec.IstioIdlePattern +
 	`|^CONFIG_OBSERVABILITY_NAME=` + // Knative's library, which Tekton uses too, serves until requests stop arriving
 	`|^serve-hostname$`) // Kubernetes' own test server, which serves for 60 s more
 

@@ -10,6 +10,7 @@ import (
 	"regexp"
 
 	"github.com/winddown-dev/winddown/internal/node/trust"
+	"github.com/winddown-dev/winddown/internal/nodespec"
 )
 
 var (
@@ -84,7 +85,7 @@ type record struct {
 }
 
 // name is the volume's in a Node's status.
-func (r record) name() string { return "kubernetes.io/csi/" + r.Driver + "^" + r.Handle }
+func (r record) name() string { return nodespec.CSIVolumeName(r.Driver, r.Handle) }
 
 func (p publication) record(root string) (r record, err error) {
 	dir := p.podDir()

@@ -2,13 +2,11 @@ package schedule
 
 import (
 	"slices"
-	"strings"
 
 	storagev1 "k8s.io/api/storage/v1"
-)
 
-// csiPrefix begins the name of an attached CSI volume. The driver's name and "^" follow.
-const csiPrefix = "kubernetes.io/csi/"
+	"github.com/winddown-dev/winddown/internal/nodespec"
+)
 
 // attachesMore reports whether n can attach a replacement's volumes, beside those that it has or has been promised.
 func (d *Departure) attachesMore(n *node, r Request) bool {
@@ -23,8 +21,7 @@ func (d *Departure) attachesMore(n *node, r Request) bool {
 	}
 	count(r.Drivers...)
 	for _, v := range n.Status.VolumesAttached {
-		driver, _, _ := strings.Cut(strings.TrimPrefix(string(v.Name), csiPrefix), "^")
-		count(driver)
+		count(nodespec.CSIDriverOf(v.Name))
 	}
 	for _, promised := range n.promised {
 		count(promised.Drivers...)
