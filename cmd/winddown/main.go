@@ -17,6 +17,7 @@ import (
 	"github.com/spf13/cobra"
 	"k8s.io/klog/v2"
 
+	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/render"
 )
 
@@ -57,6 +58,9 @@ func run() int {
 		return 0
 	case errors.Is(err, errResult):
 		return 1
+	case errors.Is(err, agent.ErrUnreachable):
+		say(root, err.Error()+"\nThis command works only on a node whose agent runs. To check that, run: systemctl status winddown")
+		return 2
 	default:
 		say(root, err.Error())
 		return 2

@@ -83,7 +83,7 @@ func TestARollThatIsWrongChangesNothing(t *testing.T) {
 	for args, want := range map[string]string{
 		"":                          "say which nodes",
 		"--node=":                   "--node needs a node's name",
-		"--selector= --if-required": "--selector a label",
+		"--selector= --if-required": "--selector needs a label",
 		"-l ((":                     "--selector: ",
 		"-l a=b":                    "no node of the cluster matches",
 		"--node n1 --node n9":       `no node "n9"`,

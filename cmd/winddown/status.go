@@ -36,8 +36,6 @@ func statusCommand() *cobra.Command {
 		})
 		if *watch && cmd.Context().Err() != nil {
 			return nil //nolint:nilerr // an interrupt is how a watch ends
-		} else if errors.Is(err, agent.ErrUnreachable) {
-			return fmt.Errorf("%w\nThis command works only on a node whose agent runs", err)
 		}
 		return err
 	}

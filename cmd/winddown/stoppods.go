@@ -141,7 +141,7 @@ func pick(ctx context.Context, list podLister, names []string) ([]inventory.Pod,
 	}
 	for _, name := range names {
 		if !slices.ContainsFunc(pods, func(p inventory.Pod) bool { return podspec.Key(p.Spec) == name }) {
-			return nil, fmt.Errorf("pod %s is not running on this node", name)
+			return nil, fmt.Errorf(`pod %s is not running on this node: "kubectl get pods -A -o wide" shows each pod's node`, name)
 		}
 	}
 	return slices.DeleteFunc(pods, func(p inventory.Pod) bool { return !slices.Contains(names, podspec.Key(p.Spec)) }), nil

@@ -63,7 +63,7 @@ func (r *rebooter) reboot(ctx context.Context, request Reboot, tell func(Progres
 	}
 	if !request.Force { // which may be meant to end the wait of another
 		if !r.rebooting.TryLock() {
-			return errors.New("another reboot or poweroff is under way")
+			return errors.New(`another reboot or poweroff is under way: "winddown status" shows it, and "winddown resume" calls it off`)
 		}
 		defer r.rebooting.Unlock()
 	}
@@ -75,8 +75,11 @@ func (r *rebooter) reboot(ctx context.Context, request Reboot, tell func(Progres
 		return err
 	}
 	if err := r.carryOut(ctx, run, tell); err != nil {
-		status := run.Status()
-		tell(Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff) && (status.Prepared || !status.Turn.Unanswered)})
+		end := Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff)}
+		if status := run.Status(); !status.Prepared && status.Turn.Unanswered {
+			end = Progress{Error: err.Error() + askDoctor}
+		}
+		tell(end)
 	}
 	return nil
 }

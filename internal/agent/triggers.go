@@ -139,7 +139,7 @@ func (c *coverage) setStatus(status string) {
 func (c *coverage) mayEnforce(ctx context.Context) error {
 	switch {
 	case c.settings.Mode != config.Enforce:
-		return errors.New("the agent only observes: start it with --mode enforce")
+		return errors.New(`the agent only observes: set "mode: enforce" in its config or its chart, or start it with --mode enforce`)
 	case c.logind != nil && c.logind.KubeletIsStopping(ctx):
 		return trigger.ErrKubeletEnforces
 	default:

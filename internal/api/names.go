@@ -73,3 +73,6 @@ const (
 	// may write nothing else that lasts: Events expire, and its Lease is stored anew every ten seconds.
 	ReportAnnotation = "winddown.dev/last-shutdown"
 )
+
+// InstallController is the command that remedies name.
+const InstallController = "helm install winddown deploy/chart -n kube-system --set image.repository=IMAGE --set agent.enabled=false --set controller.enabled=true"

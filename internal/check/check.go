@@ -51,7 +51,7 @@ var ErrNoMatch = errors.New(`no node of the cluster matches: "kubectl get nodes 
 func VerifyAccepted(ids []string) error {
 	for _, id := range ids {
 		if !slices.ContainsFunc(slices.Concat(policy.Rules(), findings.Rules()), func(r api.Rule) bool { return r.ID == id }) {
-			return fmt.Errorf("there is no finding %q", id)
+			return fmt.Errorf(`there is no finding %q: "winddown check" prints the ID of each that it reports`, id)
 		}
 	}
 	return nil
@@ -143,7 +143,7 @@ func (q Query) Pick(all []*corev1.Node) (picked []*corev1.Node, _ error) {
 		}
 	}
 	if i := slices.IndexFunc(q.Names, func(name string) bool { return !found[name] }); i >= 0 {
-		return picked, fmt.Errorf("the cluster has no node %q", q.Names[i])
+		return picked, fmt.Errorf(`the cluster has no node %q: "kubectl get nodes" lists them`, q.Names[i])
 	} else if len(picked) == 0 {
 		return nil, ErrNoMatch
 	}

@@ -33,7 +33,7 @@ const (
 	answerTime = 30 * time.Second
 )
 
-var errNoController = errors.New("no winddown controller runs in this cluster: apply deploy/controller-role.yaml and run it, or install the chart with controller.enabled=true")
+var errNoController = errors.New("no winddown controller runs in this cluster. To install it, run:\n" + api.InstallController)
 
 // Desk is the way to one cluster.
 type Desk struct {
@@ -113,7 +113,7 @@ func (d *Desk) Find(ctx context.Context, name string) (*resource.Roll, error) {
 	open := slices.DeleteFunc(slices.Clone(rolls), func(r *resource.Roll) bool { return r.Status.Phase.IsOver() })
 	switch holder := roll.Holder(rolls); {
 	case len(rolls) == 0:
-		return nil, cmp.Or(err, errors.New("the cluster has no roll"))
+		return nil, cmp.Or(err, errors.New(`the cluster has no roll: "winddown roll --all-nodes --dry-run" shows how one would go`))
 	case holder != nil:
 		return holder, nil
 	case len(open) > 1:

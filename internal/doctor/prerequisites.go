@@ -78,7 +78,7 @@ func (f *facts) checkPrerequisites(ctx context.Context, live *Live) {
 		if err := live.Controller(ctx); err != nil {
 			check.Detail = "failed"
 			f.advice = append(f.advice, noController.Finding(fmt.Sprintf("%s The check says: %v.", noController.Summary, err),
-				"Install the controller, from a machine with kubectl:\nkubectl apply -k deploy/controller"))
+				"From a workstation, read the controller's log or install it:\nkubectl -n kube-system logs deployment/winddown-controller\n"+api.InstallController))
 		}
 		f.prerequisites = append(f.prerequisites, check)
 	}

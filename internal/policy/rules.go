@@ -17,7 +17,7 @@ var nodeDown = api.Rule{
 
 // NodeDown is that finding.
 func NodeDown(message string) api.Finding {
-	return nodeDown.Finding(message, "Bring the node back, or delete its Node.")
+	return nodeDown.Finding(message, "Bring the node back, or delete its Node. To see which nodes are out, run:\nkubectl get nodes,nodeshutdowns")
 }
 
 // NothingReboots is the finding on a node that a roll cannot reach.
@@ -42,7 +42,7 @@ func (t *trial) findAbsence() {
 		t.warn(notEnforcing, nil, "This is the verdict without winddown, as "+t.WhyAbsent+". Pods then stop while requests are still sent to them.",
 			"Install the agent, or run \"winddown doctor\" on the node."+asInstalled)
 	case AgentAlone:
-		t.warn(notEnforcing, nil, "This is the verdict for an agent alone, as no winddown controller runs.", "Install the controller."+asInstalled)
+		t.warn(notEnforcing, nil, "This is the verdict for an agent alone, as no winddown controller runs.", "Add --as-installed to see what the controller would change. To install it, run:\n"+api.InstallController)
 	case Whole:
 	}
 }
@@ -55,7 +55,7 @@ var unreadableNode = api.Rule{
 
 // Unreadable is the verdict on a node whose annotations are.
 func Unreadable(node string, err error) api.NodeCheck {
-	finding := unreadableNode.Finding("The node cannot be judged: "+err.Error(), "Restart the node's agent, or remove the annotation.")
+	finding := unreadableNode.Finding("The node cannot be judged: "+err.Error(), "Remove the annotation, or restart the node's agent:\nsystemctl restart winddown")
 	return api.NodeCheck{Name: node, Pods: []api.PodFate{}, Findings: []api.Finding{finding}}
 }
 

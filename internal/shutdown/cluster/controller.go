@@ -21,7 +21,7 @@ import (
 
 var (
 	// ErrNoController matches when winddown's controller is not installed.
-	ErrNoController = errors.New("winddown's controller is not installed, or nodes may not read its answers: apply deploy/controller-role.yaml and run it")
+	ErrNoController = errors.New("winddown's controller is not installed, or nodes may not read its answers")
 	// ErrNoAnswer matches when it is, but keeps silent.
 	ErrNoAnswer = errors.New("winddown's controller does not answer")
 )
