@@ -14,7 +14,7 @@ static = CGO_ENABLED=0 GOFLAGS='$(GOFLAGS) -trimpath'
 node-test = path=$$(test/install-node $(TOOLS)) && PATH=$$path $(static) go test -count=1 -v
 dist-tool = CGO_ENABLED=0 go -C tools/dist run -trimpath . -source '$(CURDIR)' -out '$(abspath $(DIST))' -archs '$(ARCHS)' -image '$(IMAGE)'
 
-.PHONY: build test lint e2e e2e-slow e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate docs manifests bench install dist image push
+.PHONY: build test test-apiserver lint e2e e2e-slow e2e-release e2e-kind e2e-vm conformance matrix soak fuzz generate docs manifests bench install dist image push
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/winddown
@@ -24,10 +24,14 @@ test:
 	go test $(TESTFLAGS) ./...
 	go -C tools/dist test $(TESTFLAGS) ./...
 
+# Needs no root. The tests mostly wait, so they run side by side.
+test-apiserver:
+	path=$$(test/install-kubernetes $(TOOLS)) && PATH=$$path $(static) go test -count=1 -parallel 3 -tags apiserver -run '$(RUN)' ./test/apiserver
+
 lint:
 	$(static) go -C tools/lint build -o $(TOOLS)/bin/ tool
 	$(static) $(TOOLS)/bin/golangci-lint run
-	$(static) go vet -tags e2e,slow,release,kind,vm,conformance,man ./...
+	$(static) go vet -tags apiserver,e2e,slow,release,kind,vm,conformance,man ./...
 	cd tools/dist && $(static) $(TOOLS)/bin/golangci-lint run
 	$(static) go -C tools/dist vet ./...
 	$(static) go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
@@ -42,7 +46,7 @@ e2e-slow:
 
 # Needs root. It builds a release, and installs each of its files.
 e2e-release:
-	$(node-test) -tags e2e,release -timeout 30m -run TestRelease ./test/e2e
+	$(node-test) -tags e2e,release -timeout 30m -run '$(or $(RUN),TestRelease)' ./test/e2e
 
 # Needs root. KIND_REGISTRY=1 uses Docker and kind's stock image.
 e2e-kind:

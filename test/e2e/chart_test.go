@@ -163,7 +163,11 @@ func (f fleet) tokensAreConfined(t *testing.T) {
 	admin, own, other := f.admin(), f.worker(), f.admin().Name
 	if len(f.nodes) == 1 {
 		other = "elsewhere"
-		admin.strand(other, "", "")
+		pod := simplePod(other)
+		pod.Spec.NodeName = other
+		_, err := admin.API.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: other}}, metav1.CreateOptions{})
+		require.NoError(t, err)
+		admin.Deploy("Pod", pod)
 		admin.Run("sh", "-c", `echo '{"apiVersion": "coordination.k8s.io/v1", "kind": "Lease", "metadata": {"name": "elsewhere"}}' | `+
 			strings.Join(kubectl("--namespace=kube-node-lease", "create", "-f", "-"), " "))
 	}

@@ -3,14 +3,10 @@
 package e2e
 
 import (
-	"fmt"
 	"os"
 	"slices"
 	"strings"
 	"testing"
-	"time"
-
-	calls "github.com/winddown-dev/winddown/internal/shutdown/cluster"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -19,8 +15,6 @@ import (
 	"k8s.io/apimachinery/pkg/types"
 
 	"github.com/winddown-dev/winddown/internal/api"
-	"github.com/winddown-dev/winddown/internal/kube"
-	"github.com/winddown-dev/winddown/internal/node/kubelet"
 	"github.com/winddown-dev/winddown/internal/podspec"
 	"github.com/winddown-dev/winddown/test/actors"
 	"github.com/winddown-dev/winddown/test/rig"
@@ -89,30 +83,10 @@ func (n node) uidOf(name string) types.UID {
 	return pod.UID
 }
 
-// strand makes a Node that has no kubelet, with an overdue pod of the same name on
-// it. With a boot ID, the Node has a receipt of that boot for the pod.
-func (n node) strand(name, owner, bootID string) {
-	ctx := n.t.Context()
-	pod := simplePod(name)
-	if pod.Spec.NodeName = name; owner != "" {
-		pod.OwnerReferences = []metav1.OwnerReference{{APIVersion: "test/v1", Kind: owner, Name: name, UID: "owner", Controller: new(true)}}
-	}
-	node := &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: name}, Status: corev1.NodeStatus{
-		NodeInfo:   corev1.NodeSystemInfo{BootID: "this-boot"},
-		Conditions: []corev1.NodeCondition{{Type: corev1.NodeReady, Status: corev1.ConditionUnknown, LastHeartbeatTime: metav1.NewTime(time.Now().Add(-time.Hour))}},
-	}}
-	n.Deploy("Pod", pod)
-	if bootID != "" {
-		node.Annotations = map[string]string{api.ReceiptAnnotation: fmt.Sprintf(`{"bootID": %q, "time": %q, "pods": [%q]}`, bootID, time.Now().Format(time.RFC3339), n.uidOf(name))}
-	}
-	_, err := n.API.CoreV1().Nodes().Create(ctx, node, metav1.CreateOptions{})
-	require.NoError(n.t, err)
-	require.NoError(n.t, n.API.CoreV1().Pods("default").Delete(ctx, name, metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}))
-}
-
 // The API server is on the node, so a node that is off is one whose pods were
 // stopped and whose kubelet and agent then fall silent (rancher/rke2#3913).
-func TestStrandedPodsAreReleasedOnlyOnEvidence(t *testing.T) {
+// Package apiserver has the cases in which the evidence falls short.
+func TestAReceiptReleasesAStrandedPod(t *testing.T) {
 	n := start(t, rig.Options{ControllerManagerFlags: "--node-monitor-grace-period=15s --node-monitor-period=1s"})
 	// The unit's sandbox would hide the rig's boot ID, which the kubelet reports.
 	n.Run("systemctl", "stop", "winddown")
@@ -120,72 +94,18 @@ func TestStrandedPodsAreReleasedOnlyOnEvidence(t *testing.T) {
 	db := n.Deploy("StatefulSet", simplePod("db"))
 	n.awaitKnown(db)
 	old := n.uidOf("db-0")
-	n.strand("unreachable", "StatefulSet", "")
-	n.strand("earlier-boot", "", "earlier-boot")
 
 	n.Run("winddown", "stop", "--all")
 	n.Run("systemctl", "stop", "agent")
 	require.NoError(t, n.API.CoreV1().Pods("default").Delete(t.Context(), "db-0", metav1.DeleteOptions{GracePeriodSeconds: new(int64(1))}))
-	n.startController("partitioned")
-	n.awaitControllerMetric("standstill 1")
-	require.Equal(t, old, n.uidOf("db-0"), "three of three nodes are not ready")
-	n.Run("systemctl", "stop", "partitioned")
-
-	for i := range 3 {
-		_, err := n.API.CoreV1().Nodes().Create(t.Context(), &corev1.Node{ObjectMeta: metav1.ObjectMeta{Name: fmt.Sprint("spare-", i)}}, metav1.CreateOptions{})
-		require.NoError(t, err)
-	}
-	keepSparesReady := n.keepReady("spare-0", "spare-1", "spare-2")
-	defer keepSparesReady()
-	n.startController("dry", "--dry-run")
-	n.awaitControllerMetric(`actions_total{action="StrandedPodReleased",result="dry-run"} 1`)
-	require.Equal(t, old, n.uidOf("db-0"))
-	n.Run("systemctl", "stop", "dry")
-
-	n.startController("controller")
+	n.startController("controller", "--out-of-service")
 	n.awaitEvent("StrandedPodReleased", "db-0")
-	n.awaitControllerMetric("pending_actions 0")
 	assert.NotEqual(t, old, n.uidOf("db-0"))
-	assert.NotEmpty(t, n.uidOf("unreachable"))
-	assert.NotEmpty(t, n.uidOf("earlier-boot"))
-
-	// A second replica takes over only when the first has gone.
-	n.startController("second", "--listen=127.0.0.1:9777", "--force-after=1s", "--out-of-service")
-	n.Until("the second replica is up", func() bool { status, _ := n.get("http://127.0.0.1:9777/readyz"); return status == 200 })
-	require.NotEmpty(t, n.uidOf("earlier-boot"))
-	n.Run("systemctl", "stop", "controller")
-	n.awaitEvent("StrandedPodReleased", "earlier-boot")
 	n.awaitEvent("OutOfService", rig.NodeName)
-	assert.NotEmpty(t, n.uidOf("unreachable"), "time alone releases no StatefulSet's pod")
 
 	n.Run("sh", "-c", "systemctl kill -s KILL kubelet && systemctl restart kubelet")
 	n.awaitEvent("BackInService", rig.NodeName)
 	assert.False(t, slices.ContainsFunc(n.Object().Spec.Taints, func(t corev1.Taint) bool { return t.Key == corev1.TaintNodeOutOfService }))
-}
-
-// keepReady reports for Nodes that have no kubelet, until its result is called.
-func (n node) keepReady(names ...string) (stop func()) {
-	report := func() {
-		patch := fmt.Appendf(nil, `{"status": {"conditions": [{"type": "Ready", "status": "True", "lastHeartbeatTime": %q}]}}`, time.Now().Format(time.RFC3339))
-		for _, name := range names {
-			_, err := n.API.CoreV1().Nodes().PatchStatus(n.t.Context(), name, patch)
-			assert.NoError(n.t, err)
-		}
-	}
-	report()
-	quit, done := make(chan struct{}), make(chan struct{})
-	go func() {
-		defer close(done)
-		for {
-			select {
-			case <-time.After(2 * time.Second):
-				report()
-			case <-quit:
-				return
-			}
-		}
-	}()
-	return func() { close(quit); <-done }
 }
 
 // kubernetes/kubernetes#122122
@@ -209,25 +129,4 @@ func TestTheKubeletsDebrisIsCleared(t *testing.T) {
 	n.awaitControllerMetric("pending_actions 0")
 	assert.Empty(t, n.uidOf(old.Name))
 	assert.Equal(t, jobsPod.UID, n.uidOf(jobsPod.Name))
-}
-
-func TestNoWriteReachesASuccessor(t *testing.T) {
-	n := start(t, rig.Options{})
-	db := n.Deploy("StatefulSet", simplePod("db"))
-	n.awaitKnown(db)
-	old, t0 := kube.RefOf(&n.Pods(db)[0]), time.Now()
-	n.Run(kubectl("delete", "pod", "db-0")...)
-	n.AwaitRunning(t0, db)
-	successor := n.uidOf("db-0")
-
-	api := calls.New(kube.New(func() kubelet.Identity { return kubelet.Identity{Kubeconfig: n.Kubeconfig()} }))
-	for _, err := range []error{
-		api.Drain(t.Context(), old), api.Fail(t.Context(), old), api.MarkNotReady(t.Context(), old, true), api.Evict(t.Context(), old), api.Delete(t.Context(), old),
-	} {
-		assert.ErrorContains(t, err, string(old.UID))
-	}
-	now := n.Pods(db)[0]
-	assert.Equal(t, successor, now.UID)
-	assert.Nil(t, now.DeletionTimestamp)
-	assert.True(t, podspec.IsReady(&now))
 }

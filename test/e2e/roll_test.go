@@ -87,21 +87,6 @@ func TestARollHaltsAtTheFirstNodeThatDoesNotComeBack(t *testing.T) {
 	}
 	untouched, bootID := second.Object(), second.BootID()
 
-	t.Run("no node may order a reboot, and no wrong Roll is stored", func(t *testing.T) {
-		for _, action := range []string{"create rolls", "patch rolls", "update rolls --subresource=status", "create nodeshutdowns", "patch nodeshutdowns", "update nodeshutdowns"} {
-			out, _, _ := first.Try(append([]string{"kubectl", "--kubeconfig=/etc/kubernetes/kubelet.conf", "auth", "can-i"}, strings.Fields(action)...)...)
-			assert.Regexp(t, "^no", out, action)
-		}
-		for spec, want := range map[string]string{
-			`{}`: "set either allNodes", `{allNodes: true, maxUnavailable: 0}`: "want a number from 1 to", `{allNodes: true, maxUnavailable: half}`: "want a number from 1 to",
-			`{allNodes: true, maxUnavailable: 9999999999}`: "want a number from 1 to",
-			`{allNodes: true, repeat: true}`:               "repeat needs a window", `{allNodes: true, bootTimeout: soon}`: "spec.bootTimeout",
-		} {
-			_, stderr, _ := c.applyRoll(spec)
-			assert.Contains(t, stderr, want)
-		}
-	})
-
 	_, stderr, code := c.applyRoll(`{allNodes: true, ifRequired: true, maxUnavailable: 100%, bootTimeout: 40s}`)
 	require.Zero(t, code, stderr)
 	first.WaitOff()
