@@ -19,7 +19,7 @@ import (
 func controllerCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "controller",
-		Short: "Run the cluster side: turns, rolls, surges, stranded pods, gates and the delete guard",
+		Short: "Run the cluster side: turns, rolls, surges, stranded pods, gates and the guard",
 		Args:  cobra.NoArgs,
 	}
 	var o controller.Options
@@ -32,14 +32,14 @@ func controllerCommand() *cobra.Command {
 	f.Var(config.Duration(&o.Turns.BootTimeout, time.Second), "boot-timeout", "how long a node that reboots keeps its turn while it is away")
 	maxUnavailable := f.String("max-unavailable", roll.DefaultLimit, "how many nodes may be out before \"winddown reboot\" waits, as a number or a percentage; at least 1")
 	f.Var(config.Duration(&o.ForceAfter, 0), "force-after", "also delete a pod that is this long overdue on a node that is not ready, though it may still run")
-	f.BoolVar(&o.ForceStatefulSets, "force-statefulsets", false, "let --force-after delete a StatefulSet's pods too")
+	f.BoolVar(&o.ForceStatefulSets, "force-statefulsets", false, "let --force-after delete a StatefulSet's pods too, which may then run twice")
 	f.BoolVar(&o.Taint, "out-of-service", false, "taint a node whose receipt names all its pods; this evicts those with local data too")
 	o.SurgeTimeout = 5 * time.Minute
 	f.Var(config.Duration(&o.SurgeTimeout, 0), "surge-timeout", "how long a pod that the guard has surged waits for its replacement; 0 turns all surges off")
 	f.Float64Var(&o.MaxUnready, "max-unready", 0.55, "the share of nodes that are not ready at which it deletes nothing")
 	f.Float64Var(&o.DeletionsPerSecond, "deletions-per-second", 5, "how fast it deletes at most")
 	f.StringVar(&o.Listen, "listen", "127.0.0.1:9776", "the address for health checks and metrics")
-	f.StringVar(&o.GuardListen, "guard-listen", "", "the address to serve the delete guard on (default: none)")
+	f.StringVar(&o.GuardListen, "guard-listen", "", "the address to serve the guard on (default: none)")
 	cmd.MarkFlagsMutuallyExclusive("dry-run", "guard-listen")
 
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/winddown-dev/winddown/internal/agent"
 	"github.com/winddown-dev/winddown/internal/api"
 	"github.com/winddown-dev/winddown/internal/doctor"
 	"github.com/winddown-dev/winddown/internal/lint/findings"
@@ -163,7 +164,7 @@ func TestTheManualHasEachFinding(t *testing.T) {
 		prose, paste, _ := strings.Cut(found.Remedy, "\n")
 		fmt.Fprintf(&page, "\n> %s %s\n>\n> ```\n> %s\n> ```\n", found.Message, prose, strings.ReplaceAll(paste, "\n", "\n> "))
 	}
-	page.WriteString("\n## Reboots\n")
+	page.WriteString("\n## Reboots\n\nBeside these, `stop --all --dry-run` reports `" + agent.Refused + "` if the real stop would be refused.\n")
 	for _, rule := range policy.Rules() {
 		describe(rule)
 	}

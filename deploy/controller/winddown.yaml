@@ -4,7 +4,7 @@ apiVersion: v1
 kind: ServiceAccount
 metadata: {name: winddown-controller, namespace: "kube-system"}
 ---
-# The delete guard, for a controller that runs with --guard-listen=:9443 in pods
+# The guard, for a controller that runs with --guard-listen=:9443 in pods
 # labelled app=winddown-controller. It fills in the Secret, the caBundle and the path.
 apiVersion: v1
 kind: Secret

@@ -1,6 +1,6 @@
 {{- if .Values.guard.enabled }}
 {{- if not (include "winddown.hasController" .) }}{{ fail "guard.enabled needs mode=enforce or controller.enabled, as the controller serves the guard" }}{{ end -}}
-# The delete guard, for a controller that runs with --guard-listen=:9443 in pods
+# The guard, for a controller that runs with --guard-listen=:9443 in pods
 # labelled app=winddown-controller. It fills in the Secret, the caBundle and the path.
 apiVersion: v1
 kind: Secret

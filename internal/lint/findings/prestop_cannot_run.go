@@ -10,7 +10,7 @@ var preStopCannotRun = rule{api.Rule{
 	ID: "prestop-cannot-run", Severity: api.Error,
 	Summary: "A preStop hook is bound to fail.",
 	Detail: "The API server accepts hooks that cannot run: a tcpSocket hook, an httpGet to a port name that the container does not declare, and an httpGet without a host on the host network. " +
-		"So it does a command with its arguments in one word, a shell without -c, a script that is split over several arguments, and a script with a syntax error. The kubelet then sends the stop signal without delay.",
+		"It also accepts a command with its arguments in one word, a shell without -c, a script that is split over several arguments, and a script with a syntax error. The kubelet then sends the stop signal without delay.",
 }, func(s subject) (found []finding) {
 	for c := range podspec.Containers(s.spec) {
 		obstacle := podspec.HookObstacle(s.spec, c)

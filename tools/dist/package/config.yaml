@@ -9,7 +9,7 @@
 # long as the agent runs. It restarts the kubelet, and stops no pod.
 #kubelet-shutdown: keep
 
-# The longest that a shutdown may take. The agent raises logind's limit to fit.
+# The longest that stopping the pods may take. The agent raises logind's limit to fit.
 #budget: 2m
 
 # The pause between withdrawing pods and stopping them.
