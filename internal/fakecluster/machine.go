@@ -158,7 +158,7 @@ func (m *Machine) listen(c *Cluster) {
 }
 
 // fence stops every pod at once, which leaves it to the controller that nobody misses them. Only
-// those that move take turns under their disruption budgets.
+// those that move wait for their disruption budgets.
 func (m *Machine) fence(c *Cluster, status resource.Status) {
 	if m.Node.Annotations[api.ShutdownAnnotation], m.FencedAt = "now", time.Now(); !m.Node.Spec.Unschedulable {
 		m.Node.Spec.Unschedulable, m.Node.Annotations[api.CordonAnnotation] = true, "now"

@@ -97,7 +97,7 @@ type NodeDigest struct {
 	Ready bool
 	// Receipt is nil if there is none, or it is void.
 	Receipt *nodespec.Receipt
-	// OutOfService is an operator's taint, and Tainted is winddown's.
+	// OutOfService is an administrator's taint, and Tainted is winddown's.
 	OutOfService, Tainted bool
 }
 

@@ -1,5 +1,5 @@
 // Package findings points out what will go wrong when a pod stops. Each rule has a
-// file of its own, and two fixtures under testdata.
+// file of its own, and fixtures in cmd/winddown/testdata/findings, which "winddown plan" reads.
 //
 // It touches nothing.
 package findings

@@ -225,7 +225,7 @@ func (e Reached) apply(s *folded, at time.Duration) {
 	}
 }
 
-// Settled means that a pod was withdrawn ahead of its turn, and its traffic has gone.
+// Settled means that a pod was withdrawn ahead of its wave, and its traffic has gone.
 type Settled struct {
 	Pod     string `json:"pod"`
 	Settled bool   `json:"settled"`
