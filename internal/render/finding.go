@@ -87,10 +87,10 @@ func groupBy[T any](items []T, key func(T) string) (groups [][]T) {
 	return groups
 }
 
-// verbatim adds lines that are meant to be pasted.
+// verbatim adds lines that are meant to be pasted, which a wrap would break.
 func (out *page) verbatim(lines string) {
 	for line := range strings.Lines(lines) {
-		out.say(6, strings.TrimSuffix(line, "\n"))
+		*out = append(*out, "      "+Plain(strings.TrimSuffix(line, "\n")))
 	}
 }
 

@@ -37,7 +37,7 @@ func Plain(text string) string {
 	return b.String()
 }
 
-// page collects lines that are safe to print and fit the width.
+// page collects lines that are safe to print. All but those to be pasted fit the width.
 type page []string
 
 func (out *page) blank() { *out = append(*out, "") }
