@@ -49,7 +49,8 @@ Stopping its 2 pods takes about 7s.
 error service-outage: default/db-0
   Service db would have no endpoint until this pod's replacement is ready, as
     its StatefulSet replaces it only once it is gone.
-  Run a second replica on another node. To accept the outage, annotate the pod:
+  Run a second replica on another node. To accept the outage, annotate the pod
+    or its template:
       winddown.dev/ignore: service-outage
 
 Replaced on another node:

@@ -45,7 +45,8 @@ Node <n5> would be passed over:
 error service-outage: default/db-0
   Service db would have no endpoint until this pod's replacement is ready, as
     its StatefulSet replaces it only once it is gone.
-  Run a second replica on another node. To accept the outage, annotate the pod:
+  Run a second replica on another node. To accept the outage, annotate the pod
+    or its template:
       winddown.dev/ignore: service-outage
 
 No earlier reboot has shown the boot time of 3 node(s), so it is guessed to be

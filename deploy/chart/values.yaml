@@ -17,7 +17,7 @@ runtime:
   socket: ""
 
 agent:
-  # Turn it off where the nodes have the systemd unit.
+  # Turn it off where the nodes have the package.
   enabled: true
   # The agent's config file, such as {settle: 5s}. Where the kubelet's own graceful node
   # shutdown is on, {kubeletShutdown: replace} takes over from it.

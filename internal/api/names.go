@@ -75,4 +75,6 @@ const (
 )
 
 // InstallController is the command that remedies name.
-const InstallController = "helm install winddown deploy/chart -n kube-system --set image.repository=IMAGE --set agent.enabled=false --set controller.enabled=true"
+const InstallController = `helm install winddown deploy/chart -n kube-system \
+  --set image.repository=IMAGE \
+  --set agent.enabled=false --set controller.enabled=true`

@@ -137,7 +137,7 @@ func (t *trial) addExhausted(d *demand) {
 	}
 	o, remedy := t.outlookOfBudget(d, members), fmt.Sprintf("Wait until its pods are healthy again. This shows them:\nkubectl describe poddisruptionbudget -n %s %s", b.Namespace, b.Name)
 	if o == lasting {
-		remedy = fmt.Sprintf("Run more replicas on other nodes, or give the budget \"maxUnavailable: %d\". To break the budget, annotate the pod:\n%s", d.together(), silence(budgetExhausted))
+		remedy = fmt.Sprintf("Run more replicas on other nodes, or give the budget \"maxUnavailable: %d\". To break the budget, annotate the pod or its template:\n%s", d.together(), silence(budgetExhausted))
 	}
 	named := false // by the first pod that does not accept it
 	for _, p := range d.pods {

@@ -45,7 +45,7 @@ func (t *trial) findOutages() {
 func (t *trial) addOutage(p *Pod, names []string) {
 	services := "Service " + api.Some(names)
 	message := fmt.Sprintf("%s would have no endpoint until this pod's replacement is ready, as %s.", services, p.why)
-	remedy := "Run a second replica on another node. To accept the outage, annotate the pod:\n" + silence(serviceOutage)
+	remedy := "Run a second replica on another node. To accept the outage, annotate the pod or its template:\n" + silence(serviceOutage)
 	if t.Presence != Whole {
 		remedy = "Install winddown, or run a second replica on another node."
 	}

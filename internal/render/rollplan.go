@@ -38,7 +38,11 @@ func RollPlan(w io.Writer, p api.RollPlan) error {
 			names = append(names, s.Name)
 		}
 		out.blank()
-		out.say(0, "Node "+api.Some(names)+" would be passed over:")
+		noun := "Node "
+		if len(names) > 1 {
+			noun = "Nodes "
+		}
+		out.say(0, noun+api.Some(names)+" would be passed over:")
 		out.findings(group[0].Findings)
 		out = out[:len(out)-1]
 	}
