@@ -72,7 +72,7 @@ type Pod struct {
 	Limit time.Duration
 	// Cutoff, if positive, is when the last container has to have ended, counted
 	// from the driver's start. If Grace does not fit into that, hooks end and
-	// SIGKILL comes early enough for each sidecar to still have its turn.
+	// SIGKILL comes early enough for each sidecar to still get its stop signal.
 	Cutoff time.Duration
 }
 

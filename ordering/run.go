@@ -129,7 +129,7 @@ func (r *run) hook(ctx context.Context, t *task, deadline time.Duration) time.Du
 	return end.At
 }
 
-// await returns when container i's turn has come.
+// await returns when container i is due for its signal.
 func (r *run) await(ctx context.Context, i int, hookEnd time.Duration) {
 	t, prerequisites := r.tasks[i], r.pod.prerequisites(i)
 	if len(prerequisites) == 0 {

@@ -95,8 +95,11 @@ func (o *checkOptions) run(ctx context.Context) (api.RebootCheck, error) {
 		return api.RebootCheck{}, fmt.Errorf("%w, since a node's own rights reach no other node", err)
 	}
 	doc, err := clientOf(o.settings).Check(ctx, agent.CheckRequest{OfCommand: o.AsInstalled})
+	if err != nil {
+		return doc, agentError{err}
+	}
 	doc.AsInstalled = o.AsInstalled
-	return doc.Accepting(o.Accept), err
+	return doc.Accepting(o.Accept), nil
 }
 
 // printCheck ends the command by the verdicts.

@@ -7,6 +7,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
@@ -58,12 +59,29 @@ func run() int {
 		return 0
 	case errors.Is(err, errResult):
 		return 1
-	case errors.Is(err, agent.ErrUnreachable):
-		say(root, err.Error()+"\nThis command works only on a node whose agent runs. To check that, run: systemctl status winddown")
-		return 2
 	default:
-		say(root, err.Error())
+		say(root, err.Error()+nextStep(err))
 		return 2
+	}
+}
+
+// agentError is one that the agent has answered with, whose cause doctor can usually name.
+type agentError struct{ error }
+
+func (e agentError) Unwrap() error { return e.error }
+
+// nextStep returns a line for the errors that several commands share.
+func nextStep(err error) string {
+	_, fromAgent := errors.AsType[agentError](err)
+	switch unreachable := errors.Is(err, agent.ErrUnreachable); {
+	case unreachable && errors.Is(err, fs.ErrPermission):
+		return "\nRun this command as root."
+	case unreachable:
+		return "\nThis command works only on a node whose agent runs. To check that, run: systemctl status winddown"
+	case fromAgent:
+		return "\nTo see what to change, run: winddown doctor"
+	default:
+		return ""
 	}
 }
 

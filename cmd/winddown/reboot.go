@@ -61,7 +61,7 @@ leaves the node as it was and exits 1.`,
 		}
 		doc, err := r.client.Check(cmd.Context(), agent.CheckRequest{OfCommand: true})
 		if err != nil {
-			return err
+			return agentError{err}
 		}
 		return r.out.printCheck(doc.Accepting(r.Accept))
 	}
@@ -85,7 +85,7 @@ func (r *rebootRun) run(cmd *cobra.Command) error {
 		say(cmd, fmt.Sprintf("the %s is now in systemd's hands", r.Then))
 		return nil
 	case !r.end.Refused:
-		return errors.New(r.end.Error)
+		return agentError{errors.New(r.end.Error)}
 	case r.turn.Check != nil && !r.turn.Check.Safe:
 		_ = r.out.printCheck(api.NewRebootCheck(*r.turn.Check)) // the refusal is the result
 	}

@@ -3,7 +3,6 @@ package agent
 import (
 	"context"
 	"errors"
-	"fmt"
 	"net/http"
 	"sync"
 	"sync/atomic"
@@ -23,9 +22,6 @@ import (
 const checkTimeout = 4 * time.Second
 
 var errNoCluster = errors.New("this agent has no API server")
-
-// askDoctor follows the error of a command that got no answer from the controller.
-const askDoctor = "\nTo see what to change, run: winddown doctor"
 
 // CheckRequest asks about a plain reboot of the node.
 type CheckRequest struct {
@@ -102,11 +98,10 @@ func (v *verdicts) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 // answer is the same on the control socket.
 func (v *verdicts) answer(ctx context.Context, w http.ResponseWriter, request CheckRequest) error {
 	status, err := v.get(ctx, request)
-	if err != nil {
-		return fmt.Errorf("%w%s", err, askDoctor)
+	if err == nil {
+		send(w, api.NewRebootCheck(*status.Check))
 	}
-	send(w, api.NewRebootCheck(*status.Check))
-	return nil
+	return err
 }
 
 // keep asks for the metrics, while they are scraped. The jitter keeps the agents of a

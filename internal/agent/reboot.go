@@ -75,11 +75,8 @@ func (r *rebooter) reboot(ctx context.Context, request Reboot, tell func(Progres
 		return err
 	}
 	if err := r.carryOut(ctx, run, tell); err != nil {
-		end := Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff)}
-		if status := run.Status(); !status.Prepared && status.Turn.Unanswered {
-			end = Progress{Error: err.Error() + askDoctor}
-		}
-		tell(end)
+		status := run.Status()
+		tell(Progress{Error: err.Error(), Refused: errors.Is(err, shutdown.ErrCalledOff) && (status.Prepared || !status.Turn.Unanswered)})
 	}
 	return nil
 }

@@ -140,7 +140,7 @@ type Pod struct {
 	// says why it does not serve them until it is replaced.
 	LastOf      []string `json:"lastOf,omitempty"`
 	WhyNotFirst string   `json:"whyNotFirst,omitempty"`
-	// DisruptionBudget is the one under which it takes its turn.
+	// DisruptionBudget is the one whose consent it waits for.
 	DisruptionBudget string `json:"disruptionBudget,omitempty"`
 	// Cycle names pods whose stop-after and stop-before contradict its own.
 	Cycle []string `json:"cycle,omitempty"`

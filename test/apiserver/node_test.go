@@ -4,6 +4,7 @@ package apiserver
 
 import (
 	"crypto/rand"
+	"errors"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -57,8 +58,14 @@ func (n node) report(ready corev1.ConditionStatus, bootID string) {
 	require.NoError(n.t, n.Status().Patch(n.t.Context(), object, patch))
 }
 
+// answer asks again if the agent's own time for a call was too short, as it is on a busy machine.
 func (n node) answer() resource.Status {
-	answer, err := n.agent.Answer(n.t.Context(), "", 0)
+	var answer resource.NodeShutdown
+	var err error
+	n.until("the API server answers", func() bool {
+		answer, err = n.agent.Answer(n.t.Context(), "", 0)
+		return !errors.Is(err, kube.ErrUnreachable)
+	})
 	require.NoError(n.t, err)
 	return answer.Status
 }

@@ -3,6 +3,7 @@
 package apiserver
 
 import (
+	"context"
 	"io"
 	"net"
 	"net/http"
@@ -23,7 +24,9 @@ type process struct {
 
 func (s *server) begin(stdin, program string, args ...string) process {
 	var output strings.Builder
-	cmd := exec.CommandContext(s.t.Context(), program, args...)
+	ctx, cancel := context.WithTimeout(s.t.Context(), 3*patience) // so that a test which hangs still cleans up
+	s.t.Cleanup(cancel)
+	cmd := exec.CommandContext(ctx, program, args...)
 	cmd.Stdin, cmd.Stdout, cmd.Stderr = strings.NewReader(stdin), &output, &output
 	require.NoError(s.t, cmd.Start())
 	p := process{cmd, sync.OnceValues(func() (string, int) {

@@ -64,7 +64,9 @@ func TestStrandedPodsAreReleasedOnlyOnEvidence(t *testing.T) {
 	assert.NotNil(t, s.pod("earlier-boot"))
 
 	// A second replica takes over only when the first has gone.
-	s.startController("--force-after=1s", "--out-of-service")
+	second := s.startController("--force-after=1s", "--out-of-service")
+	time.Sleep(3 * time.Second) // a leader would have looked at the cluster by now
+	second.awaitMetric("controller_leader 0")
 	require.NotNil(t, s.pod("earlier-boot"))
 	first.stop()
 	s.awaitEvent("StrandedPodReleased", "earlier-boot")

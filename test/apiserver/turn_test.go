@@ -33,7 +33,9 @@ func TestNodesTakeTurnsThroughAChangeOfLeader(t *testing.T) {
 	assert.Empty(t, second.object().Spec.Taints, "nothing on a node changes while it waits")
 
 	leader.stop()
-	s.startController().awaitMetric(`controller_nodes{stage="Booting"} 1`)
+	leader = s.startController()
+	leader.awaitMetric(`controller_nodes{stage="Booting"} 1`)
+	leader.awaitMetric(`controller_nodes{stage="Waiting"} 1`)
 	assert.Equal(t, api.StageWaiting, second.answer().Stage)
 
 	first.comeBack()

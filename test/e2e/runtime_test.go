@@ -59,7 +59,7 @@ func TestRuntimeStop(t *testing.T) {
 	log := n.Log("clean")
 	assert.Equal(t, []string{"proxy signal:3", "proxy exit", "secrets signal:15", "secrets exit", "logs signal:15", "logs exit"},
 		log.Only(actors.Term, actors.Quit, actors.Exit)[4:], "after both main containers, the sidecars in reverse, each by its image's signal")
-	assert.True(t, log.At(t, "proxy", actors.Hook).Before(log.At(t, "worker", actors.Exit)), "a sidecar's hook does not wait for its turn")
+	assert.True(t, log.At(t, "proxy", actors.Hook).Before(log.At(t, "worker", actors.Exit)), "a sidecar's hook does not wait for other containers")
 	for _, name := range []string{"app", "worker"} {
 		assert.True(t, log.At(t, name, actors.HookDone).Before(log.At(t, name, actors.Term)))
 	}

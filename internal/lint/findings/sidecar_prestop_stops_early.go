@@ -32,7 +32,7 @@ var sidecarPreStopStopsEarly = rule{api.Rule{
 			found = append(found, finding{
 				container: c.Name, field: "preStop",
 				message: fmt.Sprintf("Its preStop hook shuts it down at %s, without waiting for %q%s.", at, last, until(ends[last])),
-				remedy:  remedy("Remove the hook, as a sidecar gets its stop signal in turn. In a patch, that is:", "lifecycle:", "  preStop: null"),
+				remedy:  remedy("Remove the hook, as a sidecar gets its stop signal in order. In a patch, that is:", "lifecycle:", "  preStop: null"),
 			})
 		}
 	}

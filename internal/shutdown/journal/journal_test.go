@@ -20,9 +20,23 @@ var reboot = Trigger{Cause: api.Reboot, Then: api.Reboot, Returns: true, Wait: 1
 func TestEachKindOfEventIsReadBackAsItWasWritten(t *testing.T) {
 	written := map[string]bool{}
 	for _, event := range []Event{
-		Begun{Beginning{Trigger: reboot}}, Joined{reboot}, Cancelled{Cancelled: true}, Concluded{api.Cancelled}, Admitted{Pods: []api.Pod{}, Planned: new(api.Seconds(1))},
-		Fenced{Deleted: map[string]time.Duration{"a": 1}}, WaveTimed{}, StepTaken{Pod: "a"}, Reached{Pod: "a"}, Settled{Pod: "a"},
-		ContainerStep{Event: ordering.Event{Kind: ordering.Ended}}, SignalSent{}, ExitRecorded{}, Harmed{}, Awaited{}, Extended{time.Second}, Prepared{},
+		Begun{Beginning{Trigger: reboot}},
+		Joined{reboot},
+		Cancelled{Cancelled: true},
+		Concluded{api.Cancelled},
+		Admitted{Pods: []api.Pod{}, Planned: new(api.Seconds(1))},
+		Fenced{Deleted: map[string]time.Duration{"a": 1}},
+		WaveTimed{},
+		StepTaken{Pod: "a"},
+		Reached{Pod: "a"},
+		Settled{Pod: "a"},
+		ContainerStep{Event: ordering.Event{Kind: ordering.Ended}},
+		SignalSent{},
+		ExitRecorded{},
+		Harmed{},
+		Awaited{},
+		Extended{time.Second},
+		Prepared{},
 	} {
 		text, err := json.Marshal(Record{time.Second, event})
 		require.NoError(t, err)
