@@ -27,7 +27,7 @@ func (m *Manager) Run(ctx context.Context) {
 			stragglers.Go(func() { m.host.Containers.KillOverdue(ctx, func(id string, code int32) { m.noteEnd(ctx, id, code) }) })
 		}
 	}
-	if s := m.shutdown(); s == nil || s.isCancelled() {
+	if s := m.shutdown(); s == nil || s.isCancelled() || !s.Status().Prepared { // or else s is about to see their stops through
 		killOverdue()
 	}
 	// An enforcer looks for a cordon of its own even if the disk has no note of one.

@@ -27,6 +27,21 @@ func TestAStragglerIsKilledByAnAgentThatNeverKnewItsShutdown(t *testing.T) {
 	})
 }
 
+func TestAStragglerIsKilledInTimeWhileTheNextShutdownWaitsForItsTurn(t *testing.T) {
+	inWorld(t, func(t *testing.T, w *world) {
+		w.run(plain("ReplicaSet", "stubborn", "never"))
+		w.shutDown(10 * time.Second)
+		<-w.manager.Cancel()
+		w.do(func() { w.turnAt = w.t0.Add(time.Hour) })
+		w.pull(plainReboot(5 * time.Minute))
+		time.Sleep(time.Second)
+		w.crash()
+		w.startAgent()
+		time.Sleep(time.Minute)
+		assert.Equal(t, "app signal 0s, app killed 30s", w.story("stubborn"))
+	})
+}
+
 func TestAJobIsGuardedAndNoHookRepeatedWithoutTheJournal(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("Job", "job", "2s"))
@@ -45,7 +60,7 @@ func TestAJobIsGuardedAndNoHookRepeatedWithoutTheJournal(t *testing.T) {
 	})
 }
 
-func TestAPodThatIsGoneBeforeItsTurnIsNotLeftRunning(t *testing.T) {
+func TestAPodThatIsGoneBeforeItsWaveIsNotLeftRunning(t *testing.T) {
 	inWorld(t, func(t *testing.T, w *world) {
 		w.run(plain("ReplicaSet", "slow", "10s"))
 		w.run(plain("DaemonSet", "logs", "0s"))
