@@ -327,11 +327,18 @@ func (t *trial) run(test *testing.T) {
 			}
 		}
 	})
+	if last := t.present().last; doc.Shutdown.Outcome == api.Aborted && last != nil {
+		doc = last.Report() // a second trigger may have stopped the pods since
+	}
 	t.do(func() { t.checkData(test); t.checkHarm(test, doc, names) })
 	if given == ample {
 		t.do(func() { t.checkUnhurried(test, doc, names) })
 	}
-	t.do(func() { t.lag = t.cost + time.Millisecond })
+	t.do(func() {
+		if t.lag = t.cost + time.Millisecond; t.forgets { // without its journal, an agent asks for the turn anew
+			t.lag += t.waitedAgain
+		}
+	})
 	test.Logf("%s within %s: %q", doc.Shutdown.Outcome, given, names)
 }
 

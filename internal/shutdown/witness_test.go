@@ -42,6 +42,8 @@ type witness struct {
 	hard        bool
 	// lag is the time that faults may have cost. If it is 0, lateness is not judged.
 	lag time.Duration
+	// waitedAgain is how long shutdowns waited for their turn after a pod's stop had begun.
+	waitedAgain time.Duration
 }
 
 func newWitness() witness {
@@ -62,6 +64,10 @@ func (w *world) saw(event journal.Event) {
 		w.hard = e.Begin.Hard
 	case journal.Extended:
 		w.budget += e.By
+	case journal.Prepared:
+		if len(w.startAt) > 0 {
+			w.waitedAgain += now.Sub(w.began)
+		}
 	case journal.Joined:
 		w.hard = w.hard || e.Trigger.Hard
 	case journal.Concluded:
