@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [apiserver, e2e, slow, release, kind, vm, conformance, man]
+  build-tags: [apiserver, e2e, release, kind, vm, conformance, man]
 
 linters:
   default: standard

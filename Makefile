@@ -31,18 +31,18 @@ test-apiserver:
 lint:
 	$(static) go -C tools/lint build -o $(TOOLS)/bin/ tool
 	$(static) $(TOOLS)/bin/golangci-lint run
-	$(static) go vet -tags apiserver,e2e,slow,release,kind,vm,conformance,man ./...
+	$(static) go vet -tags apiserver,e2e,release,kind,vm,conformance,man ./...
 	cd tools/dist && $(static) $(TOOLS)/bin/golangci-lint run
 	$(static) go -C tools/dist vet ./...
 	$(static) go -C tools/actionlint tool actionlint $(abspath $(wildcard .github/workflows/*))
 
 # Needs root. RUN=Runtime picks tests by name, and SIGNAL_PATH=cri the path.
 e2e:
-	$(node-test) -tags e2e -timeout 35m -run '$(RUN)' ./test/e2e
+	$(node-test) -tags e2e -timeout 35m -run '$(RUN)' -skip '^TestSlow' ./test/e2e
 
-# Needs root. It runs the tests that wait out long timers and boots.
+# Needs root. It runs the tests named TestSlow, which wait out long timers or many boots.
 e2e-slow:
-	$(node-test) -tags e2e,slow -timeout 60m -run '^TestSlow' ./test/e2e
+	$(node-test) -tags e2e -timeout 60m -run '^TestSlow.*($(RUN))' ./test/e2e
 
 # Needs root. It builds a release, and installs each of its files.
 e2e-release:

@@ -15,9 +15,9 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-// TestTheAPIServerWaitsForWatches holds [podspec.WatchWait] and its remedy to a real
+// TestSlowAPIServerWaitsForWatches holds [podspec.WatchWait] and its remedy to a real
 // API server, beside a paused kubelet.
-func TestTheAPIServerWaitsForWatches(t *testing.T) {
+func TestSlowAPIServerWaitsForWatches(t *testing.T) {
 	n := start(t, rig.Options{})
 	const path = "/etc/systemd/system/kube-apiserver.service"
 	unit := strings.Replace(n.Read(path), "Restart=always", "Restart=no", 1)

@@ -65,7 +65,7 @@ func outcomes(verdict api.NodeCheck) map[string]string {
 	return all
 }
 
-func TestARebootDoesWhatCheckSaid(t *testing.T) {
+func TestSlowRebootDoesWhatCheckSaid(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{})
 	testASafeNode(t, c, c.workers[0])
 	testEachKindOfBreakage(t, c, c.workers[1])

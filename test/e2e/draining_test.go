@@ -19,7 +19,7 @@ import (
 )
 
 // A drain moves everything from the first worker to the second, and "winddown reboot" moves it back.
-func TestARebootPassesOperatorsAsADrainDoes(t *testing.T) {
+func TestSlowRebootPassesOperatorsAsADrainDoes(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{Patience: 2 * time.Minute})
 	first, second := c.workers[0], c.workers[1]
 	c.Run(kubectl("taint", "node", c.Name, "node-role.kubernetes.io/control-plane:NoSchedule")...)

@@ -2,6 +2,7 @@
 
 // Package e2e tests the real binary on real nodes, one at a time. It judges by
 // what the containers logged. No test here skips: what is missing is a failure.
+// Those named TestSlow belong to "make e2e-slow", and the others to "make e2e".
 package e2e
 
 import (

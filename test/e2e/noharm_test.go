@@ -21,21 +21,32 @@ import (
 	"github.com/winddown-dev/winddown/test/rig"
 )
 
-// The parts share a cluster, and each leaves it empty and whole.
 func TestTheDefaultsDoNoHarm(t *testing.T) {
-	c := startCluster(t, 1, rig.Options{})
-	for _, part := range []struct {
-		name string
-		run  func(*testing.T, cluster, node)
-	}{
+	shareACluster(t, []scenario{
 		{"local data outlives a reboot under load", testLocalData},
+		{"harm is reported", testHarmIsReported},
+	})
+}
+
+func TestSlowDefaultsDoNoHarmWhereAPodCannotMove(t *testing.T) {
+	shareACluster(t, []scenario{
 		{"a working pod is not traded for a broken one", testABrokenReplacement},
 		{"a webhook that hangs costs no request", testAHungWebhook},
 		{"a failed eviction is no plain delete", testAFailingWebhook},
 		{"a node that cannot evict behind the fence is drained before it", testEvictingEarly},
-		{"harm is reported", testHarmIsReported},
-	} {
-		t.Run(part.name, func(t *testing.T) { part.run(t, c, c.workers[0]) })
+	})
+}
+
+// A scenario leaves its cluster empty and whole.
+type scenario struct {
+	name string
+	run  func(t *testing.T, c cluster, worker node)
+}
+
+func shareACluster(t *testing.T, scenarios []scenario) {
+	c := startCluster(t, 1, rig.Options{})
+	for _, s := range scenarios {
+		t.Run(s.name, func(t *testing.T) { s.run(t, c, c.workers[0]) })
 	}
 }
 

@@ -19,7 +19,7 @@ import (
 )
 
 // The control plane takes no workloads here, so each worker's pods can go only to the other.
-func TestARollingRebootOfAllWorkersAtOnce(t *testing.T) {
+func TestSlowRollingRebootOfAllWorkersAtOnce(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{})
 	db := c.deployQuorum()
 	apps := []app{newApp("first", c.workers[0]), newApp("second", c.workers[1]), newApp("spread", c.workers...)}

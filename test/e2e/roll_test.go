@@ -74,7 +74,7 @@ func (c cluster) rollAllNodes(bootTime time.Duration) {
 	}
 }
 
-func TestARollHaltsAtTheFirstNodeThatDoesNotComeBack(t *testing.T) {
+func TestSlowRollHaltsAtTheFirstNodeThatDoesNotComeBack(t *testing.T) {
 	c := startCluster(t, 2, rig.Options{})
 	first, second := c.workers[0], c.workers[1]
 	logs := c.Deploy("DaemonSet", simplePod("logs"))
