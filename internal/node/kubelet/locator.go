@@ -13,7 +13,9 @@ import (
 const (
 	// searchInterval spaces out the searches on a node that has no kubelet.
 	searchInterval = 2 * time.Second
-	// searchTimeout is the longest that systemd, or the API server, holds a caller up.
+	// firstSearchTimeout allows for the systemd of a busy node, as a command searches only once.
+	firstSearchTimeout = 5 * time.Second
+	// searchTimeout is the longest that a later search, or the API server, holds a caller up.
 	searchTimeout = time.Second
 	// nameInterval spaces out the questions to an API server that does not answer.
 	nameInterval = time.Minute
@@ -78,7 +80,11 @@ func (l *Locator) lostFiles() bool {
 }
 
 func (l *Locator) search() {
-	ctx, cancel := context.WithTimeout(context.Background(), searchTimeout)
+	timeout := searchTimeout
+	if l.nextSearch.IsZero() {
+		timeout = firstSearchTimeout
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	if p, _ := l.Find(ctx); p.PID != 0 { // until then, only the defaults apply
 		l.found, l.process = new(p.Setup().Identity()), p

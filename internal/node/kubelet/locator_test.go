@@ -64,6 +64,36 @@ func TestASilentServerHoldsUpOneCallerOnly(t *testing.T) {
 	})
 }
 
+// A command asks once, and would go on without credentials.
+func TestTheFirstSearchWaitsForABusySystemd(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := Locator{Given: Identity{NodeName: "given"}, Find: answerAfter(3 * time.Second)}
+		assert.Equal(t, "/k.conf", l.Identity().Kubeconfig)
+	})
+}
+
+func TestASilentSystemdHoldsUpLaterCallersOnlyBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		l := Locator{Given: Identity{NodeName: "given"}, Find: answerAfter(time.Hour)}
+		l.Identity()
+		time.Sleep(2 * searchInterval)
+		began := time.Now()
+		assert.Empty(t, l.Identity().Kubeconfig)
+		assert.Equal(t, searchTimeout, time.Since(began))
+	})
+}
+
+func answerAfter(delay time.Duration) func(context.Context) (Process, error) {
+	return func(ctx context.Context) (Process, error) {
+		select {
+		case <-time.After(delay):
+			return running("kubelet", "--kubeconfig=/k.conf"), nil
+		case <-ctx.Done():
+			return Process{}, ctx.Err()
+		}
+	}
+}
+
 func TestAPodOnK3sTakesOnlyTheRoute(t *testing.T) {
 	l := Locator{Given: Identity{NodeName: "given", PodUID: "uid"}, Find: func(context.Context) (Process, error) { return running("k3s-agent", "--node-name=n1"), nil }}
 	const dir = "/var/lib/rancher/k3s/agent/"
