@@ -129,7 +129,6 @@ func testABrokenReplacement(t *testing.T, c cluster, worker node) {
 	rare := newApp("rare", worker)
 	rare.pod.Spec.Containers[0].Image, rare.pod.Spec.Containers[0].ImagePullPolicy = image, corev1.PullIfNotPresent
 	c.deploy(rare)
-	c.awaitStage(worker, api.StageIdle)
 	original, before := c.Pods(rare.pod)[0], worker.Object()
 	traffic := clients{"kube-proxy": c.ThroughKubeProxy("rare"), "an ingress": c.ThroughIngress("rare")}
 	traffic.awaitSteady()
